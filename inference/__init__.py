@@ -1,0 +1,41 @@
+"""Run ONNX models as GLSL compute shaders: in framefit's frame loop, in your own, or with no window."""
+
+from framefit.inference.backend import Backend
+from framefit.inference.command_buffer import CommandBuffer
+from framefit.inference.errors import DeviceError, FramefitError, FramefitWarning, InputError, ModelError, StateError
+from framefit.inference.loading import load_model
+from framefit.inference.model import LayerInfo, Metadata, Model, TensorInfo
+from framefit.inference.readback import Readback, poll_readbacks
+from framefit.inference.runtime.run import Run
+from framefit.inference.tensor import Tensor
+from framefit.inference.textures.conversion import render_to_screen, tensor_to_texture, texture_to_tensor
+from framefit.inference.textures.surfaces import surface_to_tensor, tensor_to_surface
+from framefit.inference.textures.transform import TextureTransform
+from framefit.inference.worker import Worker
+
+__all__ = [
+    "Backend",
+    "CommandBuffer",
+    "DeviceError",
+    "FramefitError",
+    "FramefitWarning",
+    "InputError",
+    "LayerInfo",
+    "Metadata",
+    "Model",
+    "ModelError",
+    "Readback",
+    "Run",
+    "StateError",
+    "Tensor",
+    "TensorInfo",
+    "TextureTransform",
+    "Worker",
+    "load_model",
+    "poll_readbacks",
+    "render_to_screen",
+    "surface_to_tensor",
+    "tensor_to_surface",
+    "tensor_to_texture",
+    "texture_to_tensor",
+]

@@ -1,0 +1,38 @@
+"""Where a model runs, and where a tensor lives."""
+
+import logging
+from enum import StrEnum
+
+import moderngl
+
+from framefit.inference.errors import DeviceError, InputError
+from framefit.inference.gpu.context import Gpu, find_gpu
+
+_log = logging.getLogger("framefit")
+
+
+class Backend(StrEnum):
+    GPU = "gpu"
+    CPU = "cpu"
+    AUTO = "auto"  # The GPU on GL 4.3 or newer, else the CPU.
+
+
+def choose_gpu(backend: Backend | str, context: moderngl.Context | None = None) -> Gpu | None:
+    """None means the CPU."""
+    if backend not in list(Backend):
+        raise InputError(f"The backend {backend!r} is not one of {', '.join(Backend)}.")
+    if backend == Backend.CPU:
+        return None
+    try:
+        gpu = find_gpu(context)
+        if not gpu.device.has_compute:
+            raise DeviceError(
+                f"The GPU backend needs OpenGL 4.3, and {gpu.device.renderer} gives {gpu.device.version / 100:.1f}. "
+                "Use the CPU backend."
+            )
+    except DeviceError as error:
+        if backend == Backend.GPU:
+            raise
+        _log.warning("Running on the CPU. %s", str(error).removesuffix(" Use the CPU backend."))
+        return None
+    return gpu

@@ -1,0 +1,95 @@
+"""The state of a plan in the making: which view holds each value, and the dispatches so far."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from framefit.inference.compiler.fusion import Layer, layer_of
+from framefit.inference.compiler.layout import Layout, concat_parts
+from framefit.inference.compiler.plan import Dispatch, NoKernel
+from framefit.inference.compiler.views import Role, Storage, View, round_up
+from framefit.inference.gpu.device import Device
+from framefit.inference.graph.movement import Concat, Expand, Reshape, Slice, Transpose
+from framefit.inference.graph.value import Value, in_order
+from framefit.inference.kernels.elementwise import copy, plan_elementwise
+from framefit.inference.transfer import fits_device
+
+# Adds the dispatches that compute a layer into a view.
+Planner = Callable[["Builder", Layer, View], None]
+
+
+class Builder:
+    def __init__(
+        self, device: Device, layout: Layout, planners: Mapping[type, Planner], inputs: dict[Value, View]
+    ) -> None:
+        self.device = device
+        self.dispatches: list[Dispatch] = []
+        self._layout = layout
+        self._planners = planners
+        self._views = dict(inputs)
+
+    def view(self, value: Value) -> View:
+        """Where a value is. A planner may ask for one that it has just derived, such as its weights rearranged."""
+        for missing in in_order([value], self._views):
+            if missing.array is None:
+                self.add(layer_of(missing))
+            elif not fits_device(missing.array):
+                raise NoKernel(f"a constant {missing} holds a number that does not fit in 32 bits")
+            else:
+                storage = Storage(Role.CONSTANT, round_up(missing.size, 4), missing.dtype, missing.array)
+                self._views[missing] = View.plain(storage, missing.shape)
+        return self._views[value]
+
+    def in_quads(self, value: Value, axis: int) -> View:
+        """A view whose `axis` can be read four at a time, copied if need be."""
+        view = self.view(value)
+        if not view.holds_quads([axis]):
+            view = self._views[value] = copy(self, view, View.scratch(value.shape, value.dtype, axis))
+        return view
+
+    def in_rows(self, value: Value) -> View:
+        """A row-major view, copied if need be."""
+        view = self.view(value)
+        if view.same_places(View.plain(view.storage, view.shape)) and view.storage.elements % 4 == 0:
+            return view
+        return copy(self, view, View.scratch(value.shape, value.dtype))
+
+    def put(self, value: Value, place: View) -> None:
+        """See that a value is in a place."""
+        if not self.view(value).same_places(place):
+            copy(self, self.view(value), place)
+
+    def add(self, layer: Layer) -> None:
+        value = layer.output
+        if layer.is_view:
+            self._views[value] = self._seen_anew(value)
+            if (fixed := self._layout.fixed_place(value)) is not None:
+                self.put(value, fixed)
+            return
+        place = self._layout.place(value)
+        if layer.core is None:
+            plan_elementwise(self, layer, place)
+        elif isinstance(layer.core.primitive, Concat):
+            for part, part_place in zip(value.inputs, concat_parts(value, place), strict=True):
+                self.put(part, part_place)
+        else:
+            self._planners[type(layer.core.primitive)](self, layer, place)
+        self._views[value] = place
+
+    def _seen_anew(self, value: Value) -> View:
+        source = self.view(value.inputs[0])
+        match value.primitive:
+            case Transpose(order):
+                return source.transposed(order)
+            case Slice(ranges):
+                return source.sliced(ranges)
+            case Expand(shape):
+                return source.broadcast(shape)
+        assert isinstance(value.primitive, Reshape)
+        if (view := source.reshaped(value.shape)) is None:
+            view = self._layout.place(value)
+            if (before := view.reshaped(source.shape)) is None:
+                view = View.scratch(value.shape, value.dtype)
+                before = View.plain(view.storage, source.shape)
+            copy(self, source, before)
+        return view

@@ -1,0 +1,62 @@
+"""Giving scratch tensors their places in one arena, and putting barriers between dispatches."""
+
+from framefit.inference.compiler.plan import Plan
+from framefit.inference.compiler.views import Role, Storage, round_up
+from framefit.inference.gpu.device import ALIGNMENT
+from framefit.inference.gpu.gl import Barrier
+from framefit.inference.steps import Steps
+
+
+def lifetimes(plan: Plan) -> dict[Storage, range]:
+    """The dispatches from the first that touches each scratch storage to the last."""
+    found: dict[Storage, range] = {}
+    for index, dispatch in enumerate(plan.dispatches):
+        for storage in (accessor.view.storage for accessor in dispatch.accessors):
+            if storage.role is Role.SCRATCH:
+                found[storage] = range(found[storage].start if storage in found else index, index + 1)
+    return found
+
+
+def assign_memory(plan: Plan) -> Steps[None]:
+    """Largest first, each in the lowest gap that is free for its whole life."""
+    lives = lifetimes(plan)
+    placed: list[list[Storage]] = [[] for _ in plan.dispatches]
+    for index, storage in enumerate(sorted(lives, key=lambda storage: -storage.bytes)):
+        neighbours = {other for moment in lives[storage] for other in placed[moment]}
+        for other in sorted(neighbours, key=lambda other: other.offset):
+            if storage.offset + storage.bytes <= other.offset:
+                break
+            storage.offset = max(storage.offset, round_up(other.offset + other.bytes, ALIGNMENT))
+        for moment in lives[storage]:
+            placed[moment].append(storage)
+        plan.arena_bytes = max(plan.arena_bytes, storage.offset + storage.bytes)
+        yield index / len(lives)
+
+
+def place_barriers(plan: Plan) -> Steps[None]:
+    """Only where needed, so that hardware can overlap the independent branches of a model."""
+    unseen: dict[Barrier, set[Storage]] = {Barrier.STORAGE: set(), Barrier.TEXTURE_FETCH: set()}
+    in_use: set[Storage] = set()  # Scratch that work since the last storage barrier may still be touching.
+    dispatches = plan.dispatches
+    for index, dispatch in enumerate(dispatches):
+        for accessor in dispatch.accessors:
+            storage = accessor.view.storage
+            bit = Barrier.TEXTURE_FETCH if accessor.through_texture else Barrier.STORAGE
+            if accessor.writes and any(shares_memory(storage, other) for other in in_use):
+                dispatch.barrier |= Barrier.STORAGE
+            elif not accessor.writes and storage in unseen[bit]:
+                dispatch.barrier |= bit
+        for bit in dispatch.barrier:
+            unseen[bit].clear()
+        if Barrier.STORAGE in dispatch.barrier:
+            in_use.clear()
+        in_use.update(each.view.storage for each in dispatch.accessors if each.view.storage.role is Role.SCRATCH)
+        for written in unseen.values():
+            written.update(each.view.storage for each in dispatch.accessors if each.writes)
+        yield index / len(dispatches)
+    plan.final_barrier = Barrier.ANY_USE
+
+
+def shares_memory(a: Storage, b: Storage) -> bool:
+    both_scratch = a is not b and a.role is b.role is Role.SCRATCH
+    return both_scratch and a.offset < b.offset + b.bytes and b.offset < a.offset + a.bytes

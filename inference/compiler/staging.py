@@ -1,0 +1,54 @@
+"""Splitting a model's layers into plans, around any that have no kernel on the device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from framefit.inference.compiler.fusion import Layer
+from framefit.inference.compiler.plan import NoKernel, Plan
+from framefit.inference.compiler.planning import make_plan
+from framefit.inference.gpu.device import Device
+from framefit.inference.graph.value import Value
+from framefit.inference.steps import Steps
+
+
+@dataclass(frozen=True)
+class GpuPart:
+    plan: Plan
+    inputs: list[Value]
+    outputs: list[Value]
+
+
+@dataclass(frozen=True)
+class Fallback:
+    layer: Layer
+    reason: str
+
+    @property
+    def outputs(self) -> list[Value]:
+        return [self.layer.output]
+
+
+def plan_parts(layers: Sequence[Layer], outputs: Sequence[Value], device: Device) -> Steps[list[GpuPart | Fallback]]:
+    parts: list[GpuPart | Fallback] = []
+    reasons: dict[Layer, str] = {}
+    start = 0
+    while start < len(layers):
+        if layers[start] in reasons:
+            parts.append(Fallback(layers[start], reasons[layers[start]]))
+            start += 1
+            continue
+        end = next((index for index in range(start, len(layers)) if layers[index] in reasons), len(layers))
+        made = dict.fromkeys(layer.output for layer in layers[start:end])
+        needed = dict.fromkeys(operand for layer in layers[start:end] for operand in layer.operands)
+        wanted = {*outputs, *(operand for layer in layers[end:] for operand in layer.operands)}
+        given = [value for value in needed if value not in made and value.array is None]
+        kept = [value for value in made if value in wanted]
+        try:
+            plan = yield from make_plan(layers[start:end], given, kept, device)
+        except NoKernel as error:
+            assert error.layer is not None
+            reasons[error.layer] = str(error)
+        else:
+            parts.append(GpuPart(plan, given, kept))
+            start = end
+    return parts

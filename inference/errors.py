@@ -1,0 +1,29 @@
+"""The errors that framefit raises."""
+
+
+class FramefitError(Exception):
+    """The base of every error that framefit raises on purpose."""
+
+
+class ModelError(FramefitError):
+    """A model cannot be read, is not valid, or needs something that is not supported."""
+
+
+class InputError(FramefitError, ValueError):
+    """A name, shape, type or setting given by the caller is wrong."""
+
+
+class StateError(FramefitError, RuntimeError):
+    """A call came at the wrong time: after disposal, during a run, or from another thread."""
+
+
+class DeviceError(FramefitError):
+    """OpenGL is missing, is too old, or cannot hold the work."""
+
+
+class PlanError(FramefitError):
+    """The compiler made a plan that is not safe to run. This is a fault in framefit."""
+
+
+class FramefitWarning(UserWarning):
+    """Something works, but not in the way that was asked for."""

@@ -1,0 +1,1 @@
+"""The OpenGL side: contexts, the device record, and running a plan."""

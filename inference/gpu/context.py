@@ -1,0 +1,136 @@
+"""What framefit keeps for each GL context, and finding the context to use."""
+
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import moderngl
+
+from framefit.inference.errors import DeviceError, StateError
+from framefit.inference.gpu.device import describe_device, is_software
+from framefit.inference.gpu.gl import GL, current_context_handle
+from framefit.inference.gpu.headless import open_headless_context
+
+T = TypeVar("T")
+
+
+class Gpu:
+    """One GL context, with its device record and the helpers that its users share."""
+
+    def __init__(self, context: moderngl.Context) -> None:
+        self.context = context
+        self.gl = GL(context)
+        self.device = describe_device(context, self.gl)
+        # A software renderer does a dispatch before the call returns. Tests replace `device`, but not this.
+        self.blocks = is_software(self.device.renderer)
+        # Slow checks for tests: new memory is full of NaN, and GL errors raise.
+        self.debug = os.environ.get("FRAMEFIT_DEBUG", "0") != "0"
+        self.handle = current_context_handle()
+        self._thread = threading.get_ident()
+        self._services: dict[Callable[[Gpu], Any], Any] = {}
+        self._garbage: deque[Callable[[], None]] = deque()
+
+    @property
+    def is_closed(self) -> bool:
+        return isinstance(self.context.mglo, moderngl.InvalidObject)  # type: ignore[attr-defined]
+
+    def activate(self) -> None:
+        """Check that GL may be called now, and free what was forgotten. Every entry point calls this first."""
+        if threading.get_ident() != self._thread:
+            raise StateError("OpenGL works on one thread. Make this call from the thread that made the context.")
+        if self.is_closed:
+            raise StateError("The GL context that this belongs to has been closed.")
+        if not self._make_current():
+            raise StateError(
+                "This belongs to a GL context that is not the current one. "
+                "Open the window first, and make workers and tensors after it."
+            )
+        while self._garbage:
+            self._garbage.popleft()()
+
+    def submit_queued(self) -> None:
+        """Get the commands so far under way. A software renderer does them now, so that they count as work."""
+        if self.blocks:
+            self.context.finish()
+        else:
+            self.gl.flush()
+
+    def check(self, doing: str) -> None:
+        if self.debug and (error := self.context.error) != "GL_NO_ERROR":
+            raise DeviceError(f"OpenGL reported {error} {doing}.")
+
+    def service(self, make: Callable[["Gpu"], T]) -> T:
+        """The one object that `make` gives for this context. It lives as long as the context."""
+        if make not in self._services:
+            self._services[make] = make(self)
+        service: T = self._services[make]
+        return service
+
+    def own(self, owner: object, free: Callable[[], None]) -> Callable[[], object]:
+        """Arrange for `free` to run once, on the GL thread: by the returned call, or after `owner` is collected."""
+        finalizer = weakref.finalize(owner, self._garbage.append, free)
+        finalizer.atexit = False  # type: ignore[misc]
+
+        def release() -> None:
+            finalizer()
+            if threading.get_ident() == self._thread and not self.is_closed and self._make_current():
+                self.activate()
+
+        return release
+
+    def _make_current(self) -> bool:
+        handle = current_context_handle()
+        if handle == 0 and self is _headless:
+            self.context.__enter__()
+            return True
+        return handle == self.handle
+
+
+_known: list[Gpu] = []
+_headless: Gpu | None = None
+
+
+def find_gpu(context: moderngl.Context | None = None) -> Gpu:
+    """The given context, else the current one, else the shared headless one."""
+    _known[:] = [gpu for gpu in _known if not gpu.is_closed]
+    if context is None:
+        handle = current_context_handle()
+        if handle == 0:
+            return headless_gpu()
+        found = next((gpu for gpu in reversed(_known) if gpu.handle == handle), None)
+        context = found.context if found else wrap_current_context()
+    gpu = next((gpu for gpu in _known if gpu.context is context), None)
+    if gpu is None:
+        gpu = Gpu(context)
+        _known.append(gpu)
+    gpu.activate()
+    return gpu
+
+
+def headless_gpu() -> Gpu:
+    """The context with no window, which every user shares and which lasts as long as the process."""
+    global _headless
+    if _headless is None:
+        if current_context_handle():
+            raise DeviceError("A headless context cannot be opened while another GL context is current.")
+        _headless = Gpu(open_headless_context())
+        _known.append(_headless)
+    _headless.activate()
+    return _headless
+
+
+def leave_headless_context() -> None:
+    """Step aside for a window: GLX cannot make a context current while EGL has one."""
+    if _headless is not None and current_context_handle() == _headless.handle:
+        _headless.context.__exit__(None, None, None)
+
+
+def wrap_current_context() -> moderngl.Context:
+    """moderngl's object for the current context. Its default is the last that it made, which may be another."""
+    context = moderngl.get_context()
+    if any(gpu.context is context and gpu.handle != current_context_handle() for gpu in _known):
+        moderngl.init_context()
+    return moderngl.get_context()

@@ -1,0 +1,130 @@
+"""A plan on the device: its memory, its compiled kernels, and the GL calls of each dispatch."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+import numpy as np
+
+from framefit.inference.compiler.plan import Dispatch, Plan
+from framefit.inference.compiler.views import ELEMENT_BYTES, Role, Storage, round_up
+from framefit.inference.gpu import gl
+from framefit.inference.gpu.buffers import DeviceMemory
+from framefit.inference.gpu.context import Gpu
+from framefit.inference.gpu.device import ALIGNMENT, MAX_GROUPS
+from framefit.inference.gpu.programs import KernelCache, KernelProgram
+from framefit.inference.graph.value import Array
+from framefit.inference.runtime.tasks import Cost, LayerStart, Task, Work
+from framefit.inference.steps import Steps, portion
+from framefit.inference.transfer import for_device
+
+_UPLOAD_ELEMENTS = 1 << 16
+_NAN = np.full(_UPLOAD_ELEMENTS, np.nan, np.float32)
+
+
+class LoadedPlan:
+    def __init__(self, gpu: Gpu, plan: Plan) -> None:
+        self.plan = plan
+        self.costs = {dispatch: Cost(dispatch.effort / dispatch.groups) for dispatch in plan.dispatches}
+        self._gpu = gpu
+        self._programs: dict[Dispatch, KernelProgram] = {}
+        self._places: dict[Storage, tuple[DeviceMemory, int]] = {}
+        self._memories: list[DeviceMemory] = []
+
+    def load(self, buffers: Mapping[Storage, DeviceMemory]) -> Steps[None]:
+        """Allocate, upload, compile and warm up. `buffers` holds the plan's inputs and outputs."""
+        yield from portion(self._allocate(), 0, 0.1)
+        dispatches = self.plan.dispatches
+        for index, dispatch in enumerate(dispatches):
+            progress = 0.1 + 0.9 * index / len(dispatches)
+            source = dispatch.source
+            yield progress
+            program = self._programs[dispatch] = self._gpu.service(KernelCache).get(source)
+            submit = self._submitter(dispatch, buffers)
+            if not program.has_run:  # Drivers finish compiling at the first dispatch.
+                program.has_run = True
+                with self._gpu.gl.host_state():
+                    submit(0, 1)
+                self._gpu.gl.memory_barrier(gl.Barrier.ANY_USE)
+                self._gpu.submit_queued()
+            yield progress
+        if self._gpu.debug:
+            for memory in (self._memories[0], *(buffers[output] for output in self.plan.outputs)):
+                for first in range(0, memory.capacity, _UPLOAD_ELEMENTS):
+                    memory.write(_NAN[: memory.capacity - first], first)
+        self._gpu.check("while loading a model")
+
+    def tasks(self, buffers: Mapping[Storage, DeviceMemory]) -> list[Task]:
+        # A run that was cancelled half-way left writes behind with no barrier after them.
+        barrier = partial(self._gpu.gl.memory_barrier, int(self.plan.final_barrier))
+        tasks: list[Task] = [barrier]
+        for planned in self.plan.layers:
+            tasks.append(LayerStart(planned.layer.label))
+            tasks += (
+                Work(self._submitter(each, buffers), self.costs[each], each.groups) for each in planned.dispatches
+            )
+        return [*tasks, barrier]
+
+    def free(self) -> None:
+        for memory in self._memories:
+            memory.free()
+        self._programs.clear()
+
+    def _allocate(self) -> Steps[None]:
+        storages = self.plan.storages
+        arena = DeviceMemory(self._gpu, self.plan.arena_bytes // ELEMENT_BYTES)
+        self._memories.append(arena)
+        self._places |= {storage: (arena, storage.offset) for storage in storages if storage.role is Role.SCRATCH}
+        yield 0
+        constants = [storage for storage in storages if storage.role is Role.CONSTANT]
+        starts = np.cumsum([0] + [round_up(storage.bytes, ALIGNMENT) for storage in constants]).tolist()
+        weights = DeviceMemory(self._gpu, starts[-1] // ELEMENT_BYTES)
+        self._memories.append(weights)
+        for storage, start in zip(constants, starts, strict=False):
+            assert storage.data is not None
+            self._places[storage], first = (weights, start), start // ELEMENT_BYTES
+            for piece in _pieces(storage.data):
+                yield first / weights.capacity
+                weights.write(for_device(piece), first)
+                first += piece.size
+
+    def _submitter(self, dispatch: Dispatch, buffers: Mapping[Storage, DeviceMemory]) -> Callable[[int, int], None]:
+        """Everything is looked up here, so that a slice is a short run of C calls."""
+        calls, program = self._gpu.gl, self._programs[dispatch].name
+        setup = [partial(calls.use_program, program)]
+        for name, size in dispatch.uniforms.items():
+            setup.append(partial(calls.set_uniform, calls.uniform_location(program, name), size))
+        for accessor in dispatch.accessors:
+            storage = accessor.view.storage
+            memory, offset = self._places.get(storage) or (buffers[storage], 0)
+            if accessor.through_texture:
+                view = memory.texture_view(gl.TEXEL_FORMATS[accessor.scalar, accessor.width], offset, storage.bytes)
+                setup.append(partial(calls.active_texture, gl.TEXTURE0 + accessor.binding))
+                setup.append(partial(calls.bind_texture, gl.TEXTURE_BUFFER, view))
+            else:
+                place = (accessor.binding, memory.buffer.glo, offset, storage.bytes)
+                setup.append(partial(calls.bind_buffer_range, gl.SHADER_STORAGE_BUFFER, *place))
+        barrier, first_group = int(dispatch.barrier), calls.uniform_location(program, "FIRST_GROUP")
+        memory_barrier, set_uniform, run = calls.memory_barrier, calls.set_uniform, calls.dispatch
+
+        def submit(first: int, count: int) -> None:
+            if barrier and not first:
+                memory_barrier(barrier)
+            for call in setup:
+                call()
+            for start in range(first, first + count, MAX_GROUPS):
+                set_uniform(first_group, start)
+                run(min(MAX_GROUPS, first + count - start), 1, 1)
+
+        return submit
+
+
+def _pieces(array: Array) -> Iterator[Array]:
+    """An array in row-major order, in pieces small enough to rearrange and upload within a frame."""
+    if array.size <= _UPLOAD_ELEMENTS:
+        yield array
+    elif array[0].size > _UPLOAD_ELEMENTS:
+        for row in array:
+            yield from _pieces(row)
+    else:
+        rows = _UPLOAD_ELEMENTS // array[0].size
+        yield from (array[first : first + rows] for first in range(0, len(array), rows))

@@ -1,0 +1,216 @@
+"""Raw OpenGL: the calls and limits that moderngl does not expose. No other module uses ctypes."""
+
+import ctypes
+import ctypes.util
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from ctypes import c_char_p, c_int, c_ssize_t, c_ubyte, c_uint, c_uint64, c_void_p
+from enum import IntFlag
+from functools import cache
+from typing import Any
+
+import moderngl
+
+TEXTURE0 = 0x84C0
+TEXTURE_2D = 0x0DE1
+TEXTURE_BUFFER = 0x8C2A
+SHADER_STORAGE_BUFFER = 0x90D2
+
+MAX_TEXTURE_BUFFER_SIZE = 0x8C2B
+MAX_COMBINED_TEXTURE_IMAGE_UNITS = 0x8B4D
+MAX_COMPUTE_SHARED_MEMORY_SIZE = 0x8262
+MAX_SHADER_STORAGE_BLOCK_SIZE = 0x90DE
+MAX_SHADER_STORAGE_BUFFER_BINDINGS = 0x90DD
+
+# Internal formats of a buffer texture, by GLSL scalar type and components in a texel.
+TEXEL_FORMATS = {
+    ("float", 1): 0x822E, ("int", 1): 0x8235, ("uint", 1): 0x8236,
+    ("float", 4): 0x8814, ("int", 4): 0x8D82, ("uint", 4): 0x8D70,
+}  # fmt: skip
+
+_TIMESTAMP, _QUERY_RESULT, _QUERY_RESULT_AVAILABLE = 0x8E28, 0x8866, 0x8867
+_SYNC_GPU_COMMANDS_COMPLETE, _SYNC_FLUSH_COMMANDS_BIT = 0x9117, 1
+_ALREADY_SIGNALED, _CONDITION_SATISFIED = 0x911A, 0x911C
+_DRAW_FRAMEBUFFER, _DRAW_FRAMEBUFFER_BINDING, _FRAMEBUFFER_COMPLETE = 0x8CA9, 0x8CA6, 0x8CD5
+_COLOR_ATTACHMENT0, _VIEWPORT, _COLOR_WRITEMASK = 0x8CE0, 0x0BA2, 0x0C23
+_CURRENT_PROGRAM, _ACTIVE_TEXTURE, _COPY_WRITE_BUFFER, _STREAM_READ = 0x8B8D, 0x84E0, 0x8F37, 0x88E1
+_TEXTURE_INTERNAL_FORMAT, _SRGB_FORMATS = 0x1003, (0x8C40, 0x8C41, 0x8C42, 0x8C43)
+# Blending, face culling, depth, stencil and scissor tests, dithering, sRGB encoding, rasteriser discard.
+_DRAW_SWITCHES = (0x0BE2, 0x0B44, 0x0B71, 0x0B90, 0x0C11, 0x0BD0, 0x8DB9, 0x8C89)
+
+
+class Barrier(IntFlag):
+    """The bits of glMemoryBarrier. Each makes earlier shader writes visible to one kind of access."""
+
+    NONE = 0
+    VERTEX = 0x0001
+    TEXTURE_FETCH = 0x0008
+    BUFFER_UPDATE = 0x0200
+    STORAGE = 0x2000
+    # What a tensor's buffer may meet next: a draw, a shader of either kind, a copy or a readback.
+    ANY_USE = VERTEX | TEXTURE_FETCH | BUFFER_UPDATE | STORAGE
+
+
+class GL:
+    """The entry points of one context.
+
+    They keep the GIL: giving it up costs milliseconds a call beside a busy Python thread. A driver returns an
+    address for any name, so callers decide by version what they may call.
+    """
+
+    def __init__(self, context: moderngl.Context) -> None:
+        load = context.mglo._context.load_opengl_function  # type: ignore[attr-defined]
+
+        def bind(name: str, *arguments: Any, result: Any = None) -> Callable[..., Any]:
+            return ctypes.PYFUNCTYPE(result, *arguments)(load(name) or 0)
+
+        self.use_program = bind("glUseProgram", c_uint)
+        self.set_uniform = bind("glUniform1i", c_int, c_int)
+        self.bind_buffer_range = bind("glBindBufferRange", c_uint, c_uint, c_uint, c_ssize_t, c_ssize_t)
+        self.active_texture = bind("glActiveTexture", c_uint)
+        self.bind_texture = bind("glBindTexture", c_uint, c_uint)
+        self.dispatch = bind("glDispatchCompute", c_uint, c_uint, c_uint)
+        self.memory_barrier = bind("glMemoryBarrier", c_uint)
+        self.flush = bind("glFlush")
+        self.attach_buffer = bind("glTexBuffer", c_uint, c_uint, c_uint)
+        self.attach_buffer_range = bind("glTexBufferRange", c_uint, c_uint, c_uint, c_ssize_t, c_ssize_t)
+        self.delete_fence = bind("glDeleteSync", c_void_p)
+        self._bind_buffer = bind("glBindBuffer", c_uint, c_uint)
+        self._buffer_data = bind("glBufferData", c_uint, c_ssize_t, c_void_p, c_uint)
+        self._texture_parameter = bind("glGetTexLevelParameteriv", c_uint, c_int, c_uint, c_void_p)
+        self._uniform_location = bind("glGetUniformLocation", c_uint, c_char_p, result=c_int)
+        self._get_integers = bind("glGetIntegerv", c_uint, c_void_p)
+        self._get_integer64 = bind("glGetInteger64v", c_uint, c_void_p)
+        self._fence = bind("glFenceSync", c_uint, c_uint, result=c_void_p)
+        self._wait_fence = bind("glClientWaitSync", c_void_p, c_uint, c_uint64, result=c_uint)
+        self._query_counter = bind("glQueryCounter", c_uint, c_uint)
+        self._query_result = bind("glGetQueryObjectui64v", c_uint, c_uint, c_void_p)
+        self._bind_framebuffer = bind("glBindFramebuffer", c_uint, c_uint)
+        self._attach_texture = bind("glFramebufferTexture2D", c_uint, c_uint, c_uint, c_uint, c_int)
+        self._framebuffer_status = bind("glCheckFramebufferStatus", c_uint, result=c_uint)
+        self._viewport = bind("glViewport", c_int, c_int, c_int, c_int)
+        self._color_mask = bind("glColorMaski", c_uint, c_ubyte, c_ubyte, c_ubyte, c_ubyte)
+        self._is_program = bind("glIsProgram", c_uint, result=c_ubyte)
+        self._is_enabled = bind("glIsEnabled", c_uint, result=c_ubyte)
+        self._enable = bind("glEnable", c_uint)
+        self._disable = bind("glDisable", c_uint)
+        kinds = ("Textures", "Queries", "Framebuffers")
+        self._generate = {kind: bind(f"glGen{kind}", c_int, c_void_p) for kind in kinds}
+        self._delete = {kind: bind(f"glDelete{kind}", c_int, c_void_p) for kind in kinds}
+
+    def generate(self, kind: str) -> int:
+        """Make one of `Textures`, `Queries` or `Framebuffers`."""
+        name = c_uint()
+        self._generate[kind](1, ctypes.byref(name))
+        return name.value
+
+    def delete(self, kind: str, name: int) -> None:
+        self._delete[kind](1, ctypes.byref(c_uint(name)))
+
+    def limit(self, name: int) -> int:
+        value = ctypes.c_int64()
+        self._get_integer64(name, ctypes.byref(value))
+        return value.value
+
+    def uniform_location(self, program: int, name: str) -> int:
+        """-1, which GL accepts and ignores, if the compiler found the uniform unused."""
+        return int(self._uniform_location(program, name.encode()))
+
+    def fence(self) -> int:
+        return int(self._fence(_SYNC_GPU_COMMANDS_COMPLETE, 0))
+
+    def fence_passed(self, fence: int) -> bool:
+        return self._wait_fence(fence, _SYNC_FLUSH_COMMANDS_BIT, 0) in (_ALREADY_SIGNALED, _CONDITION_SATISFIED)
+
+    def write_timestamp(self, query: int) -> None:
+        self._query_counter(query, _TIMESTAMP)
+
+    def read_timestamp(self, query: int) -> int | None:
+        """Nanoseconds on the device's clock, or None if the device has not come that far."""
+        value = c_uint64()
+        self._query_result(query, _QUERY_RESULT_AVAILABLE, ctypes.byref(value))
+        if not value.value:
+            return None
+        self._query_result(query, _QUERY_RESULT, ctypes.byref(value))
+        return value.value
+
+    def prepare_for_reading(self, buffer: moderngl.Buffer) -> None:
+        """Have the driver put a buffer where the CPU reads it fast. Its contents are lost."""
+        self._bind_buffer(_COPY_WRITE_BUFFER, buffer.glo)
+        self._buffer_data(_COPY_WRITE_BUFFER, buffer.size, None, _STREAM_READ)
+
+    def bound_texture_is_srgb(self) -> bool:
+        value = c_int()
+        self._texture_parameter(TEXTURE_2D, 0, _TEXTURE_INTERNAL_FORMAT, ctypes.byref(value))
+        return value.value in _SRGB_FORMATS
+
+    def viewport(self) -> tuple[int, ...]:
+        return self._integers(_VIEWPORT)
+
+    def draw_framebuffer(self) -> int:
+        return self._integers(_DRAW_FRAMEBUFFER_BINDING)[0]
+
+    @contextmanager
+    def host_state(self) -> Iterator[None]:
+        """Put back the program and the active texture unit, which hosts such as SDL's renderer assume unchanged."""
+        program, unit = self._integers(_CURRENT_PROGRAM)[0], self._integers(_ACTIVE_TEXTURE)[0]
+        try:
+            yield
+        finally:
+            self.active_texture(unit)
+            if not program or self._is_program(program):  # A deleted one lasts only until it is replaced.
+                self.use_program(program)
+
+    def attach_color(self, texture: int) -> bool:
+        """Attach a texture, or 0 for none, to the bound draw framebuffer, and say whether it can be drawn to."""
+        self._attach_texture(_DRAW_FRAMEBUFFER, _COLOR_ATTACHMENT0, TEXTURE_2D, texture, 0)
+        return bool(self._framebuffer_status(_DRAW_FRAMEBUFFER) == _FRAMEBUFFER_COMPLETE)
+
+    @contextmanager
+    def plain_drawing(self, framebuffer: int, viewport: tuple[int, ...]) -> Iterator[None]:
+        """Draw to a framebuffer with no blending, tests or masks, then put the host's state back."""
+        enabled = [switch for switch in _DRAW_SWITCHES if self._is_enabled(switch)]
+        old_framebuffer, old_viewport = self.draw_framebuffer(), self.viewport()
+        old_mask = self._integers(_COLOR_WRITEMASK)
+        for switch in enabled:
+            self._disable(switch)
+        self._bind_framebuffer(_DRAW_FRAMEBUFFER, framebuffer)
+        self._viewport(*viewport)
+        self._color_mask(0, 1, 1, 1, 1)
+        try:
+            yield
+        finally:
+            self._color_mask(0, *old_mask)
+            self._viewport(*old_viewport)
+            self._bind_framebuffer(_DRAW_FRAMEBUFFER, old_framebuffer)
+            for switch in enabled:
+                self._enable(switch)
+
+    def _integers(self, name: int) -> tuple[int, ...]:
+        values = (c_int * 4)()
+        self._get_integers(name, values)
+        return tuple(values)
+
+
+def current_context_handle() -> int:
+    """The native handle of the GL context that is current on this thread, or 0."""
+    for getter in _context_getters():
+        if handle := getter():
+            return int(handle)
+    return 0
+
+
+@cache
+def _context_getters() -> list[Callable[[], int | None]]:
+    libraries = {
+        "win32": [("opengl32.dll", "wglGetCurrentContext")],
+        "darwin": [("/System/Library/Frameworks/OpenGL.framework/OpenGL", "CGLGetCurrentContext")],
+    }.get(sys.platform, [("libEGL.so.1", "eglGetCurrentContext"), ("libGL.so.1", "glXGetCurrentContext")])
+    getters: list[Callable[[], int | None]] = []
+    for library, name in libraries:
+        try:
+            getters.append(ctypes.PYFUNCTYPE(c_void_p)((name, ctypes.CDLL(library))))
+        except OSError:
+            continue  # Without that library there can be no context of its kind.
+    return getters

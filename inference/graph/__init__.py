@@ -1,0 +1,1 @@
+"""The primitives that every operator lowers to, each with its NumPy form."""

@@ -1,0 +1,60 @@
+"""The elementwise functions in NumPy. `shaders/include/functions.glsl` has the same ones under the same names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Function:
+    evaluate: Callable[..., Array]
+    kinds: str = "fiu"  # The NumPy kinds of type that it takes.
+    compares: bool = False
+    conditions: int = 0  # How many of the first operands are booleans, whatever the rest are.
+
+
+def _divide(a: Array, b: Array) -> Array:
+    """Integers round towards zero."""
+    return np.asarray(a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b)
+
+
+def _sigmoid(x: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-x)))
+
+
+def _erf(x: Array) -> Array:
+    """Abramowitz and Stegun's formula 7.1.26, within 1.5e-7. NumPy has none."""
+    t = 1 / (1 + 0.3275911 * np.abs(x, dtype=np.float64))
+    series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
+    return np.asarray(np.sign(x) * (1 - series * np.exp(-np.square(x, dtype=np.float64))))
+
+
+FUNCTIONS = {
+    "add": Function(np.add),
+    "subtract": Function(np.subtract),
+    "multiply": Function(np.multiply),
+    "divide": Function(_divide),
+    "power": Function(np.power, "f"),
+    "maximum": Function(np.maximum),
+    "minimum": Function(np.minimum),
+    "negate": Function(np.negative, "fi"),
+    "abs": Function(np.abs, "fi"),
+    "floor": Function(np.floor, "f"),
+    "ceil": Function(np.ceil, "f"),
+    "sqrt": Function(np.sqrt, "f"),
+    "exp": Function(np.exp, "f"),
+    "log": Function(np.log, "f"),
+    "tanh": Function(np.tanh, "f"),
+    "erf": Function(_erf, "f"),
+    "sigmoid": Function(_sigmoid, "f"),
+    "less": Function(np.less, compares=True),
+    "equal": Function(np.equal, "fiub", compares=True),
+    "where": Function(np.where, "fiub", conditions=1),
+    # Every result is converted to its value's type, so a cast has nothing else to do.
+    "cast": Function(np.asarray, "fiub"),
+}

@@ -1,0 +1,22 @@
+"""Which planner serves each primitive. Views, concatenation and elementwise layers are the builder's own."""
+
+from framefit.inference.compiler.builder import Planner
+from framefit.inference.graph.movement import Gather, Pad
+from framefit.inference.graph.reductions import MatMul, Reduce, Statistics
+from framefit.inference.graph.resampling import Resample
+from framefit.inference.graph.windows import Convolution, Pool
+from framefit.inference.kernels.convolution import plan_convolution, plan_matmul
+from framefit.inference.kernels.reduction import plan_reduction
+from framefit.inference.kernels.sampling import plan_gather, plan_resample
+from framefit.inference.kernels.window import plan_pool
+
+PLANNERS: dict[type, Planner] = {
+    Convolution: plan_convolution,
+    Gather: plan_gather,
+    MatMul: plan_matmul,
+    Pad: plan_resample,
+    Pool: plan_pool,
+    Reduce: plan_reduction,
+    Resample: plan_resample,
+    Statistics: plan_reduction,
+}

@@ -1,0 +1,167 @@
+"""Convolution, its transpose, and pooling."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from framefit.inference.errors import ModelError
+from framefit.inference.graph.movement import pad, reshape, take_ranges, transpose
+from framefit.inference.graph.value import Shape, Value, constant
+from framefit.inference.graph.windows import Window, convolve, pool
+from framefit.inference.operators.reduction import per_channel
+from framefit.inference.operators.registry import one_of, operator
+
+Numbers = Sequence[int]
+
+
+def _window(x: Value, size: Numbers, strides: Numbers, dilations: Numbers, pads: Numbers, auto_pad: str) -> Window:
+    one_of("auto_pad", auto_pad, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    rank = x.rank - 2
+    strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, pads or [0] * 2 * rank
+    fits = rank > 0 and len(size) == len(strides) == len(dilations) == len(pads) / 2 == rank
+    if not fits or min(*size, *strides, *dilations) < 1 or min(pads) < 0:
+        raise ModelError(
+            f"the window {list(size)}, strides {strides}, dilations {dilations}, pads {pads} do not fit {x}"
+        )
+    window = Window(tuple(size), tuple(strides), tuple(dilations), tuple(zip(pads[:rank], pads[rank:], strict=True)))
+    if auto_pad == "NOTSET":
+        return window
+    axes = zip(x.shape[2:], strides, window.spans, strict=True)
+    totals = (max(0, (math.ceil(n / stride) - 1) * stride + span - n) for n, stride, span in axes)
+    return replace(window, pads=tuple(_halves(0 if auto_pad == "VALID" else total, auto_pad) for total in totals))
+
+
+def _halves(total: int, auto_pad: str) -> tuple[int, int]:
+    less = total // 2
+    return (less, total - less) if auto_pad == "SAME_UPPER" else (total - less, less)
+
+
+def _kernel_size(weights: Value, kernel_shape: Numbers) -> Shape:
+    if kernel_shape and tuple(kernel_shape) != weights.shape[2:]:
+        raise ModelError(f"kernel_shape {list(kernel_shape)} does not match the weights {weights}")
+    return weights.shape[2:]
+
+
+@operator("Conv")
+def convolution(
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Numbers = (),
+    group: int = 1,
+    kernel_shape: Numbers = (),
+    pads: Numbers = (),
+    strides: Numbers = (),
+) -> Value:
+    y = convolve(x, weights, _window(x, _kernel_size(weights, kernel_shape), strides, dilations, pads, auto_pad), group)
+    return y if bias is None else y + per_channel(bias, y)
+
+
+@operator("ConvTranspose")
+def transposed_convolution(
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Numbers = (),
+    group: int = 1,
+    kernel_shape: Numbers = (),
+    output_padding: Numbers = (),
+    output_shape: Numbers = (),
+    pads: Numbers = (),
+    strides: Numbers = (),
+) -> Value:
+    window = _window(x, _kernel_size(weights, kernel_shape), strides, dilations, pads, auto_pad)
+    if weights.shape[0] != x.shape[1] or group < 1 or x.shape[1] % group:
+        raise ModelError(f"the weights {weights} in {group} group(s) do not fit the input {x}")
+    y = _spread(x, weights, window, group)
+    margins = {}
+    for axis, (extent, stride, span) in enumerate(zip(x.shape[2:], window.strides, window.spans, strict=True)):
+        whole = (extent - 1) * stride + span + (output_padding[axis] if output_padding else 0)
+        before, after = window.pads[axis]
+        if output_shape or auto_pad.startswith("SAME"):
+            wanted = output_shape[axis + 2 - x.rank] if output_shape else extent * stride
+            before = _halves(max(0, whole - wanted), auto_pad)[0]
+            after = whole - wanted - before
+        margins[axis + 2] = (-before, whole - after - y.shape[axis + 2])
+    y = pad(y, margins)
+    return y if bias is None else y + per_channel(bias, y)
+
+
+def _spread(x: Value, weights: Value, window: Window, groups: int) -> Value:
+    """The uncropped transposed convolution, as an ordinary one with a set of outputs for each place in a stride."""
+    rank, outputs = x.rank - 2, weights.shape[1]
+    taps = tuple(math.ceil(span / stride) for span, stride in zip(window.spans, window.strides, strict=True))
+    for axis, (dilation, count, stride) in enumerate(zip(window.dilations, taps, window.strides, strict=True), 2):
+        before, after = weights.shape[:axis], weights.shape[axis + 1 :]
+        weights = pad(reshape(weights, (*before, -1, 1, *after)), {axis + 1: (0, dilation - 1)})
+        weights = reshape(weights, (*before, -1, *after))
+        weights = pad(weights, {axis: (0, count * stride - weights.shape[axis])})
+    pairs = [extent for pair in zip(taps, window.strides, strict=True) for extent in pair]
+    weights = reshape(weights, (groups, -1, outputs, *pairs))
+    tap_axes, place_axes = range(3, 3 + 2 * rank, 2), range(4, 4 + 2 * rank, 2)
+    weights = take_ranges(weights, {axis: range(count)[::-1] for axis, count in zip(tap_axes, taps, strict=True)})
+    weights = reshape(transpose(weights, (0, *place_axes, 2, 1, *tap_axes)), (-1, x.shape[1] // groups, *taps))
+
+    y = convolve(x, weights, Window(taps, (1,) * rank, (1,) * rank, tuple((n - 1, n - 1) for n in taps)), groups)
+    extents = y.shape[2:]
+    y = reshape(y, (x.shape[0], groups, *window.strides, outputs, *extents))
+    y = transpose(y, (0, 1, 2 + rank, *(each for axis in range(rank) for each in (3 + rank + axis, 2 + axis))))
+    return reshape(y, (x.shape[0], groups * outputs, *(n * s for n, s in zip(extents, window.strides, strict=True))))
+
+
+def _rounded_up(window: Window, extents: Shape) -> Window:
+    """Pad the ends for one more window where part of it would fit, unless it would start in the padding."""
+    pads = []
+    for extent, (before, after), span, stride in zip(extents, window.pads, window.spans, window.strides, strict=True):
+        last = math.ceil((extent + before + after - span) / stride) * stride
+        pads.append((before, after if last >= extent + before else last + span - extent - before))
+    return replace(window, pads=tuple(pads))
+
+
+@operator("MaxPool")
+def max_pool(
+    x: Value,
+    *,
+    kernel_shape: Numbers,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Numbers = (),
+    pads: Numbers = (),
+    storage_order: int = 0,
+    strides: Numbers = (),
+) -> Value:
+    """`storage_order` applies only to the output of indices, which is refused."""
+    window = _window(x, kernel_shape, strides, dilations, pads, auto_pad)
+    return pool("maximum", x, _rounded_up(window, x.shape[2:]) if ceil_mode else window)
+
+
+@operator("AveragePool")
+def average_pool(
+    x: Value,
+    *,
+    kernel_shape: Numbers,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Numbers = (),
+    pads: Numbers = (),
+    strides: Numbers = (),
+) -> Value:
+    window = _window(x, kernel_shape, strides, dilations, pads, auto_pad)
+    sums = pool("add", x, _rounded_up(window, x.shape[2:]) if ceil_mode else window)
+    counts = []
+    for axis, (before, after) in enumerate(window.pads):
+        extent = x.shape[axis + 2]
+        low, high = (-before, extent + after) if count_include_pad else (0, extent)
+        starts = np.arange(sums.shape[axis + 2]) * window.strides[axis] - before
+        places = starts[:, None] + np.arange(window.size[axis]) * window.dilations[axis]
+        inside = ((low <= places) & (places < high)).sum(axis=1)
+        counts.append(inside[:1] if (inside == inside[0]).all() else inside)
+    return sums / constant(functools.reduce(np.multiply.outer, counts), x.dtype)

@@ -1,0 +1,108 @@
+"""Resize and Upsample, as tables of samples."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from framefit.inference.errors import ModelError
+from framefit.inference.graph.movement import normalize_axes
+from framefit.inference.graph.resampling import Taps, resample
+from framefit.inference.graph.value import Array, Value
+from framefit.inference.operators.registry import Static, integers, known, one_of, operator
+
+_ROUNDINGS = {
+    "round_prefer_floor": lambda place: np.ceil(place - 0.5),
+    "round_prefer_ceil": lambda place: np.floor(place + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+@operator("Upsample")
+def upsample(x: Value, scales: Static, *, mode: str = "nearest") -> Value:
+    return resize(x, scales, mode=mode, opset=10)
+
+
+@operator("Resize")
+def resize(
+    x: Value,
+    roi: Static = (),
+    scales: Static = (),
+    sizes: Static = (),
+    *,
+    antialias: int = 0,
+    axes: Sequence[int] | None = None,
+    coordinate_transformation_mode: str = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: str = "stretch",
+    mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor",
+    opset: int,
+) -> Value:
+    """`roi` and `extrapolation_value` apply only to tf_crop_and_resize, which is refused."""
+    one_of("mode", mode, "nearest", "linear", "cubic")
+    one_of("nearest_mode", nearest_mode, *_ROUNDINGS)
+    one_of("keep_aspect_ratio_policy", keep_aspect_ratio_policy, "stretch")
+    if mode != "nearest" and x.dtype.kind != "f":
+        raise ModelError(f"mode {mode!r} is not supported for {x.dtype}")
+    if opset < 11:  # The second input was the scales.
+        scales, coordinate_transformation_mode = roi, "asymmetric"
+    chosen = normalize_axes(range(x.rank) if axes is None else axes, x.rank)
+    extents = np.array([x.shape[axis] for axis in chosen], np.float32)
+    if len(integers(sizes) or known(scales)) != len(chosen):
+        raise ModelError(f"it needs a scale or a size for each of {len(chosen)} axes")
+    # Exporters mean these in 32 bits: 10 × 0.7 is 7, though the float nearest to 0.7 is below it.
+    factors = np.array(integers(sizes), np.float32) / extents if integers(sizes) else known(scales).astype(np.float32)
+    counts = integers(sizes) or [int(count) for count in extents * factors]
+    if not (factors > 0).all():
+        raise ModelError(f"the scales {factors.tolist()} are not all positive")
+
+    taps = {}
+    for axis, count, factor in zip(chosen, counts, factors, strict=True):
+        extent = x.shape[axis]
+        if factor == 1 and count == extent:
+            continue
+        places = _places(coordinate_transformation_mode, extent, count, factor)
+        if mode == "nearest":
+            rounding = nearest_mode if opset >= 11 else "floor" if factor > 1 else "ceil"
+            taps[axis] = Taps(np.clip(_ROUNDINGS[rounding](places), 0, extent - 1).astype(np.int64)[:, None])
+        else:
+            sharpness = min(float(factor), 1.0) if antialias else 1.0
+            taps[axis] = _filtered(
+                places, extent, cubic_coeff_a if mode == "cubic" else None, sharpness, exclude_outside
+            )
+    return resample(x, taps)
+
+
+def _places(mode: str, extent: int, count: int, factor: np.float32) -> Array:
+    """Where each output sample falls in the input."""
+    index = np.arange(count, dtype=np.float32)
+    centered = (index + 0.5) / factor - 0.5
+    places = {
+        "half_pixel": centered,
+        "half_pixel_symmetric": centered + extent / 2 * (1 - count / (factor * extent)),
+        "pytorch_half_pixel": centered if count > 1 else 0 * index,
+        "tf_half_pixel_for_nn": (index + 0.5) / factor,
+        "align_corners": index * (extent - 1) / max(1, count - 1),
+        "asymmetric": index / factor,
+    }
+    one_of("coordinate_transformation_mode", mode, *places)
+    return np.asarray(places[mode], np.float64)
+
+
+def _filtered(places: Array, extent: int, cubic: float | None, sharpness: float, exclude_outside: int) -> Taps:
+    """Linear or cubic weights. A `sharpness` below 1 widens the filter, against aliasing."""
+    reach = int(np.ceil((1 if cubic is None else 2) / sharpness))
+    indices = np.floor(places).astype(np.int64)[:, None] + np.arange(1 - reach, reach + 1)
+    distance = np.abs(indices - places[:, None]) * sharpness
+    if cubic is None:
+        weights = np.maximum(0, 1 - distance)
+    else:
+        near = ((cubic + 2) * distance - cubic - 3) * distance**2 + 1
+        far = cubic * (((distance - 5) * distance + 8) * distance - 4)
+        weights = np.where(distance <= 1, near, np.where(distance < 2, far, 0))
+    if exclude_outside:
+        weights = weights * ((indices >= 0) & (indices < extent))
+    return Taps(np.clip(indices, 0, extent - 1), weights / weights.sum(axis=1, keepdims=True))

@@ -1,0 +1,91 @@
+"""The programs of one model on one backend, by input shapes."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import moderngl
+
+from framefit.inference.backend import Backend, choose_gpu
+from framefit.inference.compiler.lowering import check_supported
+from framefit.inference.compiler.staging import Fallback, plan_parts
+from framefit.inference.compiler.tracing import NeedsInputs, Trace, trace
+from framefit.inference.errors import InputError, ModelError
+from framefit.inference.graph.value import Array, Shape
+from framefit.inference.model import Model
+from framefit.inference.runtime.host import HostStage
+from framefit.inference.runtime.programs import CpuProgram, GpuProgram, Program
+from framefit.inference.steps import Steps, portion
+
+_KEPT_PROGRAMS = 8
+
+# Gives the contents of an input, by index. It is called only for those that decide a shape.
+Contents = Callable[[int], Array]
+
+
+class ProgramCache:
+    def __init__(
+        self, model: Model, backend: Backend | str, context: moderngl.Context | None, precision: str, cpu_fallback: bool
+    ) -> None:
+        if not isinstance(model, Model):
+            raise InputError(f"A worker needs a Model from load_model, not a {type(model).__name__}.")
+        if precision != "float32":
+            raise InputError(f"The precision {precision!r} is not supported. Use 'float32'.")
+        check_supported(model)
+        self.model = model
+        self.gpu = choose_gpu(backend, context)
+        self.backend = Backend.CPU if self.gpu is None else Backend.GPU
+        self.pinned: set[Program] = set()  # Never dropped to make room.
+        self._cpu_fallback = cpu_fallback
+        self._thread = ThreadPoolExecutor(1, "framefit")  # It starts with its first job.
+        self._programs: OrderedDict[Hashable, Program] = OrderedDict()
+        self._shape_inputs: list[int] = []
+        self._warned: set[str] = set()
+
+    def planned(self, shapes: Sequence[Shape], contents: Contents) -> Steps[Program]:
+        while True:
+            known = {index: contents(index) for index in self._shape_inputs}
+            key = (*shapes, *(array.tobytes() for array in known.values()))
+            if key in self._programs:
+                self._programs.move_to_end(key)
+                return self._programs[key]
+            try:
+                traced = yield from portion(trace(self.model, shapes, {i: a.copy() for i, a in known.items()}), 0, 0.4)
+            except NeedsInputs as need:
+                self._shape_inputs += need.indices
+            else:
+                self._programs[key] = yield from portion(self._plan(traced), 0.4, 1)
+                return self._programs[key]
+
+    def loaded(self, shapes: Sequence[Shape], contents: Contents) -> Steps[Program]:
+        program = yield from portion(self.planned(shapes, contents), 0, 0.15)
+        if not program.is_loaded:
+            try:
+                yield from portion(program.load(), 0.15, 1)
+            except BaseException:
+                program.free()
+                raise
+        return program
+
+    def trim(self) -> None:
+        """Drop the programs that were used longest ago. The newest always stays."""
+        for key in [key for key, program in self._programs.items() if program not in self.pinned][:-_KEPT_PROGRAMS]:
+            self._programs.pop(key).free()
+
+    def free(self) -> None:
+        while self._programs:
+            self._programs.popitem()[1].free()
+        self.pinned.clear()
+        self._thread.shutdown(wait=False)
+
+    def _plan(self, traced: Trace) -> Steps[Program]:
+        name = self.model.name
+        if self.gpu is None:
+            return CpuProgram(traced.inputs, HostStage(name, traced.layers, traced.outputs, self._thread))
+        parts = yield from plan_parts(traced.layers, traced.outputs, self.gpu.device)
+        refused = [f"{part.layer.origin}: {part.reason}" for part in parts if isinstance(part, Fallback)]
+        if refused and not self._cpu_fallback:
+            raise ModelError(f"{name} has layers with no GPU kernel, and cpu_fallback is off. {'; '.join(refused)}.")
+        program = GpuProgram(name, traced.inputs, traced.outputs, parts, self.gpu, self._thread)
+        program.warn_of_fallbacks(self._warned)
+        return program

@@ -1,0 +1,240 @@
+"""A model made ready for one set of input shapes, on either backend."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+from framefit.inference.compiler.fusion import Layer
+from framefit.inference.compiler.plan import Plan
+from framefit.inference.compiler.staging import Fallback, GpuPart
+from framefit.inference.compiler.views import Storage
+from framefit.inference.errors import FramefitWarning
+from framefit.inference.gpu.buffers import DeviceMemory, Download
+from framefit.inference.gpu.context import Gpu
+from framefit.inference.gpu.executor import LoadedPlan
+from framefit.inference.graph.value import Array, Value
+from framefit.inference.runtime.host import HostRun, HostStage
+from framefit.inference.runtime.memory import HostMemory, Memory, Snapshot, copy_into, snapshot
+from framefit.inference.runtime.meters import Meter
+from framefit.inference.runtime.tasks import Cost, Task, Wait, Work, whole
+from framefit.inference.steps import Steps, portion
+from framefit.inference.transfer import for_device
+
+_UPLOAD_ELEMENTS = 1 << 14
+
+
+@dataclass
+class Started:
+    """A run whose inputs have been captured."""
+
+    tasks: Iterable[Task]
+    outputs: list[Memory]
+    cancel: Callable[[], object]
+
+
+@dataclass(frozen=True)
+class LayerReport:
+    layer: Layer
+    kernels: str
+    seconds: float | None
+
+
+class Program(ABC):
+    def __init__(self, inputs: Sequence[Value], outputs: Sequence[Value], layer_count: int) -> None:
+        self.inputs = inputs
+        self.outputs = outputs
+        self.layer_count = layer_count
+        self.plans: list[Plan] = []
+        self.is_loaded = False
+
+    @abstractmethod
+    def load(self) -> Steps[None]:
+        """Allocate, compile and warm up, so that no run has to."""
+
+    @abstractmethod
+    def start(self, inputs: Sequence[Memory | Array]) -> Started: ...
+
+    @abstractmethod
+    def report(self, meter: Meter) -> list[LayerReport]: ...
+
+    @abstractmethod
+    def free(self) -> None: ...
+
+
+class CpuProgram(Program):
+    def __init__(self, inputs: Sequence[Value], stage: HostStage) -> None:
+        super().__init__(inputs, stage.outputs, len(stage.steps))
+        self._stage = stage
+        self._download_costs = [Cost(value.size + 1) for value in inputs]
+
+    def load(self) -> Steps[None]:
+        self.is_loaded = True
+        yield 1
+
+    def start(self, inputs: Sequence[Memory | Array]) -> Started:
+        captured = [snapshot(data, value.shape, value.dtype) for value, data in zip(self.inputs, inputs, strict=True)]
+        results: list[Future[Array]] = [Future() for _ in self.outputs]
+        run = HostRun(self._stage, results)
+        tasks = [*_feeding(run, self.inputs, captured, self._download_costs), *run.tasks()]
+        outputs = zip(self.outputs, results, strict=True)
+        return Started(tasks, [HostMemory(value.size, value.dtype, result) for value, result in outputs], run.cancel)
+
+    def report(self, meter: Meter) -> list[LayerReport]:
+        return [LayerReport(layer, "NumPy", self._stage.seconds.get(layer)) for layer in self._stage.steps]
+
+    def free(self) -> None:
+        """Arrays go when their last user does."""
+
+
+def _feeding(
+    run: HostRun, values: Sequence[Value], captured: Sequence[Snapshot], costs: Sequence[Cost]
+) -> Iterator[Task]:
+    """The thread can wait for another thread's result, but only the GL thread can take a download."""
+    for value, data, cost in zip(values, captured, costs, strict=True):
+        if isinstance(data, Future):
+            run.feed({value: data})
+        else:
+            yield Wait(data, is_input=True)
+            yield whole(lambda value=value, data=data: run.feed({value: data.result()}), cost)  # type: ignore[misc]
+
+
+def upload(memory: DeviceMemory, result: Future[Array], cost: Cost) -> Iterator[Task]:
+    """Wait for an array from the thread, and send it to the GPU in slices."""
+    yield Wait(result)
+    array = result.result()
+    flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
+
+    def submit(first: int, count: int) -> None:
+        start = first * _UPLOAD_ELEMENTS
+        memory.write(for_device(flat[start : start + count * _UPLOAD_ELEMENTS], "A result from the CPU"), start)
+
+    yield Work(submit, cost, -(-array.size // _UPLOAD_ELEMENTS))
+
+
+def upload_cost() -> Cost:
+    return Cost(8 * _UPLOAD_ELEMENTS)
+
+
+class _FallbackStage:
+    def __init__(self, name: str, part: Fallback, thread: ThreadPoolExecutor) -> None:
+        self.part = part
+        self.host = HostStage(name, [part.layer], [part.layer.output], thread)
+        self._download_costs = [Cost(value.size + 1) for value in self.host.inputs]
+        self._upload_cost = upload_cost()
+
+    def tasks(self, buffers: Mapping[Value, DeviceMemory]) -> Iterator[Task]:
+        result: Future[Array] = Future()
+        run = HostRun(self.host, [result])
+        downloads = [Download(buffers[value], value.shape, value.dtype) for value in self.host.inputs]
+        yield from _feeding(run, self.host.inputs, downloads, self._download_costs)
+        yield from run.tasks()
+        yield from upload(buffers[self.part.layer.output], result, self._upload_cost)
+
+
+class GpuProgram(Program):
+    """Plans, with a fallback between them wherever a layer has no kernel. Each value that crosses has a buffer."""
+
+    def __init__(
+        self,
+        name: str,
+        inputs: Sequence[Value],
+        outputs: Sequence[Value],
+        parts: Sequence[GpuPart | Fallback],
+        gpu: Gpu,
+        thread: ThreadPoolExecutor,
+    ) -> None:
+        super().__init__(inputs, outputs, sum(len(p.plan.layers) if isinstance(p, GpuPart) else 1 for p in parts))
+        self.plans = [part.plan for part in parts if isinstance(part, GpuPart)]
+        self.buffers: dict[Value, DeviceMemory] = {}
+        self._name = name
+        self._gpu = gpu
+        self._stages = [
+            (part, LoadedPlan(gpu, part.plan) if isinstance(part, GpuPart) else _FallbackStage(name, part, thread))
+            for part in parts
+        ]
+        self._tasks: Callable[[], Iterator[Task]] = lambda: iter(())
+
+    def warn_of_fallbacks(self, already: set[str]) -> None:
+        found = {part.layer.origin: part.reason for part, _ in self._stages if isinstance(part, Fallback)}
+        if new := [f"{origin}: {reason}" for origin, reason in found.items() if origin not in already]:
+            already.update(found)
+            warnings.warn(
+                f"{self._name}: these layers run on the CPU. {'; '.join(new)}.", FramefitWarning, stacklevel=2
+            )
+
+    def load(self) -> Steps[None]:
+        crossing = (value for part, _ in self._stages for value in part.outputs)
+        for value in dict.fromkeys((*self.inputs, *crossing, *self.outputs)):
+            self.buffers[value] = DeviceMemory(self._gpu, value.size)
+            yield 0
+        for index, (part, stage) in enumerate(self._stages):
+            if isinstance(stage, LoadedPlan):
+                share = (index / len(self._stages), (index + 1) / len(self._stages))
+                yield from portion(stage.load(_by_storage(part, self.buffers)), *share)
+            else:
+                for value in stage.host.inputs:
+                    self.buffers[value].reserve_staging()
+        self._tasks = self.bind({})
+        self.is_loaded = True
+
+    def bind(self, own: Mapping[Value, DeviceMemory]) -> Callable[[], Iterator[Task]]:
+        """A source of runs that use the given buffers for some inputs and outputs, and share all else."""
+        buffers = {**self.buffers, **own}
+        stages = [s.tasks(_by_storage(part, buffers)) if isinstance(s, LoadedPlan) else s for part, s in self._stages]
+
+        def tasks() -> Iterator[Task]:
+            for stage in stages:
+                yield from stage if isinstance(stage, list) else stage.tasks(buffers)
+
+        return tasks
+
+    def capture(self, inputs: Mapping[Value, Memory | Array]) -> None:
+        # Whatever can be refused is converted first, so that a refusal leaves the last run as it was.
+        ready = {v: _on_its_way(data, v) for v, data in inputs.items()}
+        for value, data in ready.items():
+            copy_into(self.buffers[value], data, value.shape, value.dtype)
+
+    def start(self, inputs: Sequence[Memory | Array]) -> Started:
+        self.capture(dict(zip(self.inputs, inputs, strict=True)))
+        return Started(self._tasks(), [self.buffers[value] for value in self.outputs], lambda: None)
+
+    def report(self, meter: Meter) -> list[LayerReport]:
+        meter.collect()
+        rows = []
+        for _, stage in self._stages:
+            if isinstance(stage, _FallbackStage):
+                layer = stage.part.layer
+                rows.append(LayerReport(layer, f"CPU fallback: {stage.part.reason}", stage.host.seconds.get(layer)))
+                continue
+            for planned in stage.plan.layers:
+                costs = [(stage.costs[each], each.groups) for each in planned.dispatches]
+                measured = all(cost.seconds is not None for cost, _ in costs)
+                seconds = sum(meter.seconds(cost) * groups for cost, groups in costs) if measured else None
+                rows.append(
+                    LayerReport(planned.layer, ", ".join(each.template for each in planned.dispatches), seconds)
+                )
+        return rows
+
+    def free(self) -> None:
+        for memory in self.buffers.values():
+            memory.free()
+        for _, stage in self._stages:
+            if isinstance(stage, LoadedPlan):
+                stage.free()
+        self.is_loaded = False
+
+
+def _on_its_way(data: Memory | Array, value: Value) -> DeviceMemory | Array:
+    if isinstance(data, DeviceMemory):
+        return data
+    return for_device(
+        data.elements()[: value.size] if isinstance(data, HostMemory) else data, value.origin.capitalize()
+    )
+
+
+def _by_storage(part: GpuPart | Fallback, buffers: Mapping[Value, DeviceMemory]) -> dict[Storage, DeviceMemory]:
+    assert isinstance(part, GpuPart)
+    pairs = zip((*part.plan.inputs, *part.plan.outputs), (*part.inputs, *part.outputs), strict=True)
+    return {storage: buffers[value] for storage, value in pairs}

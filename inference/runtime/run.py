@@ -1,0 +1,131 @@
+"""One run of a model, advanced a piece at a time."""
+
+import math
+from collections.abc import Callable, Iterable
+from enum import Enum, auto
+from numbers import Integral, Real
+from typing import Self
+
+from framefit.inference.errors import InputError, StateError
+from framefit.inference.readback import poll_readbacks
+from framefit.inference.runtime.meters import Meter, Report
+from framefit.inference.runtime.tasks import LayerStart, Reservation, Task, Wait, Work
+
+
+class Patience(Enum):
+    """What to do about a value that is on its way."""
+
+    NEVER_WAIT = auto()
+    WAIT_FOR_INPUTS = auto()
+    WAIT = auto()
+
+
+def check_limits(ms: float | None, layers: int | None) -> None:
+    if ms is not None and not (isinstance(ms, Real) and ms > 0):
+        raise InputError(f"ms must be a number above 0, not {ms!r}.")
+    if layers is not None and not (isinstance(layers, Integral) and layers > 0):
+        raise InputError(f"layers must be a whole number above 0, not {layers!r}.")
+
+
+class Run:
+    """From `Worker.start_manual_schedule`. Iterating submits a layer at a time, and gives each one's description."""
+
+    def __init__(self, tasks: Iterable[Task], layers: int, meter: Meter, on_cancel: Callable[[], object]) -> None:
+        self._tasks = iter(tasks)
+        self._layer_count = layers
+        self._meter = meter
+        self._on_cancel = on_cancel
+        self._task: Task | None = None  # The one that the last call stopped at.
+        self._first_unit = 0
+        self._layers_started = self._layers_touched = 0
+        self._label = ""
+        self._inside_layer = self._finished = False
+        self._progress = 0.0
+        self._ended_because: str | None = None
+
+    @property
+    def progress(self) -> float:
+        """0 at the start, and 1 when all is submitted."""
+        return 1.0 if self._finished else self._progress
+
+    def advance(self, ms: float | None = None, layers: int | None = None) -> bool:
+        """Submit about `ms` of device time or `layers` layers, whichever ends first. True once all is submitted.
+
+        It never waits: it returns False while a value that it needs is on its way. With no limit it submits all.
+        """
+        check_limits(ms, layers)
+        poll_readbacks()
+        return self._drive(math.inf if ms is None else ms / 1000, math.inf if layers is None else layers)
+
+    def cancel(self) -> None:
+        """Drop what is not yet submitted. A finished run stays as it is."""
+        self._end("This run was cancelled.")
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> str:
+        self._drive(layers=1, patience=Patience.WAIT)
+        if not self._layers_touched:
+            raise StopIteration
+        return self._label
+
+    def _end(self, because: str) -> None:
+        if not self._finished and self._ended_because is None:
+            self._ended_because, self._tasks, self._task = because, iter(()), None
+            self._on_cancel()
+
+    def _drive(
+        self,
+        seconds: float = math.inf,
+        layers: float = math.inf,
+        patience: Patience = Patience.NEVER_WAIT,
+        report: Report | None = None,
+    ) -> bool:
+        if self._ended_because is not None:
+            raise StateError(self._ended_because)
+        self._layers_touched = 0
+        if not self._finished:
+            with self._meter.batch(seconds, report):
+                try:
+                    self._finished = self._perform_tasks(layers, patience)
+                except BaseException:
+                    self._end("This run failed, and cannot go on.")
+                    raise
+        return self._finished
+
+    def _perform_tasks(self, layers: float, patience: Patience) -> bool:
+        perform = self._meter.perform
+        self._layers_touched = int(self._inside_layer)
+        while (task := self._task or next(self._tasks, None)) is not None:
+            self._task = task
+            if isinstance(task, Work):
+                while self._first_unit < task.units:
+                    if not (count := perform(task, self._first_unit)):
+                        return self._pause(self._first_unit / task.units)
+                    self._first_unit += count
+                self._first_unit = 0
+            elif isinstance(task, LayerStart):
+                self._inside_layer = self._layers_touched < layers
+                if not self._inside_layer:
+                    return self._pause(1)
+                self._layers_started += 1
+                self._layers_touched += 1
+                self._label = task.label
+            elif isinstance(task, Wait):
+                if patience is Patience.WAIT or (patience is Patience.WAIT_FOR_INPUTS and task.is_input):
+                    task.pending.result()
+                elif not task.pending.done():
+                    return self._pause(0)
+            elif isinstance(task, Reservation):
+                if not self._meter.has_room(task.cost):
+                    return self._pause(0)
+            else:
+                task()
+            self._task = None
+        return True
+
+    def _pause(self, share_of_layer: float) -> bool:
+        share = (self._layers_started - 1 + share_of_layer) / max(1, self._layer_count)
+        self._progress = min(max(self._progress, share), 0.999)
+        return False

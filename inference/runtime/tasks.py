@@ -1,0 +1,62 @@
+"""A run is a sequence of these."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+
+class Pending(Protocol):
+    """A value on its way, from the GPU or from a thread."""
+
+    def done(self) -> bool: ...
+
+    def result(self) -> Any: ...
+
+
+@dataclass(eq=False, slots=True)
+class Cost:
+    """What one unit of some work takes. It outlives runs, and a meter keeps it current."""
+
+    effort: float  # In operations, for the first guess.
+    seconds: float | None = None
+
+    def learn(self, seconds: float, weight: float) -> None:
+        seconds = max(seconds, 1e-12)
+        self.seconds = seconds if self.seconds is None else self.seconds + weight * (seconds - self.seconds)
+
+
+@dataclass(eq=False, slots=True)
+class Work:
+    """Something that takes a frame's time, in units that can be done in any number of slices."""
+
+    submit: Callable[[int, int], object]  # From this unit, this many.
+    cost: Cost
+    units: int = 1
+    urgent: bool = False  # Done even over the budget: capturing an input cannot wait.
+
+
+@dataclass(eq=False, slots=True)
+class Reservation:
+    """Keeps room in this frame's budget for something that is done later in the frame."""
+
+    cost: Cost
+
+
+@dataclass(eq=False, slots=True)
+class Wait:
+    pending: Pending
+    is_input: bool = False  # Nothing has started until it comes.
+
+
+@dataclass(eq=False, slots=True)
+class LayerStart:
+    label: str
+
+
+# A plain call takes no time worth counting.
+Task = Work | Reservation | Wait | LayerStart | Callable[[], object]
+
+
+def whole(action: Callable[[], object], cost: Cost, urgent: bool = False) -> Work:
+    """Work that cannot be cut."""
+    return Work(lambda first, count: action(), cost, urgent=urgent)

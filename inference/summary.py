@@ -1,0 +1,48 @@
+"""Models and programs as text."""
+
+from collections.abc import Sequence
+
+from framefit.inference.compiler.plan import Plan
+from framefit.inference.compiler.views import Role
+from framefit.inference.runtime.cache import ProgramCache
+from framefit.inference.runtime.meters import Meter
+from framefit.inference.runtime.programs import Program
+
+
+def summarize(cache: ProgramCache, program: Program | None, meter: Meter) -> str:
+    where = "the CPU" if cache.gpu is None else f"the GPU, {cache.gpu.device.renderer}"
+    lines = [f"{cache.model.name} on {where}"]
+    if program is None:
+        return f"{lines[0]}\nIts shapes are dynamic, so it has no layers until it is prepared or run."
+    reports = program.report(meter)
+    lines += [f"{value.origin}: {value}" for value in program.inputs]
+    total = f"{len(reports)} layers, {describe_operations(sum(each.layer.operations for each in reports))}"
+    if reports and all(each.seconds is not None for each in reports):
+        total += f", {sum(each.seconds or 0 for each in reports) * 1000:.2f} ms measured"
+    lines += [total, *([describe_memory(program.plans)] if program.plans else []), ""]
+    rows = [("ms", "output", "fused primitives", "kernels", "from")]
+    for each in reports:
+        measured = "-" if each.seconds is None else f"{each.seconds * 1000:.3f}"
+        rows.append((measured, repr(each.layer.output), each.layer.label, each.kernels, each.layer.origin))
+    return "\n".join(lines + table(rows))
+
+
+def describe_operations(count: int) -> str:
+    return f"{count / 1e9:,.2f} GFLOP" if count >= 1e8 else f"{count / 1e6:.3g} MFLOP"
+
+
+def describe_bytes(count: int) -> str:
+    return f"{count / 2**20:,.1f} MiB" if count >= 2**20 else f"{count / 2**10:,.1f} KiB"
+
+
+def describe_memory(plans: Sequence[Plan]) -> str:
+    weights, scratch, inputs, outputs = (
+        describe_bytes(sum(plan.bytes_for(role) for plan in plans))
+        for role in (Role.CONSTANT, Role.SCRATCH, Role.INPUT, Role.OUTPUT)
+    )
+    return f"GPU memory: {weights} of weights, {scratch} of activations, {inputs} in, {outputs} out"
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]

@@ -1,0 +1,1 @@
+"""Between textures and tensors."""

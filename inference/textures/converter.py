@@ -1,0 +1,245 @@
+"""The shaders that convert between a texture and a buffer, and their uniforms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import moderngl
+import numpy as np
+
+from framefit import shaders
+from framefit.inference.compiler.views import glsl_type
+from framefit.inference.errors import DeviceError, InputError, StateError
+from framefit.inference.gpu import gl
+from framefit.inference.gpu.buffers import DeviceMemory, is_released
+from framefit.inference.gpu.context import Gpu
+from framefit.inference.graph.value import Array
+from framefit.inference.textures.transform import STRETCHED, Picture, Placement, TextureTransform
+
+_GROUP = (32, 4)
+_FLOAT_TEXTURES = ("f1", "f2", "f4", "nu1", "nu2", "ni1", "ni2")
+Size = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class _Shader:
+    program: Any
+    array: moderngl.VertexArray | None
+
+    def settings(self, uniforms: dict[str, Array]) -> list[tuple[Any, bytes]]:
+        """Each uniform that the compiler kept, with its bytes. Matrices go column by column."""
+        kept = ((self.program.get(name, None), value) for name, value in uniforms.items())
+        return [(uniform, value.T.tobytes()) for uniform, value in kept if uniform is not None]
+
+
+def check_texture(texture: moderngl.Texture) -> None:
+    if not isinstance(texture, moderngl.Texture):
+        raise InputError(f"A moderngl.Texture is needed, not a {type(texture).__name__}.")
+    if is_released(texture):
+        raise StateError("This texture has been released.")
+    if texture.samples or texture.depth or texture.dtype not in _FLOAT_TEXTURES:
+        raise InputError(
+            f"A texture must hold colours as one of {', '.join(_FLOAT_TEXTURES)}, with no multisampling. "
+            f"This one has dtype {texture.dtype!r}, samples={texture.samples} and depth={texture.depth}."
+        )
+
+
+class Converter:
+    """One for each context. Its methods do the looking up, and return a call that converts."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._shaders: dict[tuple[Any, ...], _Shader] = {}
+        self._framebuffer = gpu.gl.generate("Framebuffers")
+        self._buffer_view = gpu.gl.generate("Textures")
+
+    def reader(
+        self,
+        texture: moderngl.Texture,
+        picture: Picture,
+        transform: TextureTransform,
+        placement: Placement = STRETCHED,
+    ) -> Callable[[DeviceMemory], None]:
+        """From the texture to a tensor's memory."""
+        check_texture(texture)
+        gpu, calls, device = self._gpu, self._gpu.gl, self._gpu.device
+        with calls.host_state():
+            texture.use(device.first_texture_unit)
+            decoded_by_gl = calls.bound_texture_is_srgb()
+        curves = ["encode"] * decoded_by_gl + {"stored": [], "linear": ["decode"], "srgb": ["encode"]}[
+            transform.color_space
+        ]
+        template = "compute/texture_to_tensor" if device.has_compute else "render/texture_to_tensor.vert"
+        shader = self._shader(template, picture, tuple(curves))
+        grey = texture.components == 1 and transform.broadcast
+        selection = np.zeros(4, np.int32)
+        selection[: picture.channels] = ["RGBA".index(each) for each in transform.channel_order[: picture.channels]]
+        settings = shader.settings(
+            _uniforms(
+                picture,
+                transform,
+                placement,
+                texture.size,
+                picture.size,
+                flipped_source=transform.origin == "bottom_left",
+            )
+            | {"selection": np.where(grey & (selection < 3), 0, selection).astype(np.int32)}
+        )
+
+        def convert(memory: DeviceMemory) -> None:
+            check_texture(texture)
+            memory.make_visible()
+            with calls.host_state():
+                for uniform, value in settings:
+                    uniform.write(value)
+                texture.use(device.first_texture_unit)
+                if shader.array is None:
+                    if memory.buffer.size > device.storage_block_bytes:
+                        raise DeviceError(f"This tensor is over the device's {device.storage_block_bytes:,} bytes.")
+                    memory.buffer.bind_to_storage_buffer(device.first_storage_binding)
+                    shader.program.run(-(-picture.width // _GROUP[0]), -(-picture.height // _GROUP[1]))
+                else:  # Without compute shaders, transform feedback writes one element for each vertex.
+                    count = picture.width * picture.height * picture.channels
+                    with calls.plain_drawing(self._framebuffer, (0, 0, 1, 1)):
+                        calls.attach_color(gpu.service(_scrap_texture).glo)
+                        shader.array.transform(memory.buffer, moderngl.POINTS, count, buffer_offset=4 * picture.first)
+            memory.make_visible()
+            gpu.check("converting a texture")
+
+        return convert
+
+    def writer(
+        self,
+        texture: moderngl.Texture | None,
+        picture: Picture,
+        transform: TextureTransform,
+        placement: Placement = STRETCHED,
+    ) -> Callable[..., None]:
+        """From a tensor's memory to the texture, or with none to the bound framebuffer's viewport.
+
+        For a texture, the call can be given a range of rows.
+        """
+        gpu, calls, unit = self._gpu, self._gpu.gl, self._gpu.device.first_texture_unit
+        if texture is not None:
+            check_texture(texture)
+        curves = {"stored": (), "linear": ("encode",), "srgb": ("decode",)}[transform.color_space]
+        shader = self._shader("render/tensor_to_texture.frag", picture, curves)
+        assert shader.array is not None
+        array, order = shader.array, transform.channel_order[: picture.channels]
+        selection = [order.find(color) for color in "RGBA"]  # -1 takes the default: black, and opaque.
+        if picture.channels == 1 and transform.broadcast and order != "A":
+            selection[:3] = 0, 0, 0
+        if picture.first + picture.width * picture.height * picture.channels > gpu.device.texture_buffer_texels:
+            raise DeviceError(
+                f"This tensor is over the {gpu.device.texture_buffer_texels:,} elements that the device can draw."
+            )
+        settings: dict[tuple[int, ...], list[tuple[Any, bytes]]] = {}
+
+        def convert(memory: DeviceMemory, rows: range | None = None) -> None:
+            if texture is not None:
+                check_texture(texture)
+            area = calls.viewport() if texture is None else (0, 0, *texture.size)
+            if area not in settings:
+                settings.clear()
+                flipped = texture is None or transform.origin == "bottom_left"
+                uniforms = _uniforms(picture, transform, placement, picture.size, area[2:], flipped_destination=flipped)
+                extra = {"selection": np.array(selection, np.int32), "corner": np.array(area[:2], np.float32)}
+                settings[area] = shader.settings(uniforms | extra)
+            band = area if rows is None else (0, rows.start, area[2], len(rows))
+            memory.make_visible()
+            with (
+                calls.host_state(),
+                calls.plain_drawing(self._framebuffer if texture else calls.draw_framebuffer(), band),
+            ):
+                if texture is not None and not calls.attach_color(texture.glo):
+                    raise DeviceError(
+                        f"This device cannot draw to {texture.components} channels of {texture.dtype!r}. Use 4."
+                    )
+                for uniform, value in settings[area]:
+                    uniform.write(value)
+                calls.active_texture(gl.TEXTURE0 + unit)
+                calls.bind_texture(gl.TEXTURE_BUFFER, self._buffer_view)
+                calls.attach_buffer(gl.TEXTURE_BUFFER, gl.TEXEL_FORMATS[glsl_type(picture.dtype), 1], memory.buffer.glo)
+                array.render(moderngl.TRIANGLES, 3)
+                # An attachment would keep the texture or the buffer alive after its release.
+                calls.attach_buffer(gl.TEXTURE_BUFFER, gl.TEXEL_FORMATS["float", 1], 0)
+                if texture is not None:
+                    calls.attach_color(0)
+            gpu.check("converting a tensor")
+
+        return convert
+
+    def _shader(self, template: str, picture: Picture, curves: tuple[str, ...]) -> _Shader:
+        key, device, context = (template, picture.channels, picture.dtype, curves), self._gpu.device, self._gpu.context
+        if key not in self._shaders:
+            source = shaders.render(
+                template,
+                channels=picture.channels,
+                scalar=glsl_type(picture.dtype),
+                limits=_limits(picture.dtype),
+                curves=curves,
+                group=_GROUP,
+                binding=device.first_storage_binding,
+            )
+            program: Any
+            if template.startswith("compute"):
+                program = context.compute_shader(source)
+            elif template.endswith("vert"):
+                program = context.program(source, varyings=["element"])
+            else:
+                program = context.program(shaders.render("render/cover.vert"), source)
+            with self._gpu.gl.host_state():
+                program["source"].value = device.first_texture_unit
+            self._shaders[key] = _Shader(
+                program, None if template.startswith("compute") else context.vertex_array(program, [])
+            )
+        return self._shaders[key]
+
+
+def _scrap_texture(gpu: Gpu) -> moderngl.Texture:
+    """GL refuses to draw, even with the rasteriser off, unless the framebuffer is complete."""
+    return gpu.context.texture((1, 1), 4)
+
+
+def _limits(dtype: np.dtype[Any]) -> tuple[int, int] | None:
+    """The range that a value is rounded into, within what a float holds exactly."""
+    if dtype.kind == "f":
+        return None
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype.name).min, np.iinfo(dtype.name).max)
+    return max(low, -(2**24)), min(high, 2**24)
+
+
+def _unit_square(size: tuple[int, ...], flipped: bool) -> Array:
+    """From a picture's pixel coordinates, as it is stored, to fractions from its top left."""
+    return np.array([[1 / size[0], 0, 0], [0, (-1 if flipped else 1) / size[1], int(flipped)], [0, 0, 1]])
+
+
+def _uniforms(
+    picture: Picture,
+    transform: TextureTransform,
+    placement: Placement,
+    source: tuple[int, ...],
+    destination: tuple[int, ...],
+    flipped_source: bool = False,
+    flipped_destination: bool = False,
+) -> dict[str, Array]:
+    from_pixels = _unit_square(destination, flipped_destination)
+    to_source = np.linalg.inv(_unit_square(source, flipped_source)) @ placement.to_source @ from_pixels
+    # Where pixels fall on pixels, one tap is exact, and three times as fast.
+    centers = np.column_stack([to_source[:2, :2], (to_source @ (0.5, 0.5, 1))[:2] - 0.5])
+    single = transform.filter == "nearest" or np.abs(centers - centers.round()).max() < 1e-9
+    scale, bias = np.zeros((2, 4), np.float32)
+    scale[: picture.channels], bias[: picture.channels] = (
+        transform._per_channel(n, picture.channels) for n in ("scale", "bias")
+    )
+    return {
+        "to_source": to_source[:2].astype(np.float32),
+        "to_window": (placement.to_window @ from_pixels)[:2].astype(np.float32),
+        "source_size": np.array(source, np.int32),
+        "picture_size": np.array(picture.size, np.int32),
+        "steps": np.array([*picture.steps, picture.first], np.int32),
+        "taps": np.array(1 if single else 4, np.int32),
+        "fill": np.array(placement.fill, np.float32),
+        "scale": scale,
+        "bias": bias,
+    }

@@ -1,0 +1,22 @@
+"""Arrays on their way to the GPU, where every element has 32 bits."""
+
+import numpy as np
+
+from framefit.inference.compiler.views import device_type
+from framefit.inference.errors import InputError
+from framefit.inference.graph.value import Array
+
+
+def fits_device(array: Array) -> bool:
+    if array.dtype.kind not in "iu" or array.itemsize <= 4 or array.size == 0:
+        return True
+    limits = np.iinfo(device_type(array.dtype).name)
+    return bool(limits.min <= array.min() and array.max() <= limits.max)
+
+
+def for_device(array: Array, what: str = "The tensor") -> Array:
+    """The same numbers, flat and in 32 bits."""
+    if not fits_device(array):
+        raise InputError(f"{what} holds a number that does not fit in the GPU's 32 bits. Use the CPU backend.")
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(array, device_type(array.dtype)).reshape(-1)

@@ -1,0 +1,68 @@
+#version 430
+// The preamble of every planned kernel: its sizes, its accessors and its fused expressions.
+{% set prefixes = {"float": "", "int": "i", "uint": "u"} %}
+{% macro parameters(coordinates) %}{% for name in coordinates %}int {{ name }}{{ ", " if not loop.last }}{% endfor %}{% endmacro %}
+layout(local_size_x = {{ threads }}) in;
+
+// A dispatch can be cut anywhere: each slice says which work group it starts from.
+uniform int FIRST_GROUP;
+#define GROUP (FIRST_GROUP + int(gl_WorkGroupID.x))
+#define THREAD int(gl_LocalInvocationID.x)
+const int THREADS = {{ threads }};
+
+{% for name in uniforms %}
+uniform int {{ name }};
+{% endfor %}
+{% for name, size in constants.items() %}
+const int {{ name }} = {{ size }};
+{% endfor %}
+
+// Takes the lowest digit off a mixed-radix index.
+int take(inout int index, int extent) {
+    int rest = int(uint(index) / uint(extent)), digit = index - rest * extent;
+    index = rest;
+    return digit;
+}
+
+{% include "include/functions.glsl" %}
+
+{% for a in accessors %}
+{% set vector = prefixes[a.scalar] ~ "vec4" %}
+{% if a.through_texture %}
+layout(binding = {{ a.binding }}) uniform {{ prefixes[a.scalar] }}samplerBuffer {{ a.name }}_data;
+#define {{ a.name }}_item(index) texelFetch({{ a.name }}_data, index){{ ".x" if a.width == 1 }}
+{% else %}
+layout(std430, binding = {{ a.binding }}) {{ "writeonly" if a.writes else "readonly" }} restrict buffer {{ a.name }}_block {
+    {{ vector if a.width == 4 else a.scalar }} {{ a.name }}_data[];
+};
+#define {{ a.name }}_item(index) {{ a.name }}_data[index]
+{% endif %}
+{% if a.writes %}
+void store_{{ a.name }}({{ vector }} value, {{ parameters(a.coordinates) }}) {
+    int address = {{ a.address }};
+    {{ a.name }}_item(address) = value{{ ".x" if a.width == 1 }};
+    {% for lane in range(1, a.lanes) if a.width == 1 %}
+    if ({{ lane }} <= {{ a.last_lane or 3 }}) {{ a.name }}_item(address + {{ lane * a.lane_stride }}) = value[{{ lane }}];
+    {% endfor %}
+}
+{% else %}
+{{ vector }} load_{{ a.name }}({{ parameters(a.coordinates) }}) {
+    int address = {{ a.address }};
+    {{ vector }} value = {{ vector }}({{ a.name }}_item(address));
+    {% for lane in range(1, a.lanes) if a.width == 1 %}
+    value[{{ lane }}] = {{ a.name }}_item(address + min({{ lane }}, {{ a.last_lane or 3 }}) * {{ a.lane_stride }});
+    {% endfor %}
+    return value;
+}
+{% endif %}
+
+{% endfor %}
+{% for e in expressions %}
+{{ e.result_type }} {{ e.name }}({{ e.given_type ~ " given, " if e.given_type }}{{ parameters(e.coordinates) }}) {
+    {% for s in e.statements %}
+    {{ s.type }} {{ s.name }} = {{ s.function }}({{ s.arguments | join(", ") }});
+    {% endfor %}
+    return {{ e.result }};
+}
+
+{% endfor %}

@@ -1,0 +1,7 @@
+#version 330
+in vec3 shade;
+out vec4 pixel;
+
+void main() {
+    pixel = vec4(shade, 1);
+}

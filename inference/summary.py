@@ -19,7 +19,7 @@ def summarize(cache: ProgramCache, program: Program | None, meter: Meter) -> str
     total = f"{len(reports)} layers, {describe_operations(sum(each.layer.operations for each in reports))}"
     if reports and all(each.seconds is not None for each in reports):
         total += f", {sum(each.seconds or 0 for each in reports) * 1000:.2f} ms measured"
-    lines += [total, *([describe_memory(program.plans)] if program.plans else []), ""]
+    lines += [total, *([f"GPU memory: {describe_memory(program.plans)}"] if program.plans else []), ""]
     rows = [("ms", "output", "fused primitives", "kernels", "from")]
     for each in reports:
         measured = "-" if each.seconds is None else f"{each.seconds * 1000:.3f}"
@@ -40,7 +40,7 @@ def describe_memory(plans: Sequence[Plan]) -> str:
         describe_bytes(sum(plan.bytes_for(role) for plan in plans))
         for role in (Role.CONSTANT, Role.SCRATCH, Role.INPUT, Role.OUTPUT)
     )
-    return f"GPU memory: {weights} of weights, {scratch} of activations, {inputs} in, {outputs} out"
+    return f"{weights} of weights, {scratch} of activations, {inputs} in, {outputs} out"
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:

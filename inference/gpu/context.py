@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import moderngl
 
 from framefit.inference.errors import DeviceError, StateError
+from framefit.inference.gpu.affinity import spread_renderer_threads
 from framefit.inference.gpu.device import describe_device, is_software
 from framefit.inference.gpu.gl import GL, current_context_handle
 from framefit.inference.gpu.headless import open_headless_context
@@ -26,6 +27,8 @@ class Gpu:
         self.device = describe_device(context, self.gl)
         # A software renderer does a dispatch before the call returns. Tests replace `device`, but not this.
         self.blocks = is_software(self.device.renderer)
+        if self.blocks:
+            spread_renderer_threads()
         # Slow checks for tests: new memory is full of NaN, and GL errors raise.
         self.debug = os.environ.get("FRAMEFIT_DEBUG", "0") != "0"
         self.handle = current_context_handle()

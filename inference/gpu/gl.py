@@ -33,6 +33,7 @@ _TIMESTAMP, _QUERY_RESULT, _QUERY_RESULT_AVAILABLE = 0x8E28, 0x8866, 0x8867
 _SYNC_GPU_COMMANDS_COMPLETE, _SYNC_FLUSH_COMMANDS_BIT = 0x9117, 1
 _ALREADY_SIGNALED, _CONDITION_SATISFIED = 0x911A, 0x911C
 _DRAW_FRAMEBUFFER, _DRAW_FRAMEBUFFER_BINDING, _FRAMEBUFFER_COMPLETE = 0x8CA9, 0x8CA6, 0x8CD5
+_READ_FRAMEBUFFER, _READ_FRAMEBUFFER_BINDING, _COLOR_BUFFER_BIT, _NEAREST = 0x8CA8, 0x8CAA, 0x4000, 0x2600
 _COLOR_ATTACHMENT0, _VIEWPORT, _COLOR_WRITEMASK = 0x8CE0, 0x0BA2, 0x0C23
 _CURRENT_PROGRAM, _ACTIVE_TEXTURE, _COPY_WRITE_BUFFER, _STREAM_READ = 0x8B8D, 0x84E0, 0x8F37, 0x88E1
 _TEXTURE_INTERNAL_FORMAT, _SRGB_FORMATS = 0x1003, (0x8C40, 0x8C41, 0x8C42, 0x8C43)
@@ -89,6 +90,8 @@ class GL:
         self._bind_framebuffer = bind("glBindFramebuffer", c_uint, c_uint)
         self._attach_texture = bind("glFramebufferTexture2D", c_uint, c_uint, c_uint, c_uint, c_int)
         self._framebuffer_status = bind("glCheckFramebufferStatus", c_uint, result=c_uint)
+        self._copy_to_texture = bind("glCopyTexSubImage2D", c_uint, *[c_int] * 7)
+        self._blit = bind("glBlitFramebuffer", *[c_int] * 8, c_uint, c_uint)
         self._viewport = bind("glViewport", c_int, c_int, c_int, c_int)
         self._color_mask = bind("glColorMaski", c_uint, c_ubyte, c_ubyte, c_ubyte, c_ubyte)
         self._is_program = bind("glIsProgram", c_uint, result=c_ubyte)
@@ -166,6 +169,25 @@ class GL:
         """Attach a texture, or 0 for none, to the bound draw framebuffer, and say whether it can be drawn to."""
         self._attach_texture(_DRAW_FRAMEBUFFER, _COLOR_ATTACHMENT0, TEXTURE_2D, texture, 0)
         return bool(self._framebuffer_status(_DRAW_FRAMEBUFFER) == _FRAMEBUFFER_COMPLETE)
+
+    def copy_to_bound_texture(self, spare_framebuffer: int, source: int, size: tuple[int, int]) -> None:
+        """Copy a texture to the one on the active unit."""
+        with self._reading(spare_framebuffer, source):
+            self._copy_to_texture(TEXTURE_2D, 0, 0, 0, 0, 0, *size)
+
+    def copy_to_framebuffer(self, spare_framebuffer: int, source: int, corners: tuple[int, ...]) -> None:
+        """Copy pixels of a texture to the bound framebuffer. `corners` is x0, y0, x1, y1 in the one, then the other."""
+        with self._reading(spare_framebuffer, source):
+            self._blit(*corners, _COLOR_BUFFER_BIT, _NEAREST)
+
+    @contextmanager
+    def _reading(self, framebuffer: int, texture: int) -> Iterator[None]:
+        before = self._integers(_READ_FRAMEBUFFER_BINDING)[0]
+        self._bind_framebuffer(_READ_FRAMEBUFFER, framebuffer)
+        self._attach_texture(_READ_FRAMEBUFFER, _COLOR_ATTACHMENT0, TEXTURE_2D, texture, 0)
+        yield
+        self._attach_texture(_READ_FRAMEBUFFER, _COLOR_ATTACHMENT0, TEXTURE_2D, 0, 0)
+        self._bind_framebuffer(_READ_FRAMEBUFFER, before)
 
     @contextmanager
     def plain_drawing(self, framebuffer: int, viewport: tuple[int, ...]) -> Iterator[None]:

@@ -138,10 +138,13 @@ def concat(parts: Sequence[Value], axis: int) -> Value:
 
 def pad(x: Value, widths: dict[int, tuple[int, int]], mode: str = "constant", fill: Value | None = None) -> Value:
     """Widen some axes. A negative width cuts instead."""
+    wanted = [extent + sum(widths.get(axis, ())) for axis, extent in enumerate(x.shape)]
+    if min(wanted, default=0) < 0:
+        raise ModelError(f"the pads cut more from {x} than it has")
     kept = {axis: range(max(0, -a), x.shape[axis] - max(0, -b)) for axis, (a, b) in widths.items()}
     x = take_ranges(x, kept)
     full = tuple((max(0, a), max(0, b)) for a, b in (widths.get(axis, (0, 0)) for axis in range(x.rank)))
-    shape = tuple(extent + sum(both) for extent, both in zip(x.shape, full, strict=True))
+    shape = tuple(wanted)
     fill = constant(0, x.dtype) if fill is None else reshape(fill, ())
     if shape == x.shape:
         return x

@@ -89,7 +89,7 @@ class ClockMeter(Meter):
 
     _FIRST_GUESS = 5e9  # Operations a second.
     _SLICE, _SMALLEST_SLICE = 0.00075, 0.0002
-    _CORES = os.cpu_count() or 1
+    _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
     def seconds(self, cost: Cost) -> float:
         return cost.seconds or cost.effort / self._FIRST_GUESS

@@ -1,6 +1,6 @@
 """The shaders that convert between a texture and a buffer, and their uniforms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,21 +70,11 @@ class Converter:
             transform.color_space
         ]
         template = "compute/texture_to_tensor" if device.has_compute else "render/texture_to_tensor.vert"
-        shader = self._shader(template, picture, tuple(curves))
-        grey = texture.components == 1 and transform.broadcast
-        selection = np.zeros(4, np.int32)
-        selection[: picture.channels] = ["RGBA".index(each) for each in transform.channel_order[: picture.channels]]
-        settings = shader.settings(
-            _uniforms(
-                picture,
-                transform,
-                placement,
-                texture.size,
-                picture.size,
-                flipped_source=transform.origin == "bottom_left",
-            )
-            | {"selection": np.where(grey & (selection < 3), 0, selection).astype(np.int32)}
-        )
+        colors = "RRRA" if texture.components == 1 and transform.broadcast else "RGBA"
+        selection = ["RGBA".index(colors["RGBA".index(each)]) for each in transform.channel_order[: picture.channels]]
+        shader = self._shader(template, picture, curves, selection, blends=transform.filter == "linear")
+        flipped = transform.origin == "bottom_left"
+        settings = shader.settings(_uniforms(picture, transform, placement, texture.size, picture.size, flipped, False))
 
         def convert(memory: DeviceMemory) -> None:
             check_texture(texture)
@@ -123,16 +113,20 @@ class Converter:
         if texture is not None:
             check_texture(texture)
         curves = {"stored": (), "linear": ("encode",), "srgb": ("decode",)}[transform.color_space]
-        shader = self._shader("render/tensor_to_texture.frag", picture, curves)
-        assert shader.array is not None
-        array, order = shader.array, transform.channel_order[: picture.channels]
-        selection = [order.find(color) for color in "RGBA"]  # -1 takes the default: black, and opaque.
+        order = transform.channel_order[: picture.channels]
+        selection = [order.find(color) for color in "RGBA"]
         if picture.channels == 1 and transform.broadcast and order != "A":
             selection[:3] = 0, 0, 0
         if picture.first + picture.width * picture.height * picture.channels > gpu.device.texture_buffer_texels:
             raise DeviceError(
                 f"This tensor is over the {gpu.device.texture_buffer_texels:,} elements that the device can draw."
             )
+        # Where pixels fall on pixels, one tap is exact, and much faster.
+        aligned = texture is not None and texture.size == picture.size and placement.to_source is STRETCHED.to_source
+        blends = transform.filter == "linear" and not aligned
+        shader = self._shader("render/tensor_to_texture.frag", picture, curves, selection, blends)
+        assert shader.array is not None
+        array = shader.array
         settings: dict[tuple[int, ...], list[tuple[Any, bytes]]] = {}
 
         def convert(memory: DeviceMemory, rows: range | None = None) -> None:
@@ -142,9 +136,8 @@ class Converter:
             if area not in settings:
                 settings.clear()
                 flipped = texture is None or transform.origin == "bottom_left"
-                uniforms = _uniforms(picture, transform, placement, picture.size, area[2:], flipped_destination=flipped)
-                extra = {"selection": np.array(selection, np.int32), "corner": np.array(area[:2], np.float32)}
-                settings[area] = shader.settings(uniforms | extra)
+                uniforms = _uniforms(picture, transform, placement, picture.size, area[2:], False, flipped)
+                settings[area] = shader.settings(uniforms | {"corner": np.array(area[:2], np.float32)})
             band = area if rows is None else (0, rows.start, area[2], len(rows))
             memory.make_visible()
             with (
@@ -169,8 +162,18 @@ class Converter:
 
         return convert
 
-    def _shader(self, template: str, picture: Picture, curves: tuple[str, ...]) -> _Shader:
-        key, device, context = (template, picture.channels, picture.dtype, curves), self._gpu.device, self._gpu.context
+    def copy(self, source: moderngl.Texture, destination: moderngl.Texture) -> None:
+        """Between textures of one size."""
+        with self._gpu.gl.host_state():
+            destination.use(self._gpu.device.first_texture_unit)
+            self._gpu.gl.copy_to_bound_texture(self._framebuffer, source.glo, source.size)
+        self._gpu.check("copying a texture")
+
+    def _shader(
+        self, template: str, picture: Picture, curves: Sequence[str], selection: Sequence[int], blends: bool
+    ) -> _Shader:
+        key = (template, picture.channels, picture.dtype, tuple(curves), tuple(selection), blends)
+        device, context = self._gpu.device, self._gpu.context
         if key not in self._shaders:
             source = shaders.render(
                 template,
@@ -178,6 +181,8 @@ class Converter:
                 scalar=glsl_type(picture.dtype),
                 limits=_limits(picture.dtype),
                 curves=curves,
+                selection=selection,
+                blends=blends,
                 group=_GROUP,
                 binding=device.first_storage_binding,
             )
@@ -188,8 +193,10 @@ class Converter:
                 program = context.program(source, varyings=["element"])
             else:
                 program = context.program(shaders.render("render/cover.vert"), source)
-            with self._gpu.gl.host_state():
-                program["source"].value = device.first_texture_unit
+            calls = self._gpu.gl
+            with calls.host_state():  # moderngl silently ignores a write to a samplerBuffer.
+                calls.use_program(program.glo)
+                calls.set_uniform(calls.uniform_location(program.glo, "source"), device.first_texture_unit)
             self._shaders[key] = _Shader(
                 program, None if template.startswith("compute") else context.vertex_array(program, [])
             )
@@ -220,14 +227,11 @@ def _uniforms(
     placement: Placement,
     source: tuple[int, ...],
     destination: tuple[int, ...],
-    flipped_source: bool = False,
-    flipped_destination: bool = False,
+    flipped_source: bool,
+    flipped_destination: bool,
 ) -> dict[str, Array]:
     from_pixels = _unit_square(destination, flipped_destination)
     to_source = np.linalg.inv(_unit_square(source, flipped_source)) @ placement.to_source @ from_pixels
-    # Where pixels fall on pixels, one tap is exact, and three times as fast.
-    centers = np.column_stack([to_source[:2, :2], (to_source @ (0.5, 0.5, 1))[:2] - 0.5])
-    single = transform.filter == "nearest" or np.abs(centers - centers.round()).max() < 1e-9
     scale, bias = np.zeros((2, 4), np.float32)
     scale[: picture.channels], bias[: picture.channels] = (
         transform._per_channel(n, picture.channels) for n in ("scale", "bias")
@@ -238,7 +242,6 @@ def _uniforms(
         "source_size": np.array(source, np.int32),
         "picture_size": np.array(picture.size, np.int32),
         "steps": np.array([*picture.steps, picture.first], np.int32),
-        "taps": np.array(1 if single else 4, np.int32),
         "fill": np.array(placement.fill, np.float32),
         "scale": scale,
         "bias": bias,

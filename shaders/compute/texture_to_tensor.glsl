@@ -4,8 +4,8 @@ layout(std430, binding = {{ binding }}) writeonly restrict buffer Tensor { {{ sc
 {% include "include/texture_source.glsl" %}
 
 void main() {
-    ivec2 pixel = ivec2(gl_GlobalInvocationID.xy);
-    if (any(greaterThanEqual(pixel, picture_size))) return;
+    // Threads past the edge repeat its pixels. Under a branch, Mesa's software renderer reads uniforms slowly.
+    ivec2 pixel = min(ivec2(gl_GlobalInvocationID.xy), picture_size - 1);
     vec4 values = channels_at(pixel);
     int address = steps.w + pixel.x * steps.x + pixel.y * steps.y;
     {% for channel in range(channels) %}

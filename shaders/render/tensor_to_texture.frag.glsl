@@ -16,6 +16,5 @@ vec4 fetch(ivec2 place) {
 void main() {
     bool shown;
     vec4 values = resample(gl_FragCoord.xy - corner, shown) * scale + bias;
-    vec4 color = mix(selected(values), vec4(0, 0, 0, 1), lessThan(selection, ivec4(0)));
-    pixel = shown ? convert_color(color) : fill;
+    pixel = shown ? convert_color(selected(values)) : fill;
 }

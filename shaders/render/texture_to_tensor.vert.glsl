@@ -5,5 +5,5 @@ flat out {{ scalar }} element;
 
 void main() {
     ivec3 place = ivec3(gl_VertexID) / steps.xyz % ivec3(picture_size, {{ channels }});
-    element = {{ scalar }}(pick(channels_at(place.xy), place.z));
+    element = {{ scalar }}(channels_at(place.xy)[place.z]);
 }

@@ -1,0 +1,3 @@
+from framefit.cli.main import main
+
+main()

@@ -1,0 +1,99 @@
+"""`framefit inspect`."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from framefit.inference import DeviceError, InputError, Model, ModelError
+from framefit.inference.backend import choose_gpu
+from framefit.inference.compiler.lowering import unsupported_parts
+from framefit.inference.compiler.staging import Fallback, GpuPart, plan_parts
+from framefit.inference.compiler.tracing import NeedsInputs, trace
+from framefit.inference.gpu.device import Device, DeviceKind
+from framefit.inference.graph.value import Shape
+from framefit.inference.inputs import check_shape
+from framefit.inference.steps import complete
+from framefit.inference.summary import describe_memory, describe_operations, table
+
+# Stands in where there is no GL 4.3, so that a model can be looked into anywhere.
+_TYPICAL_GPU = Device(DeviceKind.HARDWARE, "a typical GPU", storage_block_bytes=2**31 - 1)
+
+
+def describe_model(model: Model, shapes: Sequence[str], with_layers: bool, with_plan: bool) -> Iterator[str]:
+    """Names come from the file, so control characters are shown as escapes."""
+    given = dict(_parse_shape(model, text) for text in shapes)
+    for text in (*_contents(model, with_layers), *_costs(model, given, with_plan)):
+        yield "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def _parse_shape(model: Model, text: str) -> tuple[int, Shape]:
+    name, _, extents = text.rpartition("=")
+    if not re.fullmatch(r"[0-9]+([xX×,][0-9]+)*", extents.strip()):
+        raise InputError(f"--shape is like 1x3x256x256 or image=1x3x256x256, not {text!r}.")
+    index, shape = model._find("input", name or 0), tuple(map(int, re.findall(r"[0-9]+", extents)))
+    check_shape(model, model.inputs[index], shape)
+    return index, shape
+
+
+def _contents(model: Model, with_layers: bool) -> Iterator[str]:
+    metadata, kinds = model.metadata, Counter(layer.type for layer in model.layers)
+    producer = f"{metadata.producer} {metadata.producer_version}".strip() or "an unnamed producer"
+    weights = sum(math.prod(tensor.dims) for tensor in model._initializers.values())
+    yield f"{model.name}: opset {metadata.opset}, from {producer}"
+    yield from (f"Metadata     {key} = {value}" for key, value in metadata.items())
+    yield from (f"Input        {info}" for info in model.inputs)
+    yield from (f"Output       {info}" for info in model.outputs)
+    yield f"Weights      {weights:,}"
+    yield f"Nodes        {len(model.layers)}: {', '.join(f'{count} {kind}' for kind, count in kinds.most_common())}"
+    if with_layers:
+        rows = [
+            (f"  {each.type}", each.name, f"{', '.join(each.inputs)} -> {', '.join(each.outputs)}")
+            for each in model.layers
+        ]
+        yield from table(rows)
+
+
+def _costs(model: Model, given: dict[int, Shape], with_plan: bool) -> Iterator[str]:
+    unsupported = unsupported_parts(model)
+    yield f"Unsupported  {', '.join(unsupported) or 'nothing'}"
+    if unsupported:
+        return
+    shapes = []
+    for index, info in enumerate(model.inputs):
+        if (shape := given.get(index, info.fixed_shape)) is None:
+            example = [
+                n if isinstance(n, int) else 256 if axis else 1
+                for axis, n in enumerate(info.shape or (1, 3, None, None))
+            ]
+            yield f"Cost         depends on the shape. Give one, such as --shape '{info.name}={'x'.join(map(str, example))}'"
+            return
+        shapes.append(shape)
+    try:
+        traced = complete(trace(model, shapes, {}))
+    except NeedsInputs as need:
+        yield f"Cost         depends on the contents of {', '.join(repr(model.inputs[i].name) for i in need.indices)}"
+        return
+    except ModelError as error:
+        yield f"Cannot run   {error}"
+        return
+    device = _device()
+    parts = complete(plan_parts(traced.layers, traced.outputs, device))
+    plans = [part.plan for part in parts if isinstance(part, GpuPart)]
+    counts = (
+        f"{sum(len(plan.layers) for plan in plans)} layers and {sum(len(plan.dispatches) for plan in plans)} dispatches"
+    )
+    yield f"Result       {', '.join(map(repr, traced.outputs))}"
+    yield f"Cost         {describe_operations(sum(layer.operations for layer in traced.layers))} in {counts} on {device.renderer}"
+    yield f"Memory       {describe_memory(plans)}"
+    yield from (f"On the CPU   {part.layer.origin}: {part.reason}" for part in parts if isinstance(part, Fallback))
+    if with_plan:
+        yield from (line for plan in plans for line in ("", *str(plan).splitlines()))
+
+
+def _device() -> Device:
+    try:
+        gpu = choose_gpu("gpu")
+    except DeviceError:
+        return _TYPICAL_GPU
+    return gpu.device if gpu else _TYPICAL_GPU

@@ -1,0 +1,41 @@
+"""A frame loop with scene objects and components, which runs models within a budget."""
+
+from framefit.engine.app import App
+from framefit.engine.clock import Clock
+from framefit.engine.component import Component
+from framefit.engine.ml.budget import Budget
+from framefit.engine.ml.builders import InputBuilder, OutputBuilder, TransformerBuilder
+from framefit.engine.ml.component import MLComponent
+from framefit.engine.ml.placeholders import InputPlaceholder, OutputMode, OutputPlaceholder
+from framefit.engine.ml.timing import FrameTiming, ModelState
+from framefit.engine.ml.transformer import Transformer
+from framefit.engine.rendering.components import Camera, Light, MeshRenderer
+from framefit.engine.rendering.mesh import Mesh
+from framefit.engine.rendering.target import RenderTarget
+from framefit.engine.scene import Scene, SceneObject
+from framefit.engine.transform import Transform
+
+__all__ = [
+    "App",
+    "Budget",
+    "Camera",
+    "Clock",
+    "Component",
+    "FrameTiming",
+    "InputBuilder",
+    "InputPlaceholder",
+    "Light",
+    "MLComponent",
+    "Mesh",
+    "MeshRenderer",
+    "ModelState",
+    "OutputBuilder",
+    "OutputMode",
+    "OutputPlaceholder",
+    "RenderTarget",
+    "Scene",
+    "SceneObject",
+    "Transform",
+    "Transformer",
+    "TransformerBuilder",
+]

@@ -1,0 +1,1 @@
+"""The ML component, and its place in the frame."""

@@ -1,0 +1,25 @@
+"""How much of a frame a model may have."""
+
+from dataclasses import dataclass, field
+
+from framefit.inference.errors import InputError
+from framefit.inference.runtime.run import check_limits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """Milliseconds a frame, or layers a frame, or whichever of the two ends first."""
+
+    ms: float | None = None
+    layers: int | None = None
+    is_auto: bool = field(default=False)
+
+    def __post_init__(self) -> None:
+        check_limits(self.ms, self.layers)
+        if self.ms is None and self.layers is None and not self.is_auto:
+            raise InputError("A budget needs ms or layers. For no limit, use None instead of a budget.")
+
+    @classmethod
+    def auto(cls, max_ms: float | None = None) -> "Budget":
+        """Whatever the frame has left before its deadline, shared by all the components that ask for it."""
+        return cls(ms=max_ms, is_auto=True)

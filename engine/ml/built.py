@@ -1,0 +1,158 @@
+"""A model built with its placeholders: loading it, and the tasks of one run."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from framefit.engine.ml.inputs import InputPort
+from framefit.engine.ml.outputs import DataPort, OutputPort, TensorPort, TexturePort
+from framefit.engine.ml.placeholders import InputPlaceholder, OutputMode, OutputPlaceholder, Placeholder
+from framefit.engine.ml.shapes import input_shape
+from framefit.inference.backend import Backend
+from framefit.inference.errors import InputError
+from framefit.inference.gpu.context import Gpu
+from framefit.inference.graph.value import Array
+from framefit.inference.loading import ModelSource, loading_steps
+from framefit.inference.model import Model
+from framefit.inference.runtime.cache import ProgramCache
+from framefit.inference.runtime.meters import Meter
+from framefit.inference.runtime.programs import GpuProgram, Started
+from framefit.inference.runtime.run import Run
+from framefit.inference.runtime.tasks import Cost, Reservation, Task, whole
+from framefit.inference.steps import Steps, portion
+
+P = TypeVar("P", InputPlaceholder, OutputPlaceholder)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A component's settings at the moment of `build`."""
+
+    model: Model | ModelSource
+    placeholders: Sequence[Placeholder]
+    backend: Backend | str
+    precision: str
+    cpu_fallback: bool
+
+
+class BuiltModel:
+    def __init__(self, gpu: Gpu, meter: Meter) -> None:
+        self.inputs: list[InputPort] = []
+        self.outputs: list[OutputPort] = []
+        self._gpu = gpu
+        self._meter = meter
+        self._cache: ProgramCache | None = None
+
+    def load(self, recipe: Recipe) -> Steps[None]:
+        """Whether this ends, fails or is dropped half-way, `free` cleans up."""
+        model = (
+            recipe.model
+            if isinstance(recipe.model, Model)
+            else (yield from portion(loading_steps(recipe.model), 0, 0.1))
+        )
+        inputs = _completed(model, "input", InputPlaceholder, recipe.placeholders)
+        outputs = _completed(model, "output", OutputPlaceholder, recipe.placeholders)
+        self._cache = cache = ProgramCache(
+            model, recipe.backend, self._gpu.context, recipe.precision, recipe.cpu_fallback
+        )
+        self.model, self.backend = model, cache.backend
+        shapes = [input_shape(info, placeholder) for info, placeholder in zip(model.inputs, inputs, strict=True)]
+        yield 0.1
+
+        def refuse(index: int) -> Array:
+            name = model.inputs[index].name
+            raise InputError(f"{model.name}: the contents of the input {name!r} decide a shape. Run it with a Worker.")
+
+        self._program = program = yield from portion(cache.loaded([shape for shape, _ in shapes], refuse), 0.1, 0.9)
+        buffers = program.buffers if isinstance(program, GpuProgram) else {}
+        for given, value, (_, layout) in zip(inputs, program.inputs, shapes, strict=True):
+            self.inputs.append(InputPort(given, value, layout, self._gpu, buffers.get(value)))
+            yield from portion(self.inputs[-1].warm_up(), 0.9, 0.95)
+        for wanted, value in zip(outputs, program.outputs, strict=True):
+            if wanted.mode == OutputMode.TEXTURE:
+                self.outputs.append(TexturePort(wanted, value, self._gpu, self.inputs))
+            else:
+                self.outputs.append(
+                    DataPort(wanted, value) if wanted.mode == OutputMode.DATA else TensorPort(wanted, value, cache.gpu)
+                )
+            yield from portion(self.outputs[-1].warm_up(buffers.get(value)), 0.95, 0.99)
+        self._capture_cost = Cost(100 * sum(value.size for value in program.inputs) + 1)
+        self._publish_cost = Cost(4 * sum(value.size for value in program.outputs) + 1)
+
+    def attach(self) -> None:
+        """Let the placeholders show this build's contents."""
+        ports: list[InputPort | OutputPort] = [*self.inputs, *self.outputs]
+        for port in ports:
+            if port.placeholder._port is not None:
+                raise InputError(f"The placeholder {port.placeholder.name!r} is in use by another component.")
+            port.placeholder._port = port  # type: ignore[assignment]
+
+    def start(self) -> Run:
+        """The inputs are captured by the run's first advance, which the caller makes at once."""
+        started: list[Started] = []
+
+        def capture() -> None:
+            started.append(self._program.start([port.capture() for port in self.inputs]))
+            for port in self.outputs:
+                port.begin()
+            self._settle()
+
+        def tasks() -> Iterator[Task]:
+            yield whole(capture, self._capture_cost, urgent=True)
+            yield from started[0].tasks
+            for port, result in zip(self.outputs, started[0].outputs, strict=True):
+                yield from port.tasks(result)
+            yield Reservation(self._publish_cost)
+
+        return Run(tasks(), self._program.layer_count, self._meter, lambda: [each.cancel() for each in started])
+
+    def has_results(self, wait: bool) -> bool:
+        """Raises the error of a run that failed on the thread, before anything is published."""
+        awaited = [port.awaited for port in self.outputs if port.awaited is not None]
+        if not (wait or all(each.done() for each in awaited)):
+            return False
+        for each in awaited:
+            if self.backend is Backend.CPU:
+                each.result()
+        return True
+
+    def publishing(self) -> Task:
+        def publish() -> None:
+            for port in self.outputs:
+                port.publish()
+            for source in self.inputs:
+                source.publish()
+            self.drop_results()
+            self._settle()
+
+        return whole(publish, self._publish_cost, urgent=True)
+
+    def drop_results(self) -> None:
+        for port in self.outputs:
+            port.awaited = None
+
+    def free(self) -> None:
+        ports: list[InputPort | OutputPort] = [*self.inputs, *self.outputs]
+        for port in ports:
+            port.free()
+            if port.placeholder._port is port:
+                port.placeholder._port = None
+        if self._cache is not None:
+            self._cache.free()
+
+    def _settle(self) -> None:
+        if self._gpu.blocks:
+            self._gpu.submit_queued()
+
+
+def _completed(model: Model, side: str, kind: type[P], given: Sequence[Placeholder]) -> list[P]:
+    """A placeholder for each of the model's inputs or outputs, in its order."""
+    infos = model.inputs if side == "input" else model.outputs
+    found: dict[int, P] = {}
+    for placeholder in given:
+        if isinstance(placeholder, kind):
+            index = model._find(side, 0 if placeholder.name is None else placeholder.name)
+            if index in found:
+                raise InputError(f"The {side} {infos[index].name!r} has two placeholders.")
+            found[index] = placeholder
+    return [found.get(index) or kind(info.name) for index, info in enumerate(infos)]

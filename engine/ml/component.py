@@ -1,0 +1,364 @@
+"""The component that runs a model."""
+
+import logging
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from framefit.engine.component import Component
+from framefit.engine.ml.budget import Budget
+from framefit.engine.ml.built import BuiltModel, Recipe
+from framefit.engine.ml.placeholders import InputPlaceholder, OutputPlaceholder, Placeholder
+from framefit.engine.ml.timing import FrameTiming, ModelState
+from framefit.inference.backend import Backend
+from framefit.inference.errors import FramefitError, FramefitWarning, InputError, StateError
+from framefit.inference.loading import ModelSource
+from framefit.inference.model import Model
+from framefit.inference.runtime.run import Patience, Run
+from framefit.inference.steps import Steps
+
+_log = logging.getLogger("framefit")
+
+_LOADING_SECONDS = 0.006  # A frame, where no budget gives a time.
+
+
+@dataclass
+class _Flight:
+    run: Run
+    frame: int
+    advances_at: FrameTiming
+    ends_at: FrameTiming  # NONE: wherever it is found to be done.
+    is_immediate: bool
+    advanced_in: int = -1  # The last frame in which it had its budget.
+
+
+class MLComponent(Component):
+    """Loads a model over several frames, and runs it at chosen points of the frame.
+
+    `budget`, `priority` and `render_order` apply at once. The model and its other settings apply at the next `build`.
+    """
+
+    def __init__(
+        self,
+        model: Model | ModelSource | None = None,
+        *,
+        placeholders: Sequence[Placeholder] = (),
+        budget: Budget | None = None,
+        priority: float = 0,
+        render_order: int | None = None,
+        backend: Backend | str = Backend.AUTO,
+        precision: str = "float32",
+        cpu_fallback: bool = True,
+        auto_build: bool = True,
+        auto_run: bool = False,
+    ) -> None:
+        self.model = model
+        self.placeholders = placeholders
+        self.budget = budget
+        self.priority = priority
+        self.render_order = render_order
+        self.backend = backend
+        self.precision = precision
+        self.cpu_fallback = cpu_fallback
+        self.auto_build = auto_build
+        self.auto_run = auto_run
+
+        self.on_loading_finished: Callable[[], object] | None = None
+        self.on_running_finished: Callable[[], object] | None = None
+        self.on_loading_failed: Callable[[Exception], object] | None = None
+        self.on_running_failed: Callable[[Exception], object] | None = None
+
+        self._state = ModelState.NOT_READY
+        self._built: BuiltModel | None = None
+        self._loading: Steps[None] | None = None
+        self._loading_progress = 0.0
+        self._error: Exception | None = None
+        self._flight: _Flight | None = None
+        self._output_frame: int | None = None
+        self._unreported = 0
+        self._has_warned = False
+        self._unschedule()
+
+    @property
+    def state(self) -> ModelState:
+        return self._state
+
+    @property
+    def loading_progress(self) -> float:
+        return self._loading_progress
+
+    @property
+    def error(self) -> Exception | None:
+        """Why loading, or the last run that failed, did. `build` clears it."""
+        return self._error
+
+    @property
+    def output_frame(self) -> int | None:
+        """The frame whose inputs made the current outputs. None before the first."""
+        return self._output_frame
+
+    @property
+    def scheduled_start(self) -> FrameTiming:
+        return self._start
+
+    @property
+    def scheduled_end(self) -> FrameTiming:
+        return self._end
+
+    @property
+    def is_recurring(self) -> bool:
+        return self._recurring
+
+    def build(self, placeholders: Sequence[Placeholder] = ()) -> None:
+        """Load over the coming frames. Any earlier build goes, with its run, its schedule and its outputs."""
+        chosen = list(placeholders or self.placeholders)
+        if self._destroyed:
+            raise StateError("This MLComponent has been destroyed.")
+        if self.model is None:
+            raise InputError("This MLComponent has no model to build. Set its model first.")
+        if wrong := [each for each in chosen if not isinstance(each, InputPlaceholder | OutputPlaceholder)]:
+            raise InputError(f"{wrong[0]!r} is not an InputPlaceholder or an OutputPlaceholder.")
+        built = BuiltModel(self.app._gpu, self.app._ml.meter)
+        self._unload()
+        self._built, self._state, self._error = built, ModelState.LOADING, None
+        self._loading = built.load(Recipe(self.model, chosen, self.backend, self.precision, self.cpu_fallback))
+
+    def get_input(self, name: str | int = 0) -> InputPlaceholder:
+        built = self._ready()
+        return built.inputs[built.model._find("input", name)].placeholder
+
+    def get_output(self, name: str | int = 0) -> OutputPlaceholder:
+        built = self._ready()
+        return built.outputs[built.model._find("output", name)].placeholder
+
+    def run_immediate(self, sync: bool) -> None:
+        """Start now. With `sync` the outputs are ready on return. It reports at the next `UPDATE` point after it ends."""
+        self._check_idle()
+        if sync:
+            self._warn_of_deadline()
+        self._launch(FrameTiming.UPDATE, FrameTiming.UPDATE if sync else FrameTiming.NONE, is_immediate=True)
+        if sync:
+            self.wait_on_running()
+
+    def run_scheduled(self, recurring: bool, start: FrameTiming, end: FrameTiming) -> None:
+        """Start when `start` next comes round. An `end` of `NONE` has no deadline, and goes at the budget's pace."""
+        if not (isinstance(start, FrameTiming) and isinstance(end, FrameTiming)) or start is FrameTiming.NONE:
+            raise InputError(
+                f"start and end are FrameTiming points, and start is not NONE. They were {start} and {end}."
+            )
+        self._check_idle()
+        self._start, self._end, self._recurring, self._is_due = start, end, bool(recurring), True
+
+    def stop(self) -> None:
+        """Start no more runs. One in flight finishes and reports."""
+        self._unschedule()
+
+    def cancel(self) -> None:
+        """Start no more runs, and drop the one in flight without a word."""
+        self._unschedule()
+        self._unreported = 0
+        self._land()
+
+    def wait_on_loading(self) -> None:
+        if self._state is ModelState.NOT_READY and not self._started:
+            self.start()
+        if self._state is ModelState.LOADING:
+            self._load(math.inf)
+        if self._state is ModelState.LOADING:
+            self._finish_loading()
+
+    def wait_on_running(self) -> None:
+        if self._flight is not None:
+            self._advance(self._flight, Patience.WAIT)
+        if self._flight is not None:
+            self._try_to_publish(self._flight, wait=True)
+
+    def start(self) -> None:
+        if self.auto_build and self.model is not None and self._state is ModelState.NOT_READY:
+            self.build()
+
+    def on_destroy(self) -> None:
+        self._unload()
+
+    # The scheduler calls these at each ML point.
+
+    @property
+    def _wants_time(self) -> bool:
+        if self._flight is not None and self._flight.run.progress < 1:
+            return self._flight.ends_at is FrameTiming.NONE
+        return self._state is ModelState.LOADING or (self._is_due and self._end is FrameTiming.NONE)
+
+    def _end_runs_at(self, point: FrameTiming) -> None:
+        if point is FrameTiming.UPDATE and self._state is ModelState.LOADING:
+            self._continue_loading()
+        if (flight := self._flight) is not None:
+            if flight.ends_at is point:
+                self.wait_on_running()
+            elif flight.ends_at is not FrameTiming.NONE or not self.app._ml.is_budgeted(self):
+                self._advance(flight, Patience.NEVER_WAIT)
+            if self._flight is flight and flight.ends_at is FrameTiming.NONE:
+                self._try_to_publish(flight, wait=False)
+        while point is FrameTiming.UPDATE and self._unreported:
+            self._unreported -= 1
+            self._report()
+
+    def _start_runs_at(self, point: FrameTiming) -> None:
+        if (flight := self._flight) is not None:
+            if (
+                flight.ends_at is FrameTiming.NONE
+                and flight.advances_at is point
+                and flight.advanced_in != self.time.frame
+            ):
+                self._advance_on_budget(flight)
+        elif self._is_due and self._start is point:
+            self._is_due, end = self._recurring, self._end
+            if end is not FrameTiming.NONE:
+                self._warn_of_deadline()
+            self._launch(point, end, is_immediate=False)
+            if end is point:
+                self.wait_on_running()
+
+    def _continue_loading(self) -> None:
+        if self._loading is None:  # A frame after the last step, so that the first run has a whole budget.
+            return self._finish_loading()
+        seconds = self.app._ml.allowance(self)[0]
+        if seconds > 0:
+            self._load(_LOADING_SECONDS if seconds == math.inf else seconds)
+
+    def _load(self, seconds: float) -> None:
+        scheduler = self.app._ml
+        start = before = scheduler.now()
+        try:
+            with scheduler.timing(self):
+                self.app._gpu.activate()
+                for share in self._loading or ():
+                    self._loading_progress = max(self._loading_progress, min(share, 0.99))
+                    now = scheduler.now()
+                    # Stop if another step like the last would not fit. After a compile it never does.
+                    if (now - start) + max(now - before, 0.1 * min(seconds, 1)) >= seconds:
+                        return
+                    before = now
+            self._loading = None
+        except Exception as error:
+            self._fail_loading(error)
+
+    def _finish_loading(self) -> None:
+        assert self._built is not None
+        try:
+            self._built.attach()
+        except FramefitError as error:
+            return self._fail_loading(error)
+        self._state, self._loading_progress = ModelState.IDLE, 1.0
+        self.app.profiler._backends.add(self._built.backend.value)
+        if self.auto_run:
+            paced = self.app._ml.is_budgeted(self)
+            self.run_scheduled(True, FrameTiming.ON_RENDER, FrameTiming.NONE if paced else FrameTiming.ON_RENDER)
+        if self.on_loading_finished is not None:
+            self.on_loading_finished()
+
+    def _fail_loading(self, error: Exception) -> None:
+        self._unload()
+        self._state = ModelState.LOADING_ERROR
+        self._deliver(error, self.on_loading_failed, "could not load its model")
+
+    def _launch(self, start: FrameTiming, end: FrameTiming, is_immediate: bool) -> None:
+        self._flight = flight = _Flight(self._ready().start(), self.time.frame, start, end, is_immediate)
+        self._state = ModelState.RUNNING
+        if end is FrameTiming.NONE:
+            self._advance_on_budget(flight)
+        else:
+            self._advance(flight, Patience.WAIT_FOR_INPUTS)
+
+    def _advance_on_budget(self, flight: _Flight) -> None:
+        if flight.run.progress < 1:
+            is_new, flight.advanced_in = flight.advanced_in < 0, self.time.frame
+            seconds, layers = self.app._ml.allowance(self)
+            if is_new or (seconds and layers):  # A new run captures its inputs even with nothing left.
+                self._advance(flight, Patience.NEVER_WAIT, seconds, layers if seconds else 0, is_new)
+
+    def _advance(
+        self,
+        flight: _Flight,
+        patience: Patience,
+        seconds: float = math.inf,
+        layers: float = math.inf,
+        is_new: bool = False,
+    ) -> None:
+        if flight.run.progress == 1:
+            return
+        scheduler = self.app._ml
+        try:
+            finished = flight.run._drive(seconds, layers, patience, scheduler.reporter())
+        except Exception as error:
+            return self._fail_run(error)
+        scheduler.charge(self, scheduler.meter.spent, flight.run._layers_touched, whole_run=is_new and finished)
+
+    def _try_to_publish(self, flight: _Flight, wait: bool) -> None:
+        built, scheduler = self._ready(), self.app._ml
+        try:
+            if flight.run.progress < 1 or not built.has_results(wait):
+                return
+            Run([built.publishing()], 0, scheduler.meter, lambda: None)._drive(report=scheduler.reporter())
+        except Exception as error:
+            return self._fail_run(error)
+        scheduler.charge(self, scheduler.meter.spent)
+        self._land()
+        self._output_frame = flight.frame
+        self.app.profiler._current.runs_finished += 1
+        if flight.is_immediate:
+            self._unreported += 1
+        else:
+            self._report()
+
+    def _report(self) -> None:
+        if self.on_running_finished is not None:
+            self.on_running_finished()
+
+    def _fail_run(self, error: Exception) -> None:
+        self._unschedule()  # It would fail again every frame.
+        self._land()
+        self._deliver(error, self.on_running_failed, "failed in a run")
+
+    def _deliver(self, error: Exception, callback: Callable[[Exception], object] | None, what: str) -> None:
+        self._error = error
+        if callback is not None:
+            callback(error)
+        else:
+            trace = None if isinstance(error, FramefitError) else error
+            _log.error("The MLComponent on %r %s: %s", self.scene_object.name, what, error, exc_info=trace)
+
+    def _land(self) -> None:
+        if self._flight is not None:
+            self._flight.run.cancel()
+            self._ready().drop_results()
+            self._flight, self._state = None, ModelState.IDLE
+
+    def _unschedule(self) -> None:
+        self._start = self._end = FrameTiming.NONE
+        self._recurring = self._is_due = False
+
+    def _unload(self) -> None:
+        self.cancel()
+        if self._loading is not None:
+            self._loading.close()
+        if self._built is not None:
+            self._built.free()
+        self._built = self._loading = self._output_frame = None
+        self._state, self._loading_progress = ModelState.NOT_READY, 0.0
+
+    def _ready(self) -> BuiltModel:
+        if self._built is None or self._state is ModelState.LOADING:
+            raise StateError(f"The model is not built: its state is {self._state.name}. Wait for on_loading_finished.")
+        return self._built
+
+    def _check_idle(self) -> None:
+        self._ready()
+        if self._state is ModelState.RUNNING:
+            raise StateError("A run is in flight. Wait for on_running_finished, or call cancel or wait_on_running.")
+
+    def _warn_of_deadline(self) -> None:
+        if not self._has_warned and self.app._ml.is_budgeted(self):
+            self._has_warned = True
+            message = "A run with a deadline ignores its budget. Use end=FrameTiming.NONE or run_immediate(False)."
+            warnings.warn(message, FramefitWarning, stacklevel=3)

@@ -1,0 +1,197 @@
+"""Built outputs. Each gets a result ready out of sight, and shows it whole when the run ends."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from framefit.engine.ml.inputs import InputPort, TexturePair
+from framefit.engine.ml.placeholders import OutputMode, OutputPlaceholder
+from framefit.engine.ml.shapes import layout_of, picture_shape
+from framefit.engine.ml.transformer import InverseTransformer
+from framefit.inference.errors import InputError
+from framefit.inference.gpu.buffers import DeviceMemory, Download
+from framefit.inference.gpu.context import Gpu
+from framefit.inference.graph.value import Value
+from framefit.inference.model import TensorInfo
+from framefit.inference.runtime.memory import HostMemory, Memory, Snapshot, copy_into, snapshot
+from framefit.inference.runtime.programs import upload, upload_cost
+from framefit.inference.runtime.tasks import Cost, Task, Work, whole
+from framefit.inference.steps import Steps
+from framefit.inference.tensor import Tensor, new_memory
+from framefit.inference.textures.converter import Converter
+from framefit.inference.textures.transform import STRETCHED, Picture, Placement, TextureTransform
+
+_BAND_ROWS = 16
+_EFFORT_OF_A_PIXEL = 150
+
+
+class OutputPort(ABC):
+    mode: OutputMode
+    contents: object
+
+    def __init__(self, placeholder: OutputPlaceholder, value: Value) -> None:
+        self.placeholder = placeholder
+        self.awaited: Snapshot | None = None  # It must be done before `publish`.
+        self._value = value
+        name, shape = str(placeholder.name), placeholder.tensor_shape
+        if shape is not None and tuple(shape) != value.shape:
+            raise InputError(f"The output {name!r} comes to {list(value.shape)}, not the tensor_shape {tuple(shape)}.")
+        if self.mode is not OutputMode.TEXTURE:
+            if placeholder.shape is not None:
+                _check_picture(placeholder, value)
+            if placeholder.transformer or np.any(np.not_equal(placeholder.scale, 1)) or np.any(placeholder.bias):
+                raise InputError(
+                    f"The output {name!r} has a transformer, scale or bias, which need OutputMode.TEXTURE."
+                )
+
+    def warm_up(self, result: DeviceMemory | None) -> Steps[None]:
+        yield 1
+
+    def begin(self) -> None:  # noqa: B027
+        """A run has captured its inputs."""
+
+    @abstractmethod
+    def tasks(self, result: Memory) -> Iterator[Task]: ...
+
+    @abstractmethod
+    def publish(self) -> None: ...
+
+    def free(self) -> None:
+        self.awaited = None
+
+
+def _check_picture(placeholder: OutputPlaceholder, value: Value) -> None:
+    assert placeholder.shape is not None
+    layout = placeholder.layout or layout_of(str(placeholder.name), value.shape, placeholder.shape[2])
+    plain = OutputPlaceholder(placeholder.name, placeholder.shape, layout=layout)
+    picture_shape(TensorInfo(str(placeholder.name), value.dtype, value.shape), plain)
+
+
+class DataPort(OutputPort):
+    mode = OutputMode.DATA
+
+    def __init__(self, placeholder: OutputPlaceholder, value: Value) -> None:
+        super().__init__(placeholder, value)
+        self.contents = self._data = np.zeros(value.shape, value.dtype)
+        self._cost = Cost(4 * value.size + 1)
+
+    def warm_up(self, result: DeviceMemory | None) -> Steps[None]:
+        if result is not None:
+            result.reserve_staging()
+        yield 1
+
+    def tasks(self, result: Memory) -> Iterator[Task]:
+        def request() -> None:
+            self.awaited = snapshot(result, self._value.shape, self._value.dtype)
+
+        yield whole(request, self._cost)
+
+    def publish(self) -> None:
+        assert self.awaited is not None
+        if isinstance(self.awaited, Download):
+            self.awaited.result(into=self._data)
+        else:
+            self._data[...] = self.awaited.result()
+
+
+class TensorPort(OutputPort):
+    mode = OutputMode.TENSOR
+
+    def __init__(self, placeholder: OutputPlaceholder, value: Value, gpu: Gpu | None) -> None:
+        super().__init__(placeholder, value)
+        self.contents = self._tensor = Tensor._over(new_memory(gpu, value.size, value.dtype), value.shape, value.dtype)
+        self._tensor.upload(np.zeros(value.shape, value.dtype))
+
+    def tasks(self, result: Memory) -> Iterator[Task]:
+        self._result = result
+        self.awaited = result.pending if isinstance(result, HostMemory) else None
+        yield from ()
+
+    def publish(self) -> None:
+        self._tensor.reshape(self._value.shape)
+        copy_into(self._tensor._live(), self._result, self._value.shape, self._value.dtype)
+        self._tensor._changed()
+
+    def free(self) -> None:
+        super().free()
+        self._tensor.dispose()
+
+
+class TexturePort(OutputPort):
+    mode = OutputMode.TEXTURE
+
+    def __init__(self, placeholder: OutputPlaceholder, value: Value, gpu: Gpu, inputs: Sequence[InputPort]) -> None:
+        super().__init__(placeholder, value)
+        self._gpu = gpu
+        self._inputs = inputs
+        channels = placeholder.shape and placeholder.shape[2]
+        self._layout = placeholder.layout or layout_of(str(placeholder.name), value.shape, channels)
+        picture = self._picture()[0]
+        if isinstance(placeholder.transformer, InverseTransformer):
+            self._undone(placeholder.transformer)
+        size = picture.size if placeholder.shape is None else placeholder.shape[:2]
+        if max(size) > gpu.context.info["GL_MAX_TEXTURE_SIZE"]:
+            raise InputError(f"The output {placeholder.name!r} would be {size[0]}×{size[1]}, too large for a texture.")
+        self._textures = TexturePair(gpu, size, 4, placeholder.texture_dtype)
+        self.contents = self._textures.front
+        self._placement = STRETCHED
+        self._uploaded: DeviceMemory | None = None
+        self._upload_cost, self._band_cost = upload_cost(), Cost(_EFFORT_OF_A_PIXEL * _BAND_ROWS * size[0])
+
+    def warm_up(self, result: DeviceMemory | None) -> Steps[None]:
+        if result is None:
+            result = self._uploaded = DeviceMemory(self._gpu, self._value.size)
+        # Everything falls outside this window, so the texture starts as the fill: black.
+        to_source = STRETCHED.to_source if self.placeholder.transformer is None else np.eye(3)
+        outside = Placement(to_source, np.array([[0, 0, -1], [0, 0, -1], [0, 0, 1]]), STRETCHED.fill)
+        work = self._drawing(result, outside)
+        for band in range(work.units):
+            work.submit(band, 1)
+            yield band / work.units
+        self.publish()
+
+    def begin(self) -> None:
+        transformer = self.placeholder.transformer
+        self._placement = STRETCHED
+        if isinstance(transformer, InverseTransformer):
+            if (started := self._undone(transformer).started_transformer) is not None:
+                self._placement = started._undoing(transformer.fill_color)
+        elif transformer is not None:
+            self._placement = transformer._frozen(self._picture()[0].size, self._textures.back.size)._placement()
+
+    def tasks(self, result: Memory) -> Iterator[Task]:
+        if isinstance(result, HostMemory):
+            assert self._uploaded is not None and result.pending is not None
+            yield from upload(self._uploaded, result.pending, self._upload_cost)
+            result = self._uploaded
+        yield self._drawing(result, self._placement)
+
+    def publish(self) -> None:
+        self._textures.publish()
+
+    def free(self) -> None:
+        self._textures.free()
+        if self._uploaded is not None:
+            self._uploaded.free()
+
+    def _picture(self) -> tuple[Picture, TextureTransform]:
+        transform = self.placeholder._texture_transform(self._layout)
+        return Picture.of(self._value.shape, self._value.dtype, transform), transform
+
+    def _undone(self, inverse: InverseTransformer) -> InputPort:
+        for port in self._inputs:
+            if port.placeholder.transformer is inverse.undoes:
+                return port
+        raise InputError(f"The output {self.placeholder.name!r} undoes a transformer that none of the inputs has.")
+
+    def _drawing(self, result: DeviceMemory, placement: Placement) -> Work:
+        back = self._textures.back
+        convert = self._gpu.service(Converter).writer(back, *self._picture(), placement)
+
+        def submit(first: int, count: int) -> None:
+            convert(result, range(back.height)[first * _BAND_ROWS : (first + count) * _BAND_ROWS])
+            if self._gpu.blocks:  # Drawing is deferred there, and would be timed as somebody else's.
+                self._gpu.submit_queued()
+
+        return Work(submit, self._band_cost, -(-back.height // _BAND_ROWS))

@@ -1,0 +1,164 @@
+"""What a script sees of a model's inputs and outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Literal
+
+import moderngl
+
+from framefit.engine.ml.transformer import InverseTransformer, Transformer
+from framefit.inference.errors import InputError, StateError
+from framefit.inference.graph.value import Array
+from framefit.inference.tensor import Tensor, checked_shape
+from framefit.inference.textures.converter import check_texture
+from framefit.inference.textures.transform import Layout, TextureTransform, check_choice
+
+if TYPE_CHECKING:
+    from framefit.engine.ml.inputs import InputPort
+    from framefit.engine.ml.outputs import OutputPort
+
+
+class OutputMode(StrEnum):
+    DATA = "data"
+    TEXTURE = "texture"
+    TENSOR = "tensor"
+
+
+class _ReadOnly(InputError, AttributeError):
+    pass
+
+
+@dataclass(eq=False)
+class Placeholder:
+    """With no name it is the model's first. The settings from `scale` on are a `TextureTransform`'s, for textures."""
+
+    name: str | None = None
+    shape: tuple[int, int, int] | None = None  # Of a picture: width, height and channels.
+    _: KW_ONLY
+    tensor_shape: Sequence[int] | None = None
+    layout: Layout | None = None  # None works it out from the model.
+    scale: float | Sequence[float] = 1.0
+    bias: float | Sequence[float] = 0.0
+    origin: Literal["bottom_left", "top_left"] = "bottom_left"
+    channel_order: str = "RGBA"
+    color_space: Literal["stored", "linear", "srgb"] = "stored"
+    filter: Literal["linear", "nearest"] = "linear"
+
+    def __post_init__(self) -> None:
+        if self.shape is not None and (len(checked_shape(self.shape)) != 3 or 0 in self.shape):
+            raise InputError(f"shape is a picture's (width, height, channels), not {self.shape}. See tensor_shape.")
+        if self.tensor_shape is not None:
+            checked_shape(self.tensor_shape)
+        self._texture_transform(self.layout or "NCHW")
+
+    def _texture_transform(self, layout: Layout) -> TextureTransform:
+        settings = ("scale", "bias", "origin", "channel_order", "color_space", "filter")
+        return TextureTransform(layout=layout, **{name: getattr(self, name) for name in settings})
+
+    def _not_built(self) -> StateError:
+        return StateError(f"The placeholder {self.name!r} has no contents until its component is built.")
+
+
+@dataclass(eq=False)
+class InputPlaceholder(Placeholder):
+    """A run reads the texture or tensor that was assigned last, or `data` if there is none."""
+
+    _: KW_ONLY
+    transformer: Transformer | None = None
+    capture: bool = False  # Keep a copy of each run's texture, as `captured_texture`.
+    _source: moderngl.Texture | Tensor | None = field(default=None, init=False, repr=False)
+    _port: InputPort | None = field(default=None, init=False, repr=False)
+
+    @property
+    def data(self) -> Array:
+        """An array in the model's shape. Write into it: `input.data[...] = values`."""
+        if self._port is None:
+            raise self._not_built()
+        return self._port.data
+
+    @data.setter
+    def data(self, value: Array) -> None:
+        if self._port is None or value is not self._port.data:  # `input.data *= 2` assigns it to itself.
+            raise _ReadOnly("data cannot be replaced. Write into it: data[...] = values.")
+
+    @property
+    def texture(self) -> moderngl.Texture | None:
+        return None if isinstance(self._source, Tensor) else self._source
+
+    @texture.setter
+    def texture(self, value: moderngl.Texture | None) -> None:
+        if value is not None:
+            check_texture(value)
+        self._assign(value)
+
+    @property
+    def tensor(self) -> Tensor | None:
+        return self._source if isinstance(self._source, Tensor) else None
+
+    @tensor.setter
+    def tensor(self, value: Tensor | None) -> None:
+        if not isinstance(value, Tensor | None):
+            raise InputError(f"tensor takes a Tensor, not a {type(value).__name__}. Write an array into data.")
+        self._assign(value)
+
+    @property
+    def captured_texture(self) -> moderngl.Texture | None:
+        """The picture that made the current outputs. Asking turns `capture` on: until a run has used it, this is None."""
+        self.capture = True
+        return None if self._port is None else self._port.captured_texture
+
+    @property
+    def captured_transformer(self) -> Transformer | None:
+        """The transformer as it was for the run that made the current outputs."""
+        return None if self._port is None else self._port.captured_transformer
+
+    def _assign(self, source: moderngl.Texture | Tensor | None) -> None:
+        if self._port is not None:
+            self._port.accept(source)
+        self._source = source
+
+
+@dataclass(eq=False)
+class OutputPlaceholder(Placeholder):
+    """In `TEXTURE` mode, `shape` sets the size of the texture. Otherwise a shape is only checked against the model."""
+
+    _: KW_ONLY
+    mode: OutputMode = OutputMode.DATA
+    transformer: Transformer | InverseTransformer | None = None
+    texture_dtype: Literal["f1", "f2", "f4"] = "f1"  # moderngl's names: 8 bits from 0 to 1, half floats, floats.
+    _port: OutputPort | None = field(default=None, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("mode", self.mode, *OutputMode)
+        check_choice("texture_dtype", self.texture_dtype, "f1", "f2", "f4")
+
+    @property
+    def data(self) -> Array:
+        contents: Array = self._contents(OutputMode.DATA)  # type: ignore[assignment]
+        return contents
+
+    @data.setter
+    def data(self, value: Array) -> None:
+        if value is not self.data:
+            raise _ReadOnly("An output's data cannot be replaced.")
+
+    @property
+    def texture(self) -> moderngl.Texture:
+        contents: moderngl.Texture = self._contents(OutputMode.TEXTURE)  # type: ignore[assignment]
+        return contents
+
+    @property
+    def tensor(self) -> Tensor:
+        contents: Tensor = self._contents(OutputMode.TENSOR)  # type: ignore[assignment]
+        return contents
+
+    def _contents(self, mode: OutputMode) -> object:
+        if self._port is None:
+            raise self._not_built()
+        if self._port.mode != mode:
+            raise StateError(f"The output {self.name!r} has no {mode}. Build it with mode=OutputMode.{mode.name}.")
+        return self._port.contents

@@ -1,0 +1,121 @@
+"""How a picture is cropped, turned and fitted into a model's input."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framefit.engine.rendering.color import Color, rgba
+from framefit.inference.errors import InputError, StateError
+from framefit.inference.textures.transform import Placement, check_choice
+
+Matrix = NDArray[np.float64]
+Size = tuple[int, int]
+
+_HORIZONTAL = {"left": 0.0, "center": 0.5, "right": 1.0}
+_VERTICAL = {"top": 0.0, "center": 0.5, "bottom": 1.0}
+
+
+@dataclass(eq=False, kw_only=True)
+class Transformer:
+    """The steps apply in the order of the fields. Any field may change between runs.
+
+    Coordinates are fractions of the picture, or of the model's input, from the top left.
+    """
+
+    crop: tuple[float, float, float, float] = (0.0, 0.0, 1.0, 1.0)  # Left, top, width and height.
+    angle: float = 0.0  # The crop rectangle is turned clockwise about its centre by this many degrees.
+    quarter_turns: int = 0  # Clockwise.
+    flip_x: bool = False
+    flip_y: bool = False
+    stretch: bool = True  # Otherwise the picture keeps its proportions, and is aligned in the room left over.
+    horizontal_alignment: Literal["left", "center", "right"] = "center"
+    vertical_alignment: Literal["top", "center", "bottom"] = "center"
+    fill_color: Color = (0.0, 0.0, 0.0, 1.0)
+    _sizes: tuple[Size, Size] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        self._check()
+
+    @property
+    def matrix(self) -> Matrix:
+        """From (x, y, 1) in the picture to the same in the model's input."""
+        if self._sizes is None:
+            raise StateError("A transformer has a matrix once its input is built and has a texture. Or use matrix_for.")
+        return self.matrix_for(*self._sizes)
+
+    @property
+    def inverse_matrix(self) -> Matrix:
+        """From the model's input back to the picture."""
+        return np.linalg.inv(self.matrix).astype(np.float64)
+
+    def matrix_for(self, picture_size: Size, model_size: Size) -> Matrix:
+        """`matrix` for any (width, height) of the picture and of the model's input."""
+        to_crop, to_model = self._halves(picture_size, model_size)
+        return to_model @ to_crop
+
+    def inverse(self, fill_color: Color = (0.0, 0.0, 0.0, 1.0)) -> InverseTransformer:
+        """For an output: it lays the result back over the picture that this transformer took it from."""
+        return InverseTransformer(self, fill_color)
+
+    def _check(self) -> None:
+        check_choice("horizontal_alignment", self.horizontal_alignment, *_HORIZONTAL)
+        check_choice("vertical_alignment", self.vertical_alignment, *_VERTICAL)
+        if len(self.crop) != 4 or not (np.isfinite([*self.crop, self.angle]).all() and min(self.crop[2:]) > 0):
+            raise InputError(f"A crop is (left, top, width, height) with some area, not {self.crop} at {self.angle}°.")
+        if self.quarter_turns % 1:
+            raise InputError(f"quarter_turns is a whole number, not {self.quarter_turns}. For other turns use angle.")
+        rgba(self.fill_color)
+
+    def _halves(self, picture_size: Size, model_size: Size) -> tuple[Matrix, Matrix]:
+        """From the picture to the crop's own unit square, and from there to the model's input."""
+        self._check()
+        left, top, width, height = self.crop
+        extent = np.multiply((width, height), picture_size)
+        to_crop = _affine(picture_size) @ _affine(shift=(-left - width / 2, -top - height / 2))
+        to_crop = _affine(1 / extent, (0.5, 0.5)) @ _turn(-self.angle) @ to_crop
+
+        turned = extent[::-1] if self.quarter_turns % 2 else extent
+        share = np.ones(2) if self.stretch else turned / model_size / (turned / model_size).max()
+        alignment = (_HORIZONTAL[self.horizontal_alignment], _VERTICAL[self.vertical_alignment])
+        flips = (-1 if self.flip_x else 1, -1 if self.flip_y else 1)
+        centered = _turn(90 * self.quarter_turns).round() @ _affine(shift=(-0.5, -0.5))
+        return to_crop, _affine(share * flips, share / 2 + (1 - share) * alignment) @ centered
+
+    def _frozen(self, picture_size: Size, model_size: Size) -> Transformer:
+        """A copy of the settings as they are now."""
+        self._sizes = (picture_size, model_size)
+        left, top, width, height = self.crop
+        return replace(self, crop=(left, top, width, height))
+
+    def _placement(self) -> Placement:
+        assert self._sizes is not None
+        return Placement(self.inverse_matrix, np.linalg.inv(self._halves(*self._sizes)[1]), rgba(self.fill_color))
+
+    def _undoing(self, fill_color: Color) -> Placement:
+        assert self._sizes is not None
+        return Placement(self.matrix, self._halves(*self._sizes)[0], rgba(fill_color))
+
+
+@dataclass(frozen=True)
+class InverseTransformer:
+    """From `Transformer.inverse`. It follows the settings that each run started with."""
+
+    undoes: Transformer
+    fill_color: Color
+
+
+def _affine(
+    scale: Size | NDArray[np.float64] = (1, 1), shift: tuple[float, float] | NDArray[np.float64] = (0, 0)
+) -> Matrix:
+    return np.array([[scale[0], 0, shift[0]], [0, scale[1], shift[1]], [0, 0, 1]], np.float64)
+
+
+def _turn(degrees: float) -> Matrix:
+    """Clockwise, where y points down."""
+    cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    return np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]])

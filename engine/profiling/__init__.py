@@ -1,0 +1,1 @@
+"""Measuring frames, and showing the measurements."""

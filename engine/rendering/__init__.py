@@ -1,0 +1,1 @@
+"""Cameras, meshes and 2-D drawing, all on GL 3.3."""

@@ -1,0 +1,33 @@
+"""A picture that cameras can draw into."""
+
+from framefit.inference.errors import InputError
+from framefit.inference.gpu.context import find_gpu
+
+
+class RenderTarget:
+    """An RGBA texture with a depth buffer, on the current context. Make it after the `App`."""
+
+    def __init__(self, size: tuple[int, int]) -> None:
+        gpu = find_gpu()
+        largest = gpu.context.info["GL_MAX_TEXTURE_SIZE"]
+        if not all(0 < side <= largest for side in size):
+            raise InputError(f"A render target's sides are from 1 to {largest} pixels on this device, not {size}.")
+        self.texture = gpu.context.texture(size, 4)
+        self.texture.repeat_x = self.texture.repeat_y = False
+        depth = gpu.context.depth_renderbuffer(size)
+        self.framebuffer = gpu.context.framebuffer(self.texture, depth)
+        self.framebuffer.clear(0, 0, 0, 1)
+        parts = (self.framebuffer, depth, self.texture)
+
+        def free() -> None:
+            for part in parts:
+                part.release()
+
+        self._release = gpu.own(self, free)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.texture.size
+
+    def dispose(self) -> None:
+        self._release()

@@ -1,0 +1,35 @@
+"""The three kinds of window. Each toolkit is imported only when its window is opened."""
+
+import os
+import sys
+
+from framefit.engine.windows.base import Window
+from framefit.inference.errors import DeviceError, InputError
+from framefit.inference.gpu.context import leave_headless_context
+
+WINDOW_KINDS = ("pygame", "glfw", "headless")
+
+
+def has_display() -> bool:
+    return sys.platform in ("win32", "darwin") or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def open_window(kind: str, size: tuple[int, int], title: str) -> Window:
+    if kind not in WINDOW_KINDS:
+        raise InputError(f"The window {kind!r} is not one of {', '.join(WINDOW_KINDS)}.")
+    if len(size) != 2 or not all(isinstance(side, int) and 0 < side <= 16_384 for side in size):
+        raise InputError(f"A window's size is (width, height), each from 1 to 16384 pixels, not {size!r}.")
+    if kind == "headless":
+        from framefit.engine.windows.headless import HeadlessWindow
+
+        return HeadlessWindow(size)
+    if not has_display():
+        raise DeviceError(f"There is no display to open a {kind} window on. Use the headless window.")
+    leave_headless_context()
+    if kind == "glfw":
+        from framefit.engine.windows.glfw_window import GlfwWindow
+
+        return GlfwWindow(size, title)
+    from framefit.engine.windows.pygame_window import PygameWindow
+
+    return PygameWindow(size, title)

@@ -1,0 +1,48 @@
+#!/usr/bin/env python3
+"""Set up a virtual environment in this checkout, then run `framefit` or the tests in it.
+
+python3 run.py demo style
+python3 run.py test [pytest's arguments]
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def set_up(extra: str) -> None:
+    """Install again only when pyproject.toml has changed, or the checkout has moved."""
+    stamp = VENV / f"installed{extra}"
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
+    if PYTHON.exists() and stamp.exists() and stamp.read_text() == wanted:
+        return
+    print("Setting up .venv. This takes a minute, the first time.", flush=True)
+    if subprocess.call([sys.executable, "-m", "venv", str(VENV)]):
+        sys.exit("A virtual environment could not be made. On Debian and Ubuntu: sudo apt install python3-venv")
+    if subprocess.call([str(PYTHON), "-m", "pip", "install", "--quiet", "--editable", f".{extra}"], cwd=ROOT):
+        sys.exit("The install failed. pip's message is above.")
+    stamp.write_text(wanted)
+
+
+def main(arguments: "list[str]") -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit(f"framefit needs Python 3.11 or newer, and this is {sys.version.split()[0]}.")
+    testing = arguments[:1] == ["test"]
+    set_up("[test]" if testing else "")
+    command = ["pytest", *arguments[1:]] if testing else ["framefit.cli", *arguments]
+    child = subprocess.Popen([str(PYTHON), "-m", *command], cwd=ROOT if testing else None)
+    while True:
+        try:
+            return child.wait()
+        except KeyboardInterrupt:
+            continue  # The child has it too, and may have a report to write.
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -66,7 +66,8 @@ def _costs(model: Model, given: dict[int, Shape], with_plan: bool) -> Iterator[s
                 n if isinstance(n, int) else 256 if axis else 1
                 for axis, n in enumerate(info.shape or (1, 3, None, None))
             ]
-            yield f"Cost         depends on the shape. Give one, such as --shape '{info.name}={'x'.join(map(str, example))}'"
+            flag = f"--shape '{info.name}={'x'.join(map(str, example))}'"
+            yield f"Cost         depends on the shape. Give one, such as {flag}"
             return
         shapes.append(shape)
     try:
@@ -84,7 +85,8 @@ def _costs(model: Model, given: dict[int, Shape], with_plan: bool) -> Iterator[s
         f"{sum(len(plan.layers) for plan in plans)} layers and {sum(len(plan.dispatches) for plan in plans)} dispatches"
     )
     yield f"Result       {', '.join(map(repr, traced.outputs))}"
-    yield f"Cost         {describe_operations(sum(layer.operations for layer in traced.layers))} in {counts} on {device.renderer}"
+    operations = describe_operations(sum(layer.operations for layer in traced.layers))
+    yield f"Cost         {operations} in {counts} on {device.renderer}"
     yield f"Memory       {describe_memory(plans)}"
     yield from (f"On the CPU   {part.layer.origin}: {part.reason}" for part in parts if isinstance(part, Fallback))
     if with_plan:

@@ -26,7 +26,7 @@ def _about() -> None:
 def demo(
     name: Annotated[str | None, typer.Argument(help="With none, the demos are listed.")] = None,
     window: Annotated[WindowKind | None, typer.Option(help="By default pygame, or headless with no display.")] = None,
-    size: Annotated[str, typer.Option(metavar="WxH")] = "960x540",
+    size: Annotated[str, typer.Option(metavar="WxH")] = "864x486",
     fps: Annotated[float, typer.Option(min=0, help="0 is unpaced.")] = 60,
     frames: Annotated[int | None, typer.Option(min=1, help="Stop this many frames after loading ends.")] = None,
     backend: Backend = Backend.AUTO,

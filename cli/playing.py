@@ -109,8 +109,9 @@ def _save(path: Path, write: Callable[[Path], object]) -> None:
 def _headline(report: dict[str, Any]) -> str:
     if not report["frames"]:
         return "Stopped before loading had finished."
-    work, inference = report["work_ms"], report["inference_ms"]
+    work, model = (f"{report[key]['p50']:.1f} ms (p95 {report[key]['p95']:.1f})" for key in ("work_ms", "inference_ms"))
     return (
-        f"{report['runs_finished']} results in {report['frames']} frames on {report['renderer']}, backend {report['backend']}.\n"
-        f"Work in a frame: {work['p50']:.1f} ms (p95 {work['p95']:.1f}), of which the model {inference['p50']:.1f} ms (p95 {inference['p95']:.1f})."
+        f"{report['runs_finished']} results in {report['frames']} frames, "
+        f"with the {report['backend']} backend on {report['renderer']}.\n"
+        f"Work in a frame: {work}, of which the model {model}."
     )

@@ -15,7 +15,7 @@ from framefit.engine import (
 )
 
 BUDGET = Budget(ms=5)
-PAINTED_PIXELS = 448 * 252  # The network's strokes have a fixed size in pixels, and suit the scene at about this many.
+PAINTED_PIXELS = 432 * 244  # The network's strokes have a fixed size in pixels, and suit the scene at about this many.
 PANEL = "#0d1220d0"
 
 

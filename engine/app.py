@@ -136,6 +136,7 @@ class App:
             self.draw._end()
         if capture is not None:
             capture += self._window.framebuffer.read((0, 0, *self.size))
+            self.context.clear_errors()  # moderngl reads a window rightly, but asks for an attachment that it lacks.
         self._present(start, paced)
 
     def _simulate(self, now: float) -> None:

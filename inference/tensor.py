@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, Self
 
@@ -161,7 +161,7 @@ class Tensor:
         self._changed()
 
     def __repr__(self) -> str:
-        return f"<Tensor {self._dtype}{list(self._shape)} on the {self._backend.upper()}{', gone' * (self._memory is None)}>"
+        return f"<Tensor {self._dtype}{list(self._shape)} on the {self._backend.upper()}>"
 
     def _live(self) -> Memory:
         if self._memory is None:
@@ -204,7 +204,7 @@ class Tensor:
         return memory.elements()[: self.size].reshape(self._shape)
 
     @staticmethod
-    def _owned(request: Snapshot, shape: Shape) -> Any:
+    def _owned(request: Snapshot, shape: Shape) -> Callable[[Array], Array]:
         """A thread's result may be shared with other tensors. A download is nobody else's."""
         return lambda array: np.array(array, order="C", copy=isinstance(request, Future) or None).reshape(shape)
 

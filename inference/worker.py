@@ -16,8 +16,8 @@ from framefit.inference.model import Model
 from framefit.inference.readback import poll_readbacks
 from framefit.inference.runtime.cache import ProgramCache
 from framefit.inference.runtime.memory import Memory
-from framefit.inference.runtime.meters import make_meter
 from framefit.inference.runtime.programs import Program, Started
+from framefit.inference.runtime.queue_meter import make_meter
 from framefit.inference.runtime.run import Patience, Run
 from framefit.inference.steps import complete
 from framefit.inference.summary import summarize

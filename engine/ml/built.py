@@ -85,7 +85,7 @@ class BuiltModel:
         for port in ports:
             if port.placeholder._port is not None:
                 raise InputError(f"The placeholder {port.placeholder.name!r} is in use by another component.")
-            port.placeholder._port = port  # type: ignore[assignment]
+            port.placeholder._port = port
 
     def start(self) -> Run:
         """The inputs are captured by the run's first advance, which the caller makes at once."""

@@ -78,7 +78,8 @@ class MLComponent(Component):
         self._output_frame: int | None = None
         self._unreported = 0
         self._has_warned = False
-        self._unschedule()
+        self._start = self._end = FrameTiming.NONE
+        self._recurring = self._is_due = False
 
     @property
     def state(self) -> ModelState:
@@ -133,7 +134,7 @@ class MLComponent(Component):
         return built.outputs[built.model._find("output", name)].placeholder
 
     def run_immediate(self, sync: bool) -> None:
-        """Start now. With `sync` the outputs are ready on return. It reports at the next `UPDATE` point after it ends."""
+        """Start now. With `sync` the outputs are ready on return. It reports at the `UPDATE` point after its end."""
         self._check_idle()
         if sync:
             self._warn_of_deadline()
@@ -192,16 +193,20 @@ class MLComponent(Component):
     def _end_runs_at(self, point: FrameTiming) -> None:
         if point is FrameTiming.UPDATE and self._state is ModelState.LOADING:
             self._continue_loading()
-        if (flight := self._flight) is not None:
+        flight = self._flight
+        # A run that a callback starts here reports at the next UPDATE point, not this one.
+        due = self._unreported + (flight is not None and flight.is_immediate) if point is FrameTiming.UPDATE else 0
+        if flight is not None:
             if flight.ends_at is point:
                 self.wait_on_running()
             elif flight.ends_at is not FrameTiming.NONE or not self.app._ml.is_budgeted(self):
                 self._advance(flight, Patience.NEVER_WAIT)
             if self._flight is flight and flight.ends_at is FrameTiming.NONE:
                 self._try_to_publish(flight, wait=False)
-        while point is FrameTiming.UPDATE and self._unreported:
-            self._unreported -= 1
-            self._report()
+        for _ in range(min(due, self._unreported)):
+            if self._unreported:  # A callback may have cancelled the rest.
+                self._unreported -= 1
+                self._report()
 
     def _start_runs_at(self, point: FrameTiming) -> None:
         if (flight := self._flight) is not None:

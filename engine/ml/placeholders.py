@@ -106,7 +106,7 @@ class InputPlaceholder(Placeholder):
 
     @property
     def captured_texture(self) -> moderngl.Texture | None:
-        """The picture that made the current outputs. Asking turns `capture` on: until a run has used it, this is None."""
+        """The picture that made the current outputs. Asking turns `capture` on. None until a run has used it."""
         self.capture = True
         return None if self._port is None else self._port.captured_texture
 

@@ -12,7 +12,8 @@ from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.sharing import Pool, SpareTime
 from framefit.engine.ml.timing import FrameTiming
 from framefit.inference.errors import InputError
-from framefit.inference.runtime.meters import Report, make_meter
+from framefit.inference.runtime.meters import Report
+from framefit.inference.runtime.queue_meter import make_meter
 
 if TYPE_CHECKING:
     from framefit.engine.app import App

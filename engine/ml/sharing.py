@@ -45,13 +45,16 @@ class Pool:
     def _divide(self, total: float, priorities: Mapping[Hashable, float]) -> dict[Hashable, float]:
         ranks = sorted(set(priorities.values()), reverse=True)
         weights = {who: max(0.25 ** ranks.index(priority), _LOWEST_WEIGHT) for who, priority in priorities.items()}
-        earned = {who: total * weight / sum(weights.values()) for who, weight in weights.items()}
+        earned: dict[Hashable, float] = {}
+        for who in sorted(weights, key=lambda who: self._needs.get(who, total) / weights[who]):
+            rest = sum(weight for other, weight in weights.items() if other not in earned)
+            earned[who] = min(self._needs.get(who, total), (total - sum(earned.values())) * weights[who] / rest)
         self._credit = {who: min(total, self._credit.get(who, 0.0) + amount) for who, amount in earned.items()}
         self._idle_frames = {who: self._idle_frames.get(who, 0) + 1 for who in weights}
         self._needs = {who: need for who, need in self._needs.items() if who in weights}
         shares, left, smallest = {}, total, min(self._smallest, total)
         for who in sorted(weights, key=lambda who: (-self._idle_frames[who], weights[who])):
-            share = min(self._credit[who], self._needs.get(who, total), max(earned[who], smallest), left)
+            share = min(self._credit[who], max(earned[who], smallest), left)
             if share >= smallest - 1e-12:
                 shares[who] = share
                 left -= share

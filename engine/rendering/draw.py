@@ -16,6 +16,7 @@ from framefit.inference.gpu.context import Gpu
 Rect = Sequence[float]  # Left, top, width and height.
 
 _BATCH = 2048
+_OVER: Any = (moderngl.SRC_ALPHA, moderngl.ONE_MINUS_SRC_ALPHA, moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA)
 _ALIGNMENTS = {"left": 0.0, "center": 0.5, "right": 1.0}
 
 
@@ -39,8 +40,8 @@ class Draw:
         size = self._target_size()
         self.flush()
         left, top, width, height = region
-        place = (0, 0, *size) if rect is None else tuple(rect)
-        if blend or not self._copy_pixels(texture, np.multiply(region, texture.size * 2), place):
+        place = (0, 0, *size) if rect is None else rect
+        if blend or not self._copy_pixels(texture, np.multiply(region, [*texture.size] * 2), place):
             self._submit(np.array([(*place, left, 1 - top, width, -height, 1, 1, 1, 1)], np.float32), texture, blend)
 
     def rect(self, rect: Rect, color: Color) -> None:
@@ -125,7 +126,7 @@ class Draw:
 
     def _submit(self, quads: NDArray[np.float32], texture: moderngl.Texture, blend: bool) -> None:
         self._context.enable_only(moderngl.BLEND if blend else moderngl.NOTHING)
-        self._context.blend_func = (moderngl.SRC_ALPHA, moderngl.ONE_MINUS_SRC_ALPHA, moderngl.ONE, moderngl.ONE)
+        self._context.blend_func = _OVER
         texture.use(0)
         for first in range(0, len(quads), _BATCH):
             batch = quads[first : first + _BATCH]

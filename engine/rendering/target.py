@@ -1,7 +1,9 @@
 """A picture that cameras can draw into."""
 
+import moderngl
+
 from framefit.inference.errors import InputError
-from framefit.inference.gpu.context import find_gpu
+from framefit.inference.gpu.context import Gpu, find_gpu
 
 
 class RenderTarget:
@@ -17,9 +19,13 @@ class RenderTarget:
         depth = gpu.context.depth_renderbuffer(size)
         self.framebuffer = gpu.context.framebuffer(self.texture, depth)
         self.framebuffer.clear(0, 0, 0, 1)
+        if gpu.context.screen is None:
+            gpu.service(_idle_framebuffer)
         parts = (self.framebuffer, depth, self.texture)
 
         def free() -> None:
+            if gpu.context.fbo is parts[0]:  # moderngl would go on binding it after each clear.
+                (gpu.context.screen or gpu.service(_idle_framebuffer)).use()
             for part in parts:
                 part.release()
 
@@ -31,3 +37,7 @@ class RenderTarget:
 
     def dispose(self) -> None:
         self._release()
+
+
+def _idle_framebuffer(gpu: Gpu) -> moderngl.Framebuffer:
+    return gpu.context.simple_framebuffer((1, 1))

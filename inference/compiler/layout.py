@@ -10,10 +10,10 @@ from framefit.inference.compiler.views import View
 from framefit.inference.graph.movement import Concat, Pad, Reshape, Slice, Transpose
 from framefit.inference.graph.reductions import Reduce
 from framefit.inference.graph.resampling import Resample
-from framefit.inference.graph.value import Value
+from framefit.inference.graph.value import Elementwise, Value
 from framefit.inference.graph.windows import Convolution, Pool
 
-_KEEP_THE_LAYOUT = (Concat, Pad, Pool, Reduce, Resample, Slice)
+_KEEP_THE_LAYOUT = (Concat, Elementwise, Pad, Pool, Reduce, Resample, Slice)
 
 
 class Layout:
@@ -42,14 +42,13 @@ class Layout:
         return self._fixed.get(value) or View.scratch(value.shape, value.dtype, 1 if value in self._pictures else None)
 
     def _note_pictures(self, layer: Layer) -> None:
-        primitive = layer.core.primitive if layer.core else None
+        primitive = (layer.core or layer.output).primitive
         if layer.output.rank != 4:
             return
         if isinstance(primitive, Convolution):
             self._pictures |= {loaded_value(layer), layer.output}
-        elif primitive is None or isinstance(primitive, _KEEP_THE_LAYOUT):
-            if any(operand in self._pictures for operand in layer.operands):
-                self._pictures.add(layer.output)
+        elif isinstance(primitive, _KEEP_THE_LAYOUT) and not self._pictures.isdisjoint(layer.operands):
+            self._pictures.add(layer.output)
 
     def _wanted_places(self, value: Value) -> list[tuple[Value, View | None]]:
         primitive, source = value.primitive, value.inputs[0]

@@ -29,7 +29,8 @@ def choose_cores(names: Mapping[int, str], python_threads: Set[int | None], core
 
     Where the threads are not just so, they are left alone.
     """
-    threads, count, chosen = sorted(names), len(cores), {}
+    threads, count = sorted(names), len(cores)
+    chosen: dict[int, int] = {}
     for first in (index for index, thread in enumerate(threads) if names[thread] == "llvmpipe-0"):
         drawing, computing = threads[first : first + count], threads[first + count : first + 2 * count]
         named = [names[thread] for thread in drawing] == [f"llvmpipe-{index}" for index in range(count)]

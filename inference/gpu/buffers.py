@@ -135,4 +135,4 @@ class Download:
 
 
 def is_released(thing: Any) -> bool:
-    return isinstance(thing.mglo, moderngl.InvalidObject)  # type: ignore[attr-defined]
+    return isinstance(thing.mglo, moderngl.InvalidObject)

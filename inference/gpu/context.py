@@ -38,7 +38,7 @@ class Gpu:
 
     @property
     def is_closed(self) -> bool:
-        return isinstance(self.context.mglo, moderngl.InvalidObject)  # type: ignore[attr-defined]
+        return isinstance(self.context.mglo, moderngl.InvalidObject)
 
     def activate(self) -> None:
         """Check that GL may be called now, and free what was forgotten. Every entry point calls this first."""
@@ -75,7 +75,7 @@ class Gpu:
     def own(self, owner: object, free: Callable[[], None]) -> Callable[[], object]:
         """Arrange for `free` to run once, on the GL thread: by the returned call, or after `owner` is collected."""
         finalizer = weakref.finalize(owner, self._garbage.append, free)
-        finalizer.atexit = False  # type: ignore[misc]
+        finalizer.atexit = False
 
         def release() -> None:
             finalizer()
@@ -87,7 +87,7 @@ class Gpu:
     def _make_current(self) -> bool:
         handle = current_context_handle()
         if handle == 0 and self is _headless:
-            self.context.__enter__()
+            self.context.mglo.__enter__()
             return True
         return handle == self.handle
 
@@ -128,7 +128,7 @@ def headless_gpu() -> Gpu:
 def leave_headless_context() -> None:
     """Step aside for a window: GLX cannot make a context current while EGL has one."""
     if _headless is not None and current_context_handle() == _headless.handle:
-        _headless.context.__exit__(None, None, None)
+        _headless.context.mglo.__exit__(None, None, None)
 
 
 def wrap_current_context() -> moderngl.Context:

@@ -61,7 +61,7 @@ class GL:
     """
 
     def __init__(self, context: moderngl.Context) -> None:
-        load = context.mglo._context.load_opengl_function  # type: ignore[attr-defined]
+        load = context.mglo._context.load_opengl_function
 
         def bind(name: str, *arguments: Any, result: Any = None) -> Callable[..., Any]:
             return ctypes.PYFUNCTYPE(result, *arguments)(load(name) or 0)

@@ -111,7 +111,7 @@ def transpose(x: Value, order: Sequence[int]) -> Value:
     if sorted(order) != list(range(x.rank)):
         raise ModelError(f"{list(order)} is not an order of the axes of {x}")
     if isinstance(x.primitive, Transpose):
-        x, order = x.inputs[0], [x.primitive.order[axis] for axis in order]
+        order, x = [x.primitive.order[axis] for axis in order], x.inputs[0]
     return x if list(order) == sorted(order) else apply(Transpose(tuple(order)), [x], (x.shape[a] for a in order))
 
 

@@ -41,8 +41,8 @@ class Window:
 
     def patches(self, padded: Array) -> Array:
         """A view of shape (batch, channel, *positions, *size)."""
-        view = sliding_window_view(padded, self.spans, tuple(range(2, padded.ndim)))  # type: ignore[call-overload]
-        return np.asarray(view[(..., *(slice(None, None, step) for step in self.strides + self.dilations))])
+        view = sliding_window_view(padded, self.spans, tuple(range(2, padded.ndim)))
+        return np.asarray(view[tuple(slice(None, None, step) for step in (1, 1, *self.strides, *self.dilations))])
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,9 @@ class Convolution(Primitive):
         patches = self.window.patches(x)
         result, product = np.zeros((2, *patches.shape[: x.ndim]), x.dtype)
         for tap in np.ndindex(self.window.size):
-            weight = weights[(slice(None), 0, *tap)].reshape(-1, *[1] * len(tap))
+            weight = weights[(..., *tap)].reshape(-1, *[1] * len(tap))
             result += np.multiply(patches[(..., *tap)], weight, out=product)
-        return result
+        return np.asarray(result)
 
     def _few_outputs(self, x: Array, weights: Array) -> Array:
         """Copying patches would cost more than the product. Treat each window column as more outputs, then add them."""

@@ -1,6 +1,6 @@
 """Resize and Upsample, as tables of samples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from framefit.inference.graph.resampling import Taps, resample
 from framefit.inference.graph.value import Array, Value
 from framefit.inference.operators.registry import Static, integers, known, one_of, operator
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda place: np.ceil(place - 0.5),
     "round_prefer_ceil": lambda place: np.floor(place + 0.5),
     "floor": np.floor,

@@ -19,10 +19,7 @@ class Cost:
 
     effort: float  # In operations, for the first guess.
     seconds: float | None = None
-
-    def learn(self, seconds: float, weight: float) -> None:
-        seconds = max(seconds, 1e-12)
-        self.seconds = seconds if self.seconds is None else self.seconds + weight * (seconds - self.seconds)
+    doubt: float = 0.0  # The variance of its logarithm, for the estimator.
 
 
 @dataclass(eq=False, slots=True)

@@ -190,7 +190,7 @@ class Converter:
             if template.startswith("compute"):
                 program = context.compute_shader(source)
             elif template.endswith("vert"):
-                program = context.program(source, varyings=["element"])
+                program = context.program(source, varyings=("element",))
             else:
                 program = context.program(shaders.render("render/cover.vert"), source)
             calls = self._gpu.gl

@@ -1,0 +1,93 @@
+import os
+import shutil
+import subprocess
+from dataclasses import replace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ["FRAMEFIT_DEBUG"] = "1"
+
+from framefit.engine import App
+from framefit.inference.gpu.context import headless_gpu
+from framefit.inference.gpu.device import DeviceKind
+from support import FakeClock
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def gpu():
+    return headless_gpu()
+
+
+@pytest.fixture(params=["gpu", "cpu"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(params=["software", "hardware"])
+def family(request, gpu, monkeypatch):
+    """Forces one family of kernels on whatever renderer is here."""
+    monkeypatch.setattr(gpu, "device", replace(gpu.device, kind=DeviceKind(request.param)))
+    return request.param
+
+
+@pytest.fixture(params=["software", "hardware", "cpu"])
+def target(request, gpu, monkeypatch):
+    """The backend's name, for each family of kernels and for the CPU."""
+    if request.param == "cpu":
+        return "cpu"
+    monkeypatch.setattr(gpu, "device", replace(gpu.device, kind=DeviceKind(request.param)))
+    return "gpu"
+
+
+@pytest.fixture
+def slow_fences(gpu, monkeypatch):
+    """Fences pass only while `slow_fences.open` is set, as on a GPU that is behind."""
+
+    class Gate:
+        open = False
+
+    passed = gpu.gl.fence_passed
+    monkeypatch.setattr(gpu.gl, "fence_passed", lambda fence: Gate.open and (gpu.context.finish() or passed(fence)))
+    return Gate
+
+
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def app(clock, gpu, monkeypatch):
+    # The fake clock is the only time there is, so work is metered by it on any device.
+    monkeypatch.setattr(gpu, "blocks", True)
+    with App("headless", (64, 48), clock=clock) as made:
+        yield made
+
+
+def need(program):
+    """CI installs everything, and must skip nothing."""
+    if shutil.which(program) is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+
+
+@pytest.fixture(scope="session")
+def display():
+    """The environment of a program that opens its windows on a virtual screen."""
+    need("Xvfb")
+    need("xdotool")
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1280x800x24", "-nolisten", "tcp", "-noreset"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        environment = {name: value for name, value in os.environ.items() if name != "WAYLAND_DISPLAY"}
+        yield environment | {"DISPLAY": f":{server.stdout.readline().strip()}"}
+        server.terminate()
+
+
+@pytest.fixture(scope="session")
+def glslang():
+    need("glslangValidator")

@@ -1,0 +1,163 @@
+import numpy as np
+import pytest
+
+from framefit.engine import App, Camera, Component
+from framefit.inference import InputError, StateError, Tensor
+
+HOOKS = "awake on_enable start fixed_update update late_update on_render_image on_render on_disable on_destroy"
+
+
+def recorder(log, **inputs):
+    hooks = {name: lambda self, *arguments, name=name: log.append(name) for name in HOOKS.split()}
+    return type("Recorder", (Component,), hooks)(**inputs)
+
+
+def add(app, component):
+    return app.scene.create_object().add_component(component)
+
+
+def test_the_order_of_a_frame(app, clock, monkeypatch):
+    log = []
+    app.step()
+    monkeypatch.setattr(
+        app._ml, "reach", lambda point, before_order=None: before_order is None and log.append(point.name)
+    )
+    monkeypatch.setattr(app._renderer, "draw", lambda *arguments: log.append("camera"))
+    monkeypatch.setattr(app.overlay, "_draw", lambda *arguments: log.append("overlay"))
+    monkeypatch.setattr(app._window, "present", lambda: log.append("present"))
+    script = add(app, recorder(log))
+    script.start_coroutine(log.append("coroutine") for _ in range(1))
+    add(app, Camera())
+    add(app, type("Doomed", (Component,), {"on_destroy": lambda self: log.append("destroyed")})()).destroy()
+    clock.seconds += 0.045
+    app.step()
+    assert " ".join(log) == (
+        "awake on_enable start UPDATE fixed_update fixed_update update coroutine LATE_UPDATE late_update destroyed "
+        "camera ON_RENDER on_render_image on_render overlay present"
+    )
+
+
+def test_a_disabled_component_waits_to_start(app):
+    log = []
+    script = add(app, recorder(log, enabled=False))
+    app.step()
+    script.enabled = True
+    app.step()
+    script.enabled = False
+    app.step()
+    app.close()
+    assert " ".join(log) == "awake on_enable start update late_update on_render_image on_render on_disable on_destroy"
+
+
+def test_adding_and_destroying_in_the_middle_of_a_frame(app):
+    log = []
+    parent = app.scene.create_object("parent")
+    app.scene.create_object("child", parent=parent).add_component(recorder(log))
+
+    class Meddler(Component):
+        def update(self):
+            parent.destroy()
+            parent.destroy()
+            parent.add_component(recorder(late))
+
+    late = []
+    parent.add_component(Meddler())
+    app.step()
+    app.step()
+    assert log[-4:] == ["update", "late_update", "on_disable", "on_destroy"]
+    assert late == ["awake", "on_enable", "on_disable", "on_destroy"]
+    assert app.scene.find_object("child") is None
+    with pytest.raises(StateError, match="destroyed"):
+        parent.add_component(Component())
+
+
+def test_script_inputs_time_and_transforms(app, clock):
+    class Spin(Component):
+        speed: float = 30.0
+
+        def update(self):
+            self.transform.rotate(y=self.speed * self.time.delta)
+
+    spin = add(app, Spin(speed=900))
+    child = app.scene.create_object(parent=spin.scene_object, position=(1, 0, 0))
+    app.step()
+    clock.seconds += 0.1
+    app.step()
+    assert (app.time.frame, app.time.elapsed) == (2, 0.1)
+    assert tuple(child.transform.world_position) == pytest.approx((0, 0, -1), abs=1e-6)
+    assert spin.scene_object.get_component(Spin) is spin
+    with pytest.raises(InputError, match=r"no input 'sped'\. It has: speed"):
+        Spin(sped=1)
+
+
+def test_a_stall_is_not_caught_up_without_end(app, clock):
+    log = []
+    add(app, recorder(log))
+    app.step()
+    clock.seconds += 60
+    app.step()
+    assert log.count("fixed_update") == 12
+
+
+def test_run_holds_the_rate_and_reports_work_apart_from_waiting(app, clock):
+    costs = iter([0.004] * 50 + [0.03] + [0.004] * 50)
+    add(
+        app,
+        type("Busy", (Component,), {"update": lambda self: setattr(clock, "seconds", clock.seconds + next(costs))})(),
+    )
+    app.fps = 100
+    app.run(1)
+    app.profiler.reset()
+    app.run(100)
+    report = app.profiler.report()
+    assert report["frames"] == 100
+    assert (report["frame_ms"]["p50"], report["frame_ms"]["max"], report["work_ms"]["p50"]) == (10, 30, 4)
+    assert min(record.frame_ms for record in app.profiler.recent(100)) == pytest.approx(10)
+
+
+def test_quit_ends_run(app):
+    add(app, type("Quitter", (Component,), {"update": lambda self: self.time.frame == 3 and self.app.quit()})())
+    app.run()
+    assert (app.time.frame, app.is_running) == (3, False)
+
+
+def test_a_component_awaits_a_readback(app, slow_fences):
+    seen = []
+
+    async def fetch():
+        seen.append(await Tensor(np.arange(3), "gpu").readback_async())
+
+    add(app, Component()).start_coroutine(fetch())
+    app.run(3)
+    assert seen == []
+    slow_fences.open = True
+    app.step()
+    assert seen[0].tolist() == [0, 1, 2]
+
+
+def test_input_changes_between_frames_and_keeps_a_quick_tap(app):
+    app.input.press("space")
+    app.input.press("a")
+    app.input.release("a")
+    assert not app.input.is_held("space")
+    app.step()
+    assert (app.input.was_pressed("a"), app.input.was_released("a"), app.input.is_held("a")) == (True, True, False)
+    app.step()
+    assert (app.input.is_held("space"), app.input.was_pressed("space")) == (True, False)
+    with pytest.raises(InputError, match="no key or button 'Space'"):
+        app.input.is_held("Space")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"window": "qt"}, "pygame, glfw, headless"), ({"size": (0, 4)}, "size"), ({"fps": -1}, "rate")],
+)
+def test_wrong_settings_are_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        App(**{"window": "headless"} | arguments)
+
+
+def test_a_closed_app_says_so(app):
+    app.close()
+    with pytest.raises(StateError, match="closed"):
+        app.step()

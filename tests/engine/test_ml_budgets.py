@@ -1,0 +1,143 @@
+"""Budgets in the frame loop. Each work group moves the fake clock."""
+
+import numpy as np
+import pytest
+
+from framefit.engine import Budget, Component, FrameTiming, OutputPlaceholder
+from framefit.engine.ml.inputs import InputPort
+from framefit.engine.ml.outputs import DataPort
+from framefit.inference import InputError
+from support import built, chain
+
+GROUP_SECONDS = 5e-5
+
+
+@pytest.fixture
+def start(app, clock, gpu, monkeypatch):
+    """Starts a component that runs again and again, and counts its results."""
+    monkeypatch.setattr(app._ml.meter, "_CORES", 2)
+    monkeypatch.setattr(
+        gpu.gl, "dispatch", lambda groups, y, z: setattr(clock, "seconds", clock.seconds + groups * GROUP_SECONDS)
+    )
+
+    def start_one(layers=8, side=96, point=FrameTiming.UPDATE, mode="tensor", **settings):
+        ml = built(app, chain(layers, (1, 4, side, side)), placeholders=[OutputPlaceholder(mode=mode)], **settings)
+        ml.results = []
+        ml.on_running_finished = lambda: ml.results.append(app.time.frame)
+        ml.run_scheduled(True, point, FrameTiming.NONE)
+        return ml
+
+    return start_one
+
+
+def play(app, frames):
+    """Each frame's inference, in milliseconds."""
+    app.run(frames)
+    return np.array([record.inference_ms for record in app.profiler.recent(frames)])
+
+
+def test_a_budget_cuts_inside_layers_and_applies_at_once(app, start):
+    ml = start(layers=1, side=256, budget=Budget(ms=2))
+    play(app, 150)
+    for ms in (2, 5):
+        ml.budget = Budget(ms=ms)
+        used = play(app, 100)
+        assert used.max() <= 1.06 * ms
+        assert used.mean() >= 0.9 * ms
+    assert len(ml.results) >= 3
+
+
+def test_capturing_and_publishing_count_against_the_budget(app, clock, start, gpu, monkeypatch):
+    for owner, name in (InputPort, "capture"), (DataPort, "publish"):
+        real = getattr(owner, name)
+        monkeypatch.setattr(
+            owner, name, lambda self, real=real: (setattr(clock, "seconds", clock.seconds + 0.002), real(self))[1]
+        )
+    monkeypatch.setattr(gpu.gl, "fence_passed", lambda fence: True)
+    ml = start(mode="data", budget=Budget(ms=5))
+    play(app, 30)
+    for ms in np.arange(4.5, 7, 0.25):
+        ml.budget = Budget(ms=ms)
+        assert play(app, 25).max() <= ms + 0.15
+    assert max(record.work_ms for record in app.profiler.recent(25)) <= 6.9
+
+
+def test_a_shared_budget_goes_by_priority_and_starves_nobody(app, start):
+    app.ml_budget = Budget(ms=4)
+    points = [FrameTiming.ON_RENDER, FrameTiming.UPDATE, FrameTiming.UPDATE, FrameTiming.LATE_UPDATE]
+    components = [
+        start(layers=2, side=64, priority=priority, point=point)
+        for priority, point in zip([9, 5, 0, -3], points, strict=True)
+    ]
+    play(app, 30)
+    used = play(app, 400)
+    assert used.max() <= 4.3
+    assert used.mean() >= 3.4
+    high, middle, *low = (len(ml.results) for ml in components)
+    assert high > 2 * middle > 3 * max(low)
+    assert min(low) >= 3
+
+
+def test_equals_share_equally_and_what_one_leaves_another_uses(app, start):
+    app.ml_budget = Budget(ms=6)
+    first, second, tiny = start(), start(), start(layers=1, side=4, priority=5, point=FrameTiming.ON_RENDER)
+    play(app, 30)
+    assert play(app, 200).mean() >= 4.8
+    assert abs(len(first.results) - len(second.results)) <= 2
+    assert len(tiny.results) >= 225
+
+
+def test_a_components_own_budget_caps_its_share(app, start):
+    app.ml_budget = Budget(ms=8)
+    start(budget=Budget(ms=2))
+    play(app, 30)
+    assert play(app, 30).max() <= 2.15
+
+
+def test_one_shared_layer_a_frame_goes_round(app, start):
+    app.ml_budget = Budget(layers=1)
+    components = [start(layers=2, side=4) for _ in range(3)]
+    app.run(61)
+    assert [len(ml.results) for ml in components] == pytest.approx([10] * 3, abs=1)
+
+
+@pytest.mark.parametrize("point", [FrameTiming.UPDATE, FrameTiming.ON_RENDER])
+def test_auto_fills_the_frame_and_backs_off_at_once(app, clock, start, point):
+    class Game(Component):
+        seconds = 0.003
+
+        def update(self):
+            clock.seconds += self.seconds
+
+    game = app.scene.create_object().add_component(Game())
+    for _ in range(2):
+        start(side=192, point=point, budget=Budget.auto())
+    play(app, 60)
+    assert play(app, 30).mean() > 10
+    game.seconds = 0.011
+    assert 2 < play(app, 30)[1:].mean() < 4
+    # A model that runs before the game cannot know of the first heavy frame.
+    late = [record.work_ms > 1000 / 60 for record in app.profiler.recent(60)]
+    assert sum(late) == (point is FrameTiming.UPDATE)
+    game.seconds = 0.003
+    assert play(app, 60)[-20:].mean() > 10
+
+
+def test_auto_still_creeps_on_beside_a_game_that_is_always_late(app, clock, start):
+    app.scene.create_object().add_component(
+        type("Game", (Component,), {"update": lambda self: clock.wait_until(clock.seconds + 0.03)})()
+    )
+    ml = start(layers=1, side=16, budget=Budget.auto())
+    assert play(app, 40)[5:].max() < 0.4
+    assert ml.results
+
+
+def test_auto_with_a_most(app, start):
+    start(budget=Budget.auto(max_ms=3))
+    assert 2.8 < play(app, 60)[30:].max() <= 3.15
+
+
+@pytest.mark.parametrize("limits", [{}, {"ms": -1}, {"layers": 0}])
+def test_senseless_budgets_are_refused(limits):
+    with pytest.raises(InputError):
+        Budget(**limits)

@@ -1,0 +1,195 @@
+"""The millisecond budget, against simulated devices."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+
+from framefit.inference import Worker
+from framefit.inference.gpu.affinity import choose_cores
+from framefit.inference.runtime.meters import ClockMeter
+from framefit.inference.runtime.queue_meter import QueueMeter, make_meter
+from framefit.inference.runtime.run import Run
+from framefit.inference.runtime.tasks import Cost, LayerStart, Work
+from support import chain
+
+BUDGET = 0.005
+FRAME = 1 / 60
+# Work groups, seconds for a wave of them, and how wrong the first guess is. Some layers span frames; some are tiny.
+LAYERS = [(7200, 9e-5, 1), (64, 1e-5, 9), (3600, 2e-4, 0.4), (8, 6e-6, 30), (14400, 6e-5, 2), (1800, 3e-4, 0.3)] * 3
+WAVE = 64
+
+
+class SimulatedGpu:
+    """Work runs after it is submitted, in waves. It stands in for the timers too."""
+
+    def __init__(self, zero_timers=False, seed=0):
+        self.time = self.busy_until = 0.0
+        self.frame, self.slowness, self.zero_timers = 0, 1.0, zero_timers
+        self.used, self.longest_slice = [], 0.0
+        self.random = random.Random(seed)
+        self.meter = QueueMeter(None, self.now, self)
+        self.tasks = []
+        for groups, seconds, error in LAYERS:
+            work = Work(
+                lambda first, count, s=seconds: self.execute(count, s), Cost(seconds / WAVE * 2e12 / error), groups
+            )
+            self.tasks += [LayerStart("layer"), work]
+        self.run, self.runs_finished, self.host_seconds = None, 0, []
+
+    def now(self):
+        self.time += 1e-6
+        return self.time
+
+    def execute(self, count, wave_seconds):
+        seconds = (math.ceil(count / WAVE) * wave_seconds + 4e-6) * self.slowness * self.random.uniform(0.98, 1.02)
+        self.busy_until = max(self.busy_until, self.time) + seconds
+        self.used[-1] += seconds
+        self.longest_slice = max(self.longest_slice, seconds)
+
+    def stamp(self):
+        return self.frame, 0 if self.zero_timers else round(max(self.busy_until, self.time) * 1e9)
+
+    def read(self, stamps):
+        return [time for _, time in stamps] if self.frame >= stamps[-1][0] + 3 else None
+
+    def fence(self):
+        return max(self.busy_until, self.time)
+
+    def fence_passed(self, fence):
+        return self.time >= fence
+
+    def drop_fence(self, fence):
+        pass
+
+    def flush(self):
+        pass
+
+    def play(self, frames, budget=BUDGET):
+        """Each frame's device time over the budget, leaving out the frames in which a run ran out of work."""
+        ratios = []
+        for _ in range(frames):
+            self.frame += 1
+            self.time = start = max(self.frame * FRAME, self.busy_until, self.time)
+            self.used.append(0.0)
+            self.run = self.run or Run(self.tasks, len(LAYERS), self.meter, lambda: None)
+            if self.run._drive(budget):
+                self.run, self.runs_finished = None, self.runs_finished + 1
+            else:
+                ratios.append(self.used[-1] / budget)
+            self.host_seconds.append(self.time - start)
+        return np.array(ratios)
+
+    def learn(self):
+        while not self.runs_finished:
+            self.play(1)
+
+
+def assert_holds(ratios):
+    assert np.percentile(ratios, 99) <= 1.1
+    assert ratios.mean() >= 0.8
+
+
+@pytest.mark.parametrize("budget", [0.003, 0.005, 0.008])
+def test_timestamps_three_frames_late_hold_the_budget_without_waiting(budget):
+    gpu = SimulatedGpu()
+    gpu.learn()
+    assert_holds(gpu.play(600, budget))
+    assert max(gpu.host_seconds) < 0.0002
+
+
+def test_the_learning_run_errs_on_the_small_side():
+    gpu = SimulatedGpu()
+    gpu.learn()
+    assert np.percentile(gpu.used, 90) <= 1.1 * BUDGET
+
+
+@pytest.mark.parametrize("moment", [5, 40, 100, 107, 113])
+def test_a_clock_that_drops_sixfold_and_recovers(moment):
+    gpu = SimulatedGpu()
+    gpu.play(moment)
+    gpu.slowness = 6
+    gpu.play(4)  # Nothing can be known for three frames.
+    gpu.learn()
+    slow = gpu.play(300)
+    assert np.percentile(slow, 99) <= 1.15  # One wave of the slowest layer is now 0.36 of the budget.
+    assert slow.mean() >= 0.8
+    gpu.slowness = 1
+    assert gpu.play(12).max() <= 1.1
+    assert_holds(gpu.play(400))
+
+
+def test_timers_that_read_zero_give_way_to_fences():
+    gpu = SimulatedGpu(zero_timers=True)
+    gpu.learn()
+    assert gpu.meter.uses_fences
+    gpu.play(100)
+    assert_holds(gpu.play(400))
+    gpu.slowness = 3
+    gpu.play(20)
+    assert np.percentile(gpu.play(200), 95) <= 1.2
+    assert max(gpu.host_seconds) <= 1.01 * BUDGET
+
+
+def test_an_unbudgeted_run_goes_in_pieces_far_below_a_watchdog():
+    gpu = SimulatedGpu()
+    gpu.slowness = 300
+    gpu.play(6, math.inf)
+    gpu.longest_slice = 0
+    gpu.play(3, math.inf)
+    assert gpu.longest_slice < 0.2
+
+
+def test_a_blocking_device_whose_speed_varies_twofold(clock):
+    noise, speed = random.Random(1), [1.0]
+
+    def execute(count, seconds):
+        clock.seconds += 2e-5 + count * seconds * speed[0]
+
+    meter, ratios = ClockMeter(None, clock.now), []
+    tasks = [
+        Work(lambda first, count, s=s: execute(count, s), Cost(1e4), units)
+        for units, s in [(900, 2e-5), (4000, 1e-6), (2000, 4e-5)]
+    ]
+    for _ in range(12):
+        run, done = Run(tasks, 3, meter, lambda: None), False
+        while not done:
+            speed[0], start = noise.uniform(1, 2), clock.seconds
+            done = run.advance(ms=5)
+            ratios += [] if done else [(clock.seconds - start) / BUDGET]
+    assert np.percentile(ratios, 95) <= 1.1
+    assert np.mean(ratios) >= 0.9
+
+
+def test_a_stall_in_a_first_measurement_is_soon_forgotten(clock):
+    stalls = [0.2]
+
+    def execute(first, count):
+        clock.seconds += count * 1e-5 + (stalls.pop() if stalls else 0)
+
+    run = Run([Work(execute, Cost(1e4), 9000)], 1, ClockMeter(None, clock.now), lambda: None)
+    run.advance(ms=5)
+    start = clock.seconds
+    run.advance(ms=5)
+    assert clock.seconds - start > 0.9 * BUDGET
+
+
+def test_real_timestamps_teach_the_queue_meter(gpu, monkeypatch):
+    monkeypatch.setattr(gpu, "blocks", False)
+    with Worker(chain(3, (1, 4, 64, 64)), "gpu") as worker:
+        worker._meter = make_meter(gpu)
+        run = worker.start_manual_schedule(np.zeros((1, 4, 64, 64), "f4"))
+        while not run.advance(ms=0.05):
+            pass
+        worker.flush_schedule(blocking=True)
+        assert "ms measured" in worker.summary()
+        assert (worker.peek_output().numpy() == 3).all()
+
+
+def test_only_threads_that_are_plainly_the_renderers_are_pinned():
+    names = {1: "python", 2: "python", 5: "llvmpipe-0", 6: "llvmpipe-1", 7: "python", 8: "python", 9: "python:disk$0"}
+    assert choose_cores(names, {1}, {2, 3}) == {5: 2, 6: 3, 7: 2, 8: 3}
+    assert choose_cores(names, {1, 8}, {2, 3}) == {}
+    assert choose_cores(names, {1}, {0, 1, 2, 3}) == {}
+    assert choose_cores({1: "python", 5: "llvmpipe-0", 6: "llvmpipe-1"}, {1}, {0, 1}) == {}

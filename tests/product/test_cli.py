@@ -1,0 +1,96 @@
+import json
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+
+from framefit.assets import MODELS
+from support import make_proto, no_display, run_python
+
+STYLE = ["demo", "style", "--size", "320X180", "--fps", "0"]
+
+
+def framefit(*arguments, **settings):
+    return run_python("-m", "framefit.cli", *arguments, **settings)
+
+
+@pytest.mark.parametrize("window", ["headless", "pygame", "glfw"])
+def test_the_style_demo_in_each_window(window, request, tmp_path):
+    environment = no_display() if window == "headless" else request.getfixturevalue("display")
+    flags = ["--window", window, "--frames", 24, "--layers-per-frame", 8, "--screenshot", "s.png", "--report", "r.json"]
+    framefit(*STYLE, *flags, env=environment, cwd=tmp_path)
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert (report["frames"], report["backend"]) == (24, "gpu")
+    assert report["runs_finished"] in (7, 8)
+    assert report["inference_ms"]["max"] > 0
+    assert all(set(report[key]) == {"p50", "p95", "p99", "max"} for key in ("frame_ms", "work_ms", "inference_ms"))
+    picture = np.asarray(Image.open(tmp_path / "s.png"), float)
+    assert picture.shape == (180, 320, 3)
+    sky, sea = picture[50:64, 290:].mean((0, 1)), picture[80:100, 290:].mean((0, 1))
+    assert sky[0] > sky[2] + 30
+    assert sea[2] > sea[0] + 60
+
+
+def test_with_no_display_it_says_so_and_leaves_a_picture_and_a_report(tmp_path):
+    assert "no display" in framefit(*STYLE, "--frames", 3, cwd=tmp_path).stdout
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["framefit-style.json", "framefit-style.png"]
+
+
+def test_below_gl_4_3_the_demo_runs_on_the_cpu_and_says_so(tmp_path):
+    environment = no_display() | {"MESA_GL_VERSION_OVERRIDE": "4.1", "LIBGL_ALWAYS_SOFTWARE": "1"}
+    done = framefit(*STYLE, "--frames", 5, env=environment, cwd=tmp_path)
+    assert "Running on the CPU" in done.stderr
+    assert "cpu backend" in done.stdout
+    assert "needs OpenGL 4.3" in framefit(*STYLE, "--backend", "gpu", env=environment, cwd=tmp_path, status=2).stderr
+
+
+def test_with_no_driver_it_names_the_package(tmp_path):
+    environment = no_display() | {"__EGL_VENDOR_LIBRARY_FILENAMES": str(tmp_path / "none.json")}
+    assert "libgl1-mesa-dri" in framefit(*STYLE, env=environment, cwd=tmp_path, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["demo", "stlye"], "The demos are: style"),
+        (["demo", "style", "--size", "big"], "1280x720"),
+        (["demo", "style", "--window", "glfw"], "no display"),
+        (["demo", "style", "--budget-ms", "0"], "above 0"),
+        (["demo", "style", "--report", "nowhere/r.json"], "cannot be written"),
+        (["demo", "style", "--screenshot", "s.txt"], ".png"),
+        (["inspect", "missing.onnx"], "missing.onnx cannot be read"),
+        (["inspect", MODELS / "brushwork.onnx", "--shape", "1x4x8x8"], "was given the shape [1, 4, 8, 8]"),
+    ],
+)
+def test_a_mistake_gets_a_short_message(arguments, message, tmp_path):
+    error = framefit(*arguments, cwd=tmp_path, status=2).stderr
+    assert message in error
+    assert "Traceback" not in error
+
+
+def test_demo_lists_the_demos():
+    assert framefit("demo").stdout.startswith("style ")
+
+
+def test_inspect():
+    assert "--shape 'image=1x3x256x256'" in framefit("inspect", MODELS / "brushwork.onnx").stdout
+    text = framefit("inspect", MODELS / "brushwork.onnx", "--shape", "image=1x3x180x320", "--plan", "--layers").stdout
+    for expected in (
+        "input_range = 0..1",
+        "'image' float32[1, 3, 'height', 'width']",
+        "0.63 GFLOP",
+        "of activations",
+        "barrier",
+        "-> styled",
+    ):
+        assert expected in text
+
+
+def test_inspect_names_what_is_unsupported_and_escapes_the_files_text(tmp_path):
+    proto = make_proto("y = Frobnicate(x)", {"x": (1,)})
+    proto.producer_name = "\x1b[2J"
+    onnx.save(proto, tmp_path / "m.onnx")
+    text = framefit("inspect", tmp_path / "m.onnx").stdout
+    assert "Unsupported  'Frobnicate'" in text
+    assert r"\x1b[2J" in text

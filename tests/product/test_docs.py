@@ -1,0 +1,70 @@
+"""The manual's examples run."""
+
+import re
+import tomllib
+
+import pytest
+
+from support import ROOT, run_python
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = {
+    f"{page.stem}-{index}": code
+    for page in PAGES
+    for index, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+}
+
+WATCH_THE_SCREEN = """
+import moderngl, numpy as np, pygame
+frames, flip = [], pygame.display.flip
+def watch():
+    assert ctx.error == "GL_NO_ERROR"
+    frames.append(np.frombuffer(ctx.screen.read((0, 0, 512, 256)), "u1").reshape(256, 512, 3))
+    ctx.clear_errors()  # moderngl's own, from reading a window.
+    flip()
+pygame.display.flip = watch
+"""
+CHECK_THE_SCREEN = """
+import sys
+assert "framefit.engine" not in sys.modules and worker.backend == "gpu"
+host = np.frombuffer(target.read(), "u1").reshape(256, 256, 3).astype(int)
+assert len(np.unique(host.reshape(-1, 3), axis=0)) > 1000 and np.abs(frames[-1][:, :256] - host).max() <= 1
+assert 0.5 < np.corrcoef(frames[-1][:, 256:].ravel(), host.ravel())[0, 1] < 0.99
+"""
+
+
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "own-loop-0"])
+def test_example(name, display):
+    assert run_python("-c", EXAMPLES[name], env=display).stderr == ""
+
+
+def test_a_plain_pygame_loop_gets_results_and_its_drawing_is_unharmed(display):
+    assert run_python("-c", WATCH_THE_SCREEN + EXAMPLES["own-loop-0"] + CHECK_THE_SCREEN, env=display).stderr == ""
+
+
+def test_a_pygame_program_with_no_gl_of_its_own_keeps_its_window(display):
+    script = """
+import pygame
+from framefit.inference import Tensor, surface_to_tensor, tensor_to_surface
+screen, tensor = pygame.display.set_mode((32, 32)), Tensor.zeros((3, 8, 8), backend="gpu")
+for color in ("red", "blue"):
+    screen.fill(color)
+    pygame.display.flip()
+    surface_to_tensor(screen, tensor)
+    screen.fill("black")
+    tensor_to_surface(tensor, screen)
+    assert screen.get_at((3, 3)) == pygame.Color(color)
+"""
+    assert run_python("-c", script, env=display).stderr == ""
+
+
+def test_the_install_that_keeps_pygame_lists_every_other_dependency():
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    names = " ".join(each.partition(">")[0] for each in needed if not each.startswith("pygame"))
+    assert f"pip install {names}\n" in (ROOT / "docs/own-loop.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from framefit.inference import DeviceError, InputError, Model, ModelError
 from framefit.inference.backend import choose_gpu
-from framefit.inference.compiler.lowering import unsupported_parts
 from framefit.inference.compiler.staging import Fallback, GpuPart, plan_parts
+from framefit.inference.compiler.support import unsupported_parts
 from framefit.inference.compiler.tracing import NeedsInputs, trace
 from framefit.inference.gpu.device import Device, DeviceKind
 from framefit.inference.graph.value import Shape
@@ -84,11 +84,12 @@ def _costs(model: Model, given: dict[int, Shape], with_plan: bool) -> Iterator[s
     counts = (
         f"{sum(len(plan.layers) for plan in plans)} layers and {sum(len(plan.dispatches) for plan in plans)} dispatches"
     )
-    yield f"Result       {', '.join(map(repr, traced.outputs))}"
+    yield f"Result       {', '.join('at most ' * (i in traced.counts) + repr(v) for i, v in enumerate(traced.outputs[: len(traced.names)]))}"
     operations = describe_operations(sum(layer.operations for layer in traced.layers))
     yield f"Cost         {operations} in {counts} on {device.renderer}"
     yield f"Memory       {describe_memory(plans)}"
     yield from (f"On the CPU   {part.layer.origin}: {part.reason}" for part in parts if isinstance(part, Fallback))
+    yield from (f"On the CPU   {reason}" for reason in traced.tail.reasons)
     if with_plan:
         yield from (line for plan in plans for line in ("", *str(plan).splitlines()))
 

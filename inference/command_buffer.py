@@ -108,6 +108,8 @@ class _RecordedRun:
         if any(isinstance(value, Tensor) and value._borrowed for value in self._inputs):
             raise InputError("A borrowed output does not last until a replay. Record its worker first, or copy it.")
         self._program = program = worker._program_for(self._inputs)
+        if program.open_outputs:
+            raise InputError(f"{worker.model.name} has an output whose shape depends on data, so cannot be recorded.")
         worker._cache.pinned.add(program)
         self._memories = [new_memory(self._gpu, value.size, value.dtype) for value in program.outputs]
         self._outputs = [
@@ -118,7 +120,7 @@ class _RecordedRun:
             pairs = zip((*program.inputs, *program.outputs), (*data, *self._memories), strict=True)
             self._bound = {value: memory for value, memory in pairs if isinstance(memory, DeviceMemory)}
             self._tasks = program.bind(self._bound)
-        worker._begin(program, Started((), self._memories, lambda: None), self._outputs)
+        worker._begin(program, Started((), self._memories, [], lambda: None), self._outputs)
 
     def replay(self) -> None:
         worker, program = self._worker, self._program
@@ -133,12 +135,13 @@ class _RecordedRun:
             tensor._changed()
         if isinstance(program, GpuProgram):
             program.capture({v: each for v, each in zip(program.inputs, data, strict=True) if v not in self._bound})
-            started = Started(self._tasks(), self._memories, lambda: None)
+            started = Started(self._tasks(), self._memories, [], lambda: None)
         else:
             started = program.start(data)
-            for value, result, memory in zip(program.outputs, started.outputs, self._memories, strict=True):
-                copy_into(memory, result, value.shape, value.dtype)
         worker._begin(program, started, self._outputs)._drive(patience=Patience.WAIT)
+        for value, result, memory in zip(program.outputs, started.outputs, self._memories, strict=True):
+            if result is not memory:
+                copy_into(memory, result, value.shape, value.dtype)
 
     def free(self) -> None:
         for tensor in self._outputs:

@@ -36,4 +36,11 @@ def attribute_value(attribute: onnx.AttributeProto) -> Any:
     value = onnx.helper.get_attribute_value(attribute)
     if isinstance(value, bytes):
         return value.decode(errors="replace")
+    if isinstance(value, list):
+        return [each.decode(errors="replace") if isinstance(each, bytes) else each for each in value]
+    if isinstance(value, onnx.SparseTensorProto):
+        values, places = tensor_array(value.values), tensor_array(value.indices)
+        dense = np.zeros(value.dims, values.dtype)
+        dense.flat[places if places.ndim == 1 else np.ravel_multi_index(tuple(places.T), dense.shape)] = values
+        return dense
     return tensor_array(value) if isinstance(value, onnx.TensorProto) else value

@@ -24,7 +24,7 @@ def summarize(cache: ProgramCache, program: Program | None, meter: Meter) -> str
     for each in reports:
         measured = "-" if each.seconds is None else f"{each.seconds * 1000:.3f}"
         rows.append((measured, repr(each.layer.output), each.layer.label, each.kernels, each.layer.origin))
-    return "\n".join(lines + table(rows))
+    return "\n".join(lines + table(rows) + [f"CPU fallback: {reason}" for reason in program.tail_reasons if cache.gpu])
 
 
 def describe_operations(count: int) -> str:

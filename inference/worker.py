@@ -10,7 +10,7 @@ import numpy as np
 
 from framefit.inference.backend import Backend
 from framefit.inference.errors import InputError, StateError
-from framefit.inference.graph.value import Array
+from framefit.inference.graph.value import Array, Value
 from framefit.inference.inputs import Inputs, InputValue, by_index, check_shape, checked_input, data_of, in_model_order
 from framefit.inference.model import Model
 from framefit.inference.readback import poll_readbacks
@@ -56,6 +56,7 @@ class Worker:
         self._run: Run | None = None
         self._is_flushed = False
         self._outputs: list[Memory] = []
+        self._described: list[Value] = []
         self._tensors: dict[int, Tensor] = {}
         self._recorded: Sequence[Tensor] = ()
         shapes = [shape for info in model.inputs if (shape := info.fixed_shape) is not None]
@@ -204,6 +205,7 @@ class Worker:
     def _begin(self, program: Program, started: Started, recorded: Sequence[Tensor] = ()) -> Run:
         self._let_go("another run started")
         self._program, self._outputs, self._recorded, self._is_flushed = program, started.outputs, recorded, False
+        self._described = started.described
         self._run = Run(started.tasks, program.layer_count, self._meter, started.cancel)
         return self._run
 
@@ -215,7 +217,7 @@ class Worker:
         self._tensors, self._outputs, self._recorded = {}, [], ()
 
     def _borrow(self, index: int) -> Tensor:
-        if self._run is None or self._program is None:
+        if self._run is None:
             raise StateError("There is no output yet. Call schedule first.")
         if self._run.progress < 1:
             if not self._is_flushed and self._run._ended_because is None:
@@ -223,6 +225,6 @@ class Worker:
             self._run._drive(patience=Patience.WAIT)  # It stopped at a value that had to cross to or from the CPU.
         tensor = self._tensors.get(index)
         if tensor is None or not tensor._borrowed or tensor._memory is None:
-            value = self._program.outputs[index]
+            value = self._described[index]
             tensor = self._tensors[index] = Tensor._over(self._outputs[index], value.shape, value.dtype, borrowed=True)
         return tensor

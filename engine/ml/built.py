@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from framefit.engine.ml.inputs import InputPort
-from framefit.engine.ml.outputs import DataPort, OutputPort, TensorPort, TexturePort
+from framefit.engine.ml.outputs import DataPort, OutputPort, TensorPort, TexturePort, open_port
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputMode, OutputPlaceholder, Placeholder
 from framefit.engine.ml.shapes import input_shape
 from framefit.inference.backend import Backend
@@ -16,7 +16,7 @@ from framefit.inference.loading import ModelSource, loading_steps
 from framefit.inference.model import Model
 from framefit.inference.runtime.cache import ProgramCache
 from framefit.inference.runtime.meters import Meter
-from framefit.inference.runtime.programs import GpuProgram, Started
+from framefit.inference.runtime.programs import Started
 from framefit.inference.runtime.run import Run
 from framefit.inference.runtime.tasks import Cost, Reservation, Task, whole
 from framefit.inference.steps import Steps, portion
@@ -64,12 +64,14 @@ class BuiltModel:
             raise InputError(f"{model.name}: the contents of the input {name!r} decide a shape. Run it with a Worker.")
 
         self._program = program = yield from portion(cache.loaded([shape for shape, _ in shapes], refuse), 0.1, 0.9)
-        buffers = program.buffers if isinstance(program, GpuProgram) else {}
+        buffers = program.buffers
         for given, value, (_, layout) in zip(inputs, program.inputs, shapes, strict=True):
             self.inputs.append(InputPort(given, value, layout, self._gpu, buffers.get(value)))
             yield from portion(self.inputs[-1].warm_up(), 0.9, 0.95)
-        for wanted, value in zip(outputs, program.outputs, strict=True):
-            if wanted.mode == OutputMode.TEXTURE:
+        for index, (wanted, value) in enumerate(zip(outputs, program.outputs, strict=True)):
+            if index in program.open_outputs:
+                self.outputs.append(open_port(wanted, value, cache.gpu))
+            elif wanted.mode == OutputMode.TEXTURE:
                 self.outputs.append(TexturePort(wanted, value, self._gpu, self.inputs))
             else:
                 self.outputs.append(
@@ -100,7 +102,8 @@ class BuiltModel:
         def tasks() -> Iterator[Task]:
             yield whole(capture, self._capture_cost, urgent=True)
             yield from started[0].tasks
-            for port, result in zip(self.outputs, started[0].outputs, strict=True):
+            for port, result, value in zip(self.outputs, started[0].outputs, started[0].described, strict=True):
+                port.value = value
                 yield from port.tasks(result)
             yield Reservation(self._publish_cost)
 

@@ -33,7 +33,7 @@ class OutputPort(ABC):
     def __init__(self, placeholder: OutputPlaceholder, value: Value) -> None:
         self.placeholder = placeholder
         self.awaited: Snapshot | None = None  # It must be done before `publish`.
-        self._value = value
+        self.value = value
         name, shape = str(placeholder.name), placeholder.tensor_shape
         if shape is not None and tuple(shape) != value.shape:
             raise InputError(f"The output {name!r} comes to {list(value.shape)}, not the tensor_shape {tuple(shape)}.")
@@ -83,7 +83,7 @@ class DataPort(OutputPort):
 
     def tasks(self, result: Memory) -> Iterator[Task]:
         def request() -> None:
-            self.awaited = snapshot(result, self._value.shape, self._value.dtype)
+            self.awaited = snapshot(result, self.value.shape, self.value.dtype)
 
         yield whole(request, self._cost)
 
@@ -101,6 +101,7 @@ class TensorPort(OutputPort):
     def __init__(self, placeholder: OutputPlaceholder, value: Value, gpu: Gpu | None) -> None:
         super().__init__(placeholder, value)
         self.contents = self._tensor = Tensor._over(new_memory(gpu, value.size, value.dtype), value.shape, value.dtype)
+        self._gpu = gpu
         self._tensor.upload(np.zeros(value.shape, value.dtype))
 
     def tasks(self, result: Memory) -> Iterator[Task]:
@@ -109,8 +110,14 @@ class TensorPort(OutputPort):
         yield from ()
 
     def publish(self) -> None:
-        self._tensor.reshape(self._value.shape)
-        copy_into(self._tensor._live(), self._result, self._value.shape, self._value.dtype)
+        if (
+            self.value.size > self._tensor.capacity or self.value.dtype != self._tensor.dtype
+        ):  # Only a CPU tail's can grow.
+            self._tensor._attach(
+                new_memory(self._gpu, 2 * self.value.size, self.value.dtype), self.value.shape, self.value.dtype
+            )
+        self._tensor.reshape(self.value.shape)
+        copy_into(self._tensor._live(), self._result, self.value.shape, self.value.dtype)
         self._tensor._changed()
 
     def free(self) -> None:
@@ -141,7 +148,7 @@ class TexturePort(OutputPort):
 
     def warm_up(self, result: DeviceMemory | None) -> Steps[None]:
         if result is None:
-            result = self._uploaded = DeviceMemory(self._gpu, self._value.size)
+            result = self._uploaded = DeviceMemory(self._gpu, self.value.size)
         # Everything falls outside this window, so the texture starts as the fill: black.
         to_source = STRETCHED.to_source if self.placeholder.transformer is None else np.eye(3)
         outside = Placement(to_source, np.array([[0, 0, -1], [0, 0, -1], [0, 0, 1]]), STRETCHED.fill)
@@ -177,7 +184,7 @@ class TexturePort(OutputPort):
 
     def _picture(self) -> tuple[Picture, TextureTransform]:
         transform = self.placeholder._texture_transform(self._layout)
-        return Picture.of(self._value.shape, self._value.dtype, transform), transform
+        return Picture.of(self.value.shape, self.value.dtype, transform), transform
 
     def _undone(self, inverse: InverseTransformer) -> InputPort:
         for port in self._inputs:
@@ -195,3 +202,21 @@ class TexturePort(OutputPort):
                 self._gpu.submit_queued()
 
         return Work(submit, self._band_cost, -(-back.height // _BAND_ROWS))
+
+
+class OpenDataPort(DataPort):
+    def publish(self) -> None:
+        self.contents = self._data = np.empty(self.value.shape, self.value.dtype)
+        super().publish()
+
+
+def open_port(placeholder: OutputPlaceholder, value: Value, gpu: Gpu | None) -> OutputPort:
+    """For an output whose shape depends on data. It is empty until the first run."""
+    if placeholder.mode == OutputMode.TEXTURE or placeholder.shape or placeholder.tensor_shape:
+        raise InputError(f"The shape of the output {placeholder.name!r} depends on data. It takes no shape or texture.")
+    empty = Value((0, *value.shape[1:]), value.dtype)
+    if placeholder.mode == OutputMode.DATA:
+        return OpenDataPort(placeholder, empty)
+    port = TensorPort(placeholder, value, gpu)
+    port._tensor.reshape(empty.shape)
+    return port

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 
 from framefit.inference.compiler.fusion import Layer, layer_of
 from framefit.inference.compiler.layout import Layout, concat_parts
@@ -24,6 +24,7 @@ class Builder:
     ) -> None:
         self.device = device
         self.dispatches: list[Dispatch] = []
+        self.packed_weights: dict[Hashable, Value] = {}  # So that layers which share weights share their packing.
         self._layout = layout
         self._planners = planners
         self._views = dict(inputs)
@@ -58,6 +59,15 @@ class Builder:
         """See that a value is in a place."""
         if not self.view(value).same_places(place):
             copy(self, self.view(value), place)
+
+    def plan_instead(self, layer: Layer, equivalent: Value, place: View) -> None:
+        """Compute a layer's core by other primitives."""
+        assert layer.core is not None
+        if layer.epilogue:
+            self._views[layer.core] = self.view(equivalent)
+            plan_elementwise(self, Layer(epilogue=layer.epilogue), place)
+        else:
+            self.put(equivalent, place)
 
     def add(self, layer: Layer) -> None:
         value = layer.output

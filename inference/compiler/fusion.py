@@ -113,10 +113,16 @@ def _join(layer: Layer, value: Value, users: list[Value], own_pass: bool) -> boo
     if isinstance(value.primitive, Elementwise):
         layer.epilogue.insert(0, value)
         return True
-    if layer.core is None and isinstance(value.primitive, _TAKE_AN_EPILOGUE):
+    if layer.core is None and isinstance(value.primitive, _TAKE_AN_EPILOGUE) and _suits_a_tile(layer, value):
         layer.core = value
         return True
     return False
+
+
+def _suits_a_tile(layer: Layer, core: Value) -> bool:
+    """The tiled kernels store floats, and would repeat a function's loop for every sum in a tile."""
+    loops = any(value.primitive == Elementwise("remainder") for value in layer.epilogue)
+    return not isinstance(core.primitive, Convolution | MatMul) or (layer.output.dtype.kind == "f" and not loops)
 
 
 def has_tuned_kernel(convolution: Value) -> bool:
@@ -135,7 +141,8 @@ def _join_loads(layer: Layer, value: Value, own_pass: bool) -> bool:
         return False
     primitive = value.primitive
     if isinstance(primitive, Elementwise):
-        if not own_pass or len(_pictures([value, *layer.prologue])) != 1:
+        on_floats = all(each.dtype.kind == "f" for each in (value, *value.inputs)) and primitive.function != "remainder"
+        if not (own_pass and on_floats) or len(_pictures([value, *layer.prologue])) != 1:
             return False
         layer.prologue.insert(0, value)
     elif layer.prologue or layer.upsampling:

@@ -1,53 +1,108 @@
 """A model as layers, for given input shapes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx
 
 from framefit.inference.compiler.fusion import Layer, fuse
-from framefit.inference.compiler.lowering import lower
+from framefit.inference.compiler.scope import Scope, Setting, names_used, sorted_nodes
 from framefit.inference.errors import ModelError
+from framefit.inference.graph.counts import packed
 from framefit.inference.graph.movement import Reshape
-from framefit.inference.graph.value import Array, Shape, Value, in_order
+from framefit.inference.graph.value import Array, NeedsValue, Shape, Value, constant
 from framefit.inference.model import Model
-from framefit.inference.operators.registry import NeedsValue
+from framefit.inference.operators.registry import arguments_behind
 from framefit.inference.steps import Steps, portion
-
-_LONGEST_SHAPE_ARGUMENT = 32
 
 
 class NeedsInputs(Exception):
-    """The contents of these inputs, by index, decide a shape."""
+    """The contents of these inputs, by index, decide a shape or a branch."""
 
     def __init__(self, indices: list[int]) -> None:
         self.indices = indices
 
 
+@dataclass
+class Tail:
+    """The nodes that cannot be lowered until data is known. They are computed with NumPy, as they come."""
+
+    model: Model
+    nodes: list[onnx.NodeProto] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)
+    made: set[str] = field(default_factory=set)
+    constants: dict[str, Value] = field(default_factory=dict)
+
+    def compute(self, arrays: Mapping[str, Array], run_number: Array) -> dict[str, Array]:
+        setting = Setting(self.model, run_number=constant(run_number), random_nodes=1 << 20)
+        scope = Scope(setting, self.model.metadata.opset, self.constants | {n: constant(a) for n, a in arrays.items()})
+        try:
+            for node in self.nodes:
+                scope.lower(node)
+        except ModelError as error:
+            raise ModelError(f"{self.model.name}: {error}.") from error
+        return {name: np.asarray(scope.values[name].array) for name in self.made}
+
+
 @dataclass(frozen=True)
 class Trace:
-    inputs: list[Value]
-    outputs: list[Value]
+    inputs: list[Value]  # The model's, and then the run's number if it draws random numbers.
+    outputs: list[Value]  # One for each of `names`, and then their counts.
     layers: list[Layer]
+    names: list[str]  # The model's outputs, and what the tail needs.
+    counts: dict[int, tuple[int, int]]  # For an output whose length depends on data: the axis, and its count's index.
+    tail: Tail
 
 
-def trace(model: Model, shapes: Sequence[Shape], contents: Mapping[int, Array]) -> Steps[Trace]:
+def trace(model: Model, shapes: Sequence[Shape], contents: Mapping[int, Array], on_gpu: bool = True) -> Steps[Trace]:
     """`contents` has the inputs that are taken as constants."""
     inputs = []
     for index, (info, shape) in enumerate(zip(model.inputs, shapes, strict=True)):
         assert info.dtype is not None
         inputs.append(Value(shape, info.dtype, array=contents.get(index), origin=f"the input {info.name!r}"))
+    setting, tail = Setting(model, both_branches=on_gpu), Tail(model)
+    scope = Scope(setting, model.metadata.opset, {info.name: v for info, v in zip(model.inputs, inputs, strict=True)})
     try:
-        outputs = yield from portion(lower(model, inputs), 0, 0.7)
-    except NeedsValue as need:
-        sources = [value for value in in_order([need.value]) if value in inputs and value.array is None]
-        if any(value.rank > 1 or value.size > _LONGEST_SHAPE_ARGUMENT for value in sources):
-            raise ModelError(
-                f"{model.name}: a shape depends on data, through {need.value.origin}. That is not supported."
-            ) from None
-        raise NeedsInputs([inputs.index(value) for value in sources]) from None
+        yield from portion(_lower(scope, inputs, tail), 0, 0.7)
+        needed = {
+            name: scope.look_up(name) for node in tail.nodes for name in names_used(node) if name not in tail.made
+        }
+        tail.constants = {name: value for name, value in needed.items() if value.array is not None}
+        names = [info.name for info in model.outputs if info.name not in tail.made]
+        names += [name for name in needed if name not in tail.constants and name not in names]
+        outputs = [scope.look_up(name) for name in names]
+    except ModelError as error:
+        raise ModelError(f"{model.name}: {error}.") from error
+
+    counts = {}
+    for index, value in enumerate(list(outputs)):
+        if value.count is not None:
+            counts[index], outputs[index] = (value.count.axis, len(outputs)), packed(value)
+            outputs.append(value.count.length)
     for index, value in enumerate(outputs):
         # Each output gets a buffer of its own, so one that is an input, a constant or another output is copied.
         if value.size and (value.primitive is None or value in outputs[:index]):
-            origin = f"the output {model.outputs[index].name!r}"
-            outputs[index] = Value(value.shape, value.dtype, Reshape(value.shape), (value,), origin=origin)
+            outputs[index] = Value(value.shape, value.dtype, Reshape(value.shape), (value,), origin="an output")
     layers = yield from portion(fuse(outputs), 0.7, 1)
-    return Trace(inputs, outputs, layers)
+    return Trace(inputs + [setting.run_number] * bool(setting.random_nodes), outputs, layers, names, counts, tail)
+
+
+def _lower(scope: Scope, inputs: list[Value], tail: Tail) -> Steps[None]:
+    nodes = sorted_nodes(scope.setting.model._proto.graph.node)
+    for index, node in enumerate(nodes):
+        waits = bool(tail.made) and not tail.made.isdisjoint(names_used(node))
+        try:
+            if not waits:
+                scope.lower(node)
+        except NeedsValue as need:
+            if need.reason is None and (sources := arguments_behind(need.value)) and set(sources) <= set(inputs):
+                raise NeedsInputs([inputs.index(value) for value in sources]) from None
+            waits = True
+            tail.reasons.append(
+                f"{scope.describe(node)}, and what follows it: {need.reason or 'a shape or a branch depends on data'}"
+            )
+        if waits:
+            tail.nodes.append(node)
+            tail.made.update(filter(None, node.output))
+        yield index / len(nodes)

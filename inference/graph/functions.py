@@ -23,6 +23,22 @@ def _divide(a: Array, b: Array) -> Array:
     return np.asarray(a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b)
 
 
+def _power(a: Array, b: Array) -> Array:
+    if a.dtype.kind == "f":
+        return np.asarray(a**b)
+    return np.where((b < 0) & (np.abs(a) != 1), 0, a ** np.abs(b))
+
+
+def _shift_right(a: Array, b: Array) -> Array:
+    inside = (b >= 0) & (b < 8 * a.itemsize)
+    return np.where(inside, a >> np.where(inside, b, 0), -(a < 0).astype(a.dtype))
+
+
+def _shift_left(a: Array, b: Array) -> Array:
+    inside = (b >= 0) & (b < 8 * a.itemsize)
+    return np.where(inside, a << np.where(inside, b, 0), 0)
+
+
 def _sigmoid(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-x)))
 
@@ -39,7 +55,20 @@ FUNCTIONS = {
     "subtract": Function(np.subtract),
     "multiply": Function(np.multiply),
     "divide": Function(_divide),
-    "power": Function(np.power, "f"),
+    "power": Function(_power),
+    "remainder": Function(np.fmod),  # With the sign of the dividend.
+    "bitwise_and": Function(np.bitwise_and, "iub"),
+    "bitwise_or": Function(np.bitwise_or, "iub"),
+    "bitwise_xor": Function(np.bitwise_xor, "iub"),
+    "shift_left": Function(_shift_left, "iu"),
+    "shift_right": Function(_shift_right, "iu"),
+    "round": Function(np.rint, "f"),
+    "expm1": Function(np.expm1, "f"),
+    "log1p": Function(np.log1p, "f"),
+    "sin": Function(np.sin, "f"),
+    "cos": Function(np.cos, "f"),
+    "atan": Function(np.arctan, "f"),
+    "isnan": Function(np.isnan, "f", compares=True),
     "maximum": Function(np.maximum),
     "minimum": Function(np.minimum),
     "negate": Function(np.negative, "fi"),
@@ -57,4 +86,5 @@ FUNCTIONS = {
     "where": Function(np.where, "fiub", conditions=1),
     # Every result is converted to its value's type, so a cast has nothing else to do.
     "cast": Function(np.asarray, "fiub"),
+    "bitcast": Function(np.asarray, "fiub"),
 }

@@ -92,6 +92,20 @@ def normalize_axes(axes: Iterable[int], rank: int) -> Shape:
     return found
 
 
+def iota(extent: int, axis: int = 0, rank: int = 1, dtype: DTypeLike = np.int64) -> Value:
+    """0, 1, 2, ... along one axis."""
+    return constant(np.arange(extent).reshape([extent if each == axis else 1 for each in range(rank)]), dtype)
+
+
+def part(x: Value, axis: int, index: int) -> Value:
+    """One index of an axis, which goes."""
+    return reshape(take_ranges(x, {axis: range(index, index + 1)}), x.shape[:axis] + x.shape[axis + 1 :])
+
+
+def stack(parts: Sequence[Value], axis: int) -> Value:
+    return concat([reshape(each, (*each.shape[:axis], 1, *each.shape[axis:])) for each in parts], axis)
+
+
 def cast(x: Value, dtype: DTypeLike) -> Value:
     return x if x.dtype == dtype else apply(Elementwise("cast"), [x], x.shape, dtype)
 
@@ -102,7 +116,7 @@ def reshape(x: Value, shape: Sequence[int]) -> Value:
     resolved = tuple(x.size // known if extent == -1 and known else extent for extent in shape)
     if math.prod(resolved) != x.size or list(shape).count(-1) > 1 or min(resolved, default=0) < 0:
         raise ModelError(f"{x} cannot be reshaped to {list(shape)}")
-    if isinstance(x.primitive, Reshape):
+    if isinstance(x.primitive, Reshape) and x.count is None:
         x = x.inputs[0]
     return x if resolved == x.shape else apply(Reshape(resolved), [x], resolved)
 
@@ -128,11 +142,11 @@ def take_ranges(x: Value, ranges: dict[int, range]) -> Value:
 
 def concat(parts: Sequence[Value], axis: int) -> Value:
     axis = normalize_axis(axis, parts[0].rank)
-    if len({(part.dtype, part.rank, part.shape[:axis], part.shape[axis + 1 :]) for part in parts}) > 1:
+    if len({(each.dtype, each.rank, each.shape[:axis], each.shape[axis + 1 :]) for each in parts}) > 1:
         raise ModelError(f"{', '.join(map(repr, parts))} cannot be joined on axis {axis}")
-    parts = [part for part in parts if part.shape[axis]] or parts[:1]
+    parts = [each for each in parts if each.shape[axis]] or parts[:1]
     shape = list(parts[0].shape)
-    shape[axis] = sum(part.shape[axis] for part in parts)
+    shape[axis] = sum(each.shape[axis] for each in parts)
     return parts[0] if len(parts) == 1 else apply(Concat(axis), parts, shape)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from framefit.inference.errors import ModelError
-from framefit.inference.graph.movement import reshape, take_ranges
+from framefit.inference.graph.movement import part, reshape
 from framefit.inference.graph.value import Array, Primitive, Shape, Value, apply, broadcast
 
 _REDUCERS = {"add": np.add, "multiply": np.multiply, "maximum": np.maximum, "minimum": np.minimum}
@@ -89,8 +89,7 @@ def normalize(x: Value, axes: Shape, epsilon: float, gain: Value, bias: Value) -
     if broadcast(shape, gain.shape, bias.shape) != shape:
         raise ModelError(f"the gain {gain} and the bias {bias} do not fit {x}")
     both = apply(Statistics(axes, epsilon), [x, gain, bias], (2, *shape))
-    scale, shift = (reshape(take_ranges(both, {0: range(index, index + 1)}), shape) for index in (0, 1))
-    return x * scale + shift
+    return x * part(both, 0, 0) + part(both, 0, 1)
 
 
 def matmul(a: Value, b: Value) -> Value:

@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -16,6 +16,24 @@ from framefit.inference.graph.functions import FUNCTIONS
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+
+
+class NeedsValue(Exception):
+    """Lowering cannot go on without the contents of a value that is not a constant.
+
+    With no `reason`, the value decides a shape or a branch, and may be an input that a plan can be made for.
+    """
+
+    def __init__(self, value: Value, reason: str | None = None) -> None:
+        self.value = value
+        self.reason = reason
+
+
+class Count(NamedTuple):
+    """Only the first `length` along `axis` are real."""
+
+    axis: int
+    length: Value
 
 
 class Primitive(ABC):
@@ -44,6 +62,7 @@ class Value:
     inputs: tuple[Value, ...] = ()
     array: Array | None = None
     origin: str = ""  # The input's name, or the node that this came from.
+    count: Count | None = None
 
     @property
     def rank(self) -> int:
@@ -64,13 +83,28 @@ class Value:
     def compute(self, *arrays: Array) -> Array:
         assert self.primitive is not None
         with np.errstate(all="ignore"):
-            return np.asarray(self.primitive.evaluate(*arrays)).astype(self.dtype, copy=False)
+            result = np.asarray(self.primitive.evaluate(*arrays))
+            return (
+                result.view(self.dtype) if self.primitive.label == "bitcast" else result.astype(self.dtype, copy=False)
+            )
 
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
 
     def __add__(self, other: Operand) -> Value:
         return call("add", self, other)
+
+    def __and__(self, other: Operand) -> Value:
+        return call("bitwise_and", self, other)
+
+    def __or__(self, other: Operand) -> Value:
+        return call("bitwise_or", self, other)
+
+    def __xor__(self, other: Operand) -> Value:
+        return call("bitwise_xor", self, other)
+
+    def __invert__(self) -> Value:
+        return self ^ constant(~np.zeros((), self.dtype))
 
     def __sub__(self, other: Operand) -> Value:
         return call("subtract", self, other)

@@ -36,6 +36,13 @@ class Window:
             raise ModelError(f"a window of {list(self.spans)} does not fit in {list(extents)}, even with its padding")
         return counts
 
+    def places(self, extents: Shape) -> Array:
+        """(axis, tap, position): where in the input each tap falls, which may be in the padding."""
+        rank = len(extents)
+        taps, positions = (np.indices(shape).reshape(rank, -1) for shape in (self.size, self.positions(extents)))
+        dilations, strides, before = np.array([self.dilations, self.strides, [a for a, _ in self.pads]])[..., None]
+        return np.asarray((taps * dilations)[:, :, None] + (positions * strides - before)[:, None])
+
     def padded(self, x: Array, fill: Array | float = 0) -> Array:
         return np.pad(x, ((0, 0), (0, 0), *self.pads), constant_values=fill) if any(map(any, self.pads)) else x
 

@@ -5,17 +5,19 @@ from dataclasses import dataclass, replace
 
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.fusion import Layer, has_tuned_kernel, loaded_value
-from framefit.inference.compiler.plan import NoKernel
 from framefit.inference.compiler.views import View, round_up
 from framefit.inference.gpu.device import DeviceKind
 from framefit.inference.graph.movement import Pad, expand, pad, reshape, transpose
+from framefit.inference.graph.reductions import matmul, reduce
 from framefit.inference.graph.value import Shape, Value
-from framefit.inference.graph.windows import Convolution, Window
+from framefit.inference.graph.windows import Convolution, Window, convolve
 from framefit.inference.kernels import tiles
 from framefit.inference.kernels.kernel import Coordinates, Kernel, quads
 from framefit.inference.kernels.window import plan_direct_convolution
 
 _WIDEST_UNROLLED = 11
+_POINT = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
+_LONGEST_SUM, _SHORT_SUM = 16_384, 2048
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,10 @@ def plan_convolution(builder: Builder, layer: Layer, place: View) -> None:
 def plan_matmul(builder: Builder, layer: Layer, place: View) -> None:
     core = layer.core
     assert core is not None
+    if core.inputs[0].shape[-1] > _LONGEST_SUM:
+        return builder.plan_instead(layer, _in_short_sums(*core.inputs), place)
     if core.dtype.kind != "f":
-        raise NoKernel(f"the GPU multiplies matrices of floats only, and these are {core.dtype}")
+        return builder.plan_instead(layer, _as_grouped_convolution(core), place)
     (left, right), last = core.inputs, core.rank - 1
     leading, (inputs, outputs) = core.shape[:-2], right.shape[-2:]
     coordinates: Coordinates
@@ -92,8 +96,29 @@ def plan_matmul(builder: Builder, layer: Layer, place: View) -> None:
         left, right = expand(left, leading + left.shape[-2:]), expand(right, leading + right.shape[-2:])
     weights = reshape(transpose(reshape(right, (batch, inputs, outputs)), (0, 2, 1)), (batch, 1, outputs, inputs, 1, 1))
     size = (1, core.size // (batch * outputs))
-    problem = _Problem(batch, 1, size, size, Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0))), weights)
+    problem = _Problem(batch, 1, size, size, _POINT, weights)
     _plan(builder, layer, problem, left, last, place, coordinates, depthwise=False)
+
+
+def _in_short_sums(left: Value, right: Value) -> Value:
+    """One thread's sum must stay short enough to slice, and below a software renderer's limit on loops."""
+    *leading, rows, depth = left.shape
+    extra, last = -depth % _SHORT_SUM, left.rank - 1
+    left = reshape(pad(left, {last: (0, extra)}), (*leading, rows, -1, _SHORT_SUM))
+    right = reshape(pad(right, {last - 1: (0, extra)}), (*right.shape[:-2], -1, _SHORT_SUM, right.shape[-1]))
+    sums = reduce("add", matmul(transpose(left, (*range(last - 1), last, last - 1, last + 1)), right), [last - 1])
+    return reshape(sums, sums.shape[: last - 1] + sums.shape[last:])
+
+
+def _as_grouped_convolution(product: Value) -> Value:
+    """For integers, which the general window kernel takes."""
+    leading, (rows, outputs), batch = product.shape[:-2], product.shape[-2:], math.prod(product.shape[:-2])
+    left, right = (
+        transpose(reshape(expand(each, leading + each.shape[-2:]), (batch, *each.shape[-2:])), (0, 2, 1))
+        for each in product.inputs
+    )
+    sums = convolve(reshape(left, (1, -1, 1, rows)), reshape(right, (batch * outputs, -1, 1, 1)), _POINT, batch)
+    return reshape(transpose(reshape(sums, (batch, outputs, rows)), (0, 2, 1)), product.shape)
 
 
 def _plan(
@@ -108,12 +133,14 @@ def _plan(
 ) -> None:
     kernel = Kernel(builder)
     kernel.read("source", builder.in_quads(source, channel_axis), coordinates)
-    kernel.expression("prepare", layer.prologue, source, coordinates)
+    kernel.prepare(layer, source, coordinates)
     kernel.finish(layer, place, coordinates)
     software = builder.device.kind is DeviceKind.SOFTWARE
     choose = _depthwise if depthwise else _rows if software else _shared
     launch = choose(problem, software)
-    weights = builder.in_rows(launch.weights)
+    assert layer.core is not None
+    packing = (layer.core.inputs[1], launch.template, launch.weights.shape, problem.batch)
+    weights = builder.in_rows(builder.packed_weights.setdefault(packing, launch.weights))
     kernel.read("weights", View.plain(weights.storage, (launch.weights.size,)), {"quad": [0]})
     kernel.dispatch(
         launch.template,

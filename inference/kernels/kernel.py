@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 Coordinates = Mapping[str, Sequence[int]]
 
 VECTORS = {"float": "vec4", "int": "ivec4", "uint": "uvec4"}
+_FUNCTIONS_THAT_LOOP, _LONGEST_FUNCTION_LOOP = ("op_remainder", "op_power"), 280
 _EFFORT_OF_AN_ACCESS = 24  # Moving an element takes about as long as this many operations.
 
 
@@ -59,6 +60,8 @@ class Kernel:
         self._device = builder.device
         self._accessors: list[Accessor] = []
         self._expressions: list[Expression] = []
+        self._offsets: dict[str, int | Live] = {}
+        self._in_inner_loop = False
 
     def read(self, name: str, view: View, coordinates: Coordinates) -> None:
         self._add(name, view, coordinates, writes=False)
@@ -70,10 +73,16 @@ class Kernel:
         self, layer: Layer, place: View, coordinates: Coordinates, arrange: Callable[[View], View] = lambda view: view
     ) -> None:
         """Give the kernel `finish`, which is the layer's epilogue, and `store_result`."""
-        self.expression("finish", layer.epilogue, layer.core, coordinates, arrange)
+        self._expression("finish", layer.epilogue, layer.core, coordinates, arrange)
         self.write("result", arrange(place), coordinates)
 
-    def expression(
+    def prepare(self, layer: Layer, source: Value, coordinates: Coordinates) -> None:
+        """Give the kernel `prepare`, which is the layer's prologue."""
+        self._in_inner_loop = True
+        self._expression("prepare", layer.prologue, source, coordinates)
+        self._in_inner_loop = False
+
+    def _expression(
         self,
         name: str,
         values: Sequence[Value],
@@ -101,6 +110,10 @@ class Kernel:
             function = value.primitive.label
             if function == "cast":
                 function = "to_bool" if value.dtype == bool else _vector(value)
+            elif function == "bitcast":
+                function = _bitcast(value)
+            elif function == "shift_left" and value.dtype.itemsize > 4:
+                raise NoKernel("a 64-bit shift to the left may not fit in the GPU's 32 bits")
             else:
                 function = f"op_{function}"
             names[value] = state(value, function, *(names[operand] for operand in value.inputs))
@@ -126,6 +139,8 @@ class Kernel:
         **options: Any,
     ) -> None:
         limit = self._device.loop_iterations
+        loops = sum(each.function in _FUNCTIONS_THAT_LOOP for e in self._expressions for each in e.statements)
+        loop_iterations += loops * _LONGEST_FUNCTION_LOOP
         if limit is not None and loop_iterations >= limit:
             raise NoKernel(f"it would loop {loop_iterations:,} times, and this driver stops at {limit:,}")
         if shared_bytes > self._device.shared_memory_bytes:
@@ -139,7 +154,7 @@ class Kernel:
                 threads,
                 self._accessors,
                 self._expressions,
-                dict(sizes),
+                {**sizes, **self._offsets},
                 options,
                 effort,
                 loop_iterations,
@@ -176,7 +191,9 @@ class Kernel:
         whole = bool(lane_axes) and view.holds_quads(lane_axes) and (owns_spare_lanes or not writes)
         width = 4 if whole and (lane_stride == 1 or writes) else 1
 
-        terms = [str(view.offset // width)] if view.offset else []
+        terms = [f"{name}_offset"] if view.offset else []
+        if view.offset:  # As a uniform, it lets the steps of a recurrence share their kernels.
+            self._offsets[terms[0]] = view.offset // width if self._in_inner_loop else Live(view.offset // width)
         for coordinate, axes in coordinates.items():
             if coordinate != "quad":
                 terms += _terms(coordinate, view.runs(axes), width)
@@ -213,6 +230,14 @@ def _terms(coordinate: str, runs: list[tuple[int, int]], width: int) -> list[str
         if stride:
             terms.append(f"{coordinate if len(runs) == 1 else f'int({digit})'} * {stride // width}")
     return terms
+
+
+def _bitcast(value: Value) -> str:
+    kinds, size = value.inputs[0].dtype.kind + value.dtype.kind, value.dtype.itemsize
+    if size > 4 or (size < 4 and "f" in kinds):
+        raise NoKernel(f"the GPU does not hold the bits of a {value.inputs[0].dtype} or a {value.dtype}")
+    floats = {"fi": "floatBitsToInt", "fu": "floatBitsToUint", "if": "intBitsToFloat", "uf": "uintBitsToFloat"}
+    return floats.get(kinds, _vector(value))
 
 
 def _vector(value: Value) -> str:

@@ -7,10 +7,10 @@ import numpy as np
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.plan import NoKernel
-from framefit.inference.compiler.views import View, glsl_type
-from framefit.inference.graph.movement import Gather, Pad
+from framefit.inference.compiler.views import ELEMENT_BYTES, View, glsl_type
+from framefit.inference.graph.movement import Gather, Pad, gather, reshape, take_ranges
 from framefit.inference.graph.resampling import Resample, Taps
-from framefit.inference.graph.value import Value, constant
+from framefit.inference.graph.value import Value, call, constant
 from framefit.inference.kernels.kernel import VECTORS, Kernel, extent_of, memory_order, quads
 
 _EXACT_IN_A_FLOAT = 1 << 24
@@ -74,6 +74,9 @@ def plan_gather(builder: Builder, layer: Layer, place: View) -> None:
     core = layer.core
     assert core is not None and isinstance(core.primitive, Gather)
     axis, (data, indices) = core.primitive.axis, core.inputs
+    most = builder.device.storage_block_bytes // (ELEMENT_BYTES * data.size // data.shape[axis]) - 4
+    if data.array is not None and 0 < most < data.shape[axis] - 4:
+        return builder.plan_instead(layer, _in_pieces(data, indices, axis, most), place)
     others = [each for each in range(data.rank) if each != axis]
     moved = [each if each < axis else each + indices.rank - 1 for each in others]
     kernel = Kernel(builder)
@@ -82,3 +85,17 @@ def plan_gather(builder: Builder, layer: Layer, place: View) -> None:
     kernel.finish(layer, place, {"row": moved[:-1], "item": range(axis, axis + indices.rank), "quad": moved[-1:]})
     grid = {"row": extent_of(place, moved[:-1]), "item": indices.size, "quad": quads(extent_of(place, moved[-1:]))}
     kernel.dispatch_grid("gather", grid, {"EXTENT": data.shape[axis]})
+
+
+def _in_pieces(table: Value, indices: Value, axis: int, most: int) -> Value:
+    """A table larger than one storage block is looked up in each piece of it."""
+    extent, result = table.shape[axis], None
+    indices = call("where", indices < 0, indices + extent, indices)
+    aligned = reshape(indices, indices.shape + (1,) * (table.rank - axis - 1))
+    for start in range(0, extent, most):
+        piece = range(start, min(extent, start + most))
+        inside = call("minimum", call("maximum", indices - start, 0), len(piece) - 1)
+        found = gather(take_ranges(table, {axis: piece}), inside, axis)
+        result = found if result is None else call("where", aligned < start, result, found)
+    assert result is not None
+    return result

@@ -2,15 +2,20 @@
 
 from framefit.inference.compiler.builder import Planner
 from framefit.inference.graph.movement import Gather, Pad
+from framefit.inference.graph.ordering import Argsort, Scatter, Suppress
 from framefit.inference.graph.reductions import MatMul, Reduce, Statistics
 from framefit.inference.graph.resampling import Resample
 from framefit.inference.graph.windows import Convolution, Pool
 from framefit.inference.kernels.convolution import plan_convolution, plan_matmul
+from framefit.inference.kernels.ordering import plan_argsort, plan_scatter, plan_suppress
 from framefit.inference.kernels.reduction import plan_reduction
 from framefit.inference.kernels.sampling import plan_gather, plan_resample
 from framefit.inference.kernels.window import plan_pool
 
 PLANNERS: dict[type, Planner] = {
+    Argsort: plan_argsort,
+    Scatter: plan_scatter,
+    Suppress: plan_suppress,
     Convolution: plan_convolution,
     Gather: plan_gather,
     MatMul: plan_matmul,

@@ -1,5 +1,7 @@
 """ONNX operators, each a small function that builds primitives. Importing a module registers its operators."""
 
-from framefit.inference.operators import convolution, elementwise, reduction, resize, shape
+import importlib
+import pkgutil
 
-__all__ = ["convolution", "elementwise", "reduction", "resize", "shape"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -1,23 +1,20 @@
-"""Convolution, its transpose, and pooling."""
+"""Convolution and its transpose."""
 
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.movement import pad, reshape, take_ranges, transpose
-from framefit.inference.graph.value import Shape, Value, constant
-from framefit.inference.graph.windows import Window, convolve, pool
-from framefit.inference.operators.reduction import per_channel
+from framefit.inference.graph.value import Shape, Value
+from framefit.inference.graph.windows import Window, convolve
+from framefit.inference.operators.norms import per_channel
 from framefit.inference.operators.registry import one_of, operator
 
 Numbers = Sequence[int]
 
 
-def _window(x: Value, size: Numbers, strides: Numbers, dilations: Numbers, pads: Numbers, auto_pad: str) -> Window:
+def make_window(x: Value, size: Numbers, strides: Numbers, dilations: Numbers, pads: Numbers, auto_pad: str) -> Window:
     one_of("auto_pad", auto_pad, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
     rank = x.rank - 2
     strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, pads or [0] * 2 * rank
@@ -58,7 +55,9 @@ def convolution(
     pads: Numbers = (),
     strides: Numbers = (),
 ) -> Value:
-    y = convolve(x, weights, _window(x, _kernel_size(weights, kernel_shape), strides, dilations, pads, auto_pad), group)
+    y = convolve(
+        x, weights, make_window(x, _kernel_size(weights, kernel_shape), strides, dilations, pads, auto_pad), group
+    )
     return y if bias is None else y + per_channel(bias, y)
 
 
@@ -77,7 +76,7 @@ def transposed_convolution(
     pads: Numbers = (),
     strides: Numbers = (),
 ) -> Value:
-    window = _window(x, _kernel_size(weights, kernel_shape), strides, dilations, pads, auto_pad)
+    window = make_window(x, _kernel_size(weights, kernel_shape), strides, dilations, pads, auto_pad)
     if weights.shape[0] != x.shape[1] or group < 1 or x.shape[1] % group:
         raise ModelError(f"the weights {weights} in {group} group(s) do not fit the input {x}")
     y = _spread(x, weights, window, group)
@@ -114,54 +113,3 @@ def _spread(x: Value, weights: Value, window: Window, groups: int) -> Value:
     y = reshape(y, (x.shape[0], groups, *window.strides, outputs, *extents))
     y = transpose(y, (0, 1, 2 + rank, *(each for axis in range(rank) for each in (3 + rank + axis, 2 + axis))))
     return reshape(y, (x.shape[0], groups * outputs, *(n * s for n, s in zip(extents, window.strides, strict=True))))
-
-
-def _rounded_up(window: Window, extents: Shape) -> Window:
-    """Pad the ends for one more window where part of it would fit, unless it would start in the padding."""
-    pads = []
-    for extent, (before, after), span, stride in zip(extents, window.pads, window.spans, window.strides, strict=True):
-        last = math.ceil((extent + before + after - span) / stride) * stride
-        pads.append((before, after if last >= extent + before else last + span - extent - before))
-    return replace(window, pads=tuple(pads))
-
-
-@operator("MaxPool")
-def max_pool(
-    x: Value,
-    *,
-    kernel_shape: Numbers,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Numbers = (),
-    pads: Numbers = (),
-    storage_order: int = 0,
-    strides: Numbers = (),
-) -> Value:
-    """`storage_order` applies only to the output of indices, which is refused."""
-    window = _window(x, kernel_shape, strides, dilations, pads, auto_pad)
-    return pool("maximum", x, _rounded_up(window, x.shape[2:]) if ceil_mode else window)
-
-
-@operator("AveragePool")
-def average_pool(
-    x: Value,
-    *,
-    kernel_shape: Numbers,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-    dilations: Numbers = (),
-    pads: Numbers = (),
-    strides: Numbers = (),
-) -> Value:
-    window = _window(x, kernel_shape, strides, dilations, pads, auto_pad)
-    sums = pool("add", x, _rounded_up(window, x.shape[2:]) if ceil_mode else window)
-    counts = []
-    for axis, (before, after) in enumerate(window.pads):
-        extent = x.shape[axis + 2]
-        low, high = (-before, extent + after) if count_include_pad else (0, extent)
-        starts = np.arange(sums.shape[axis + 2]) * window.strides[axis] - before
-        places = starts[:, None] + np.arange(window.size[axis]) * window.dilations[axis]
-        inside = ((low <= places) & (places < high)).sum(axis=1)
-        counts.append(inside[:1] if (inside == inside[0]).all() else inside)
-    return sums / constant(functools.reduce(np.multiply.outer, counts), x.dtype)

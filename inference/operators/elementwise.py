@@ -11,11 +11,16 @@ from framefit.inference.onnx_types import numpy_type
 from framefit.inference.operators.registry import as_value, one_of, operator
 
 
-def _unary(name: str, function: str) -> None:
+def wide(x: Value) -> Value:
+    """Half floats would overflow or round between the steps of a sum or a norm."""
+    return cast(x, np.float32) if x.dtype == np.float16 else x
+
+
+def unary(name: str, function: str) -> None:
     operator(name)(lambda x: call(function, x))
 
 
-def _binary(name: str, function: str) -> None:
+def binary(name: str, function: str) -> None:
     operator(name)(lambda a, b: call(function, a, b))
 
 
@@ -24,12 +29,12 @@ def _variadic(name: str, function: str) -> None:
 
 
 for _name in ("Floor", "Ceil", "Sqrt", "Exp", "Log", "Tanh", "Erf", "Sigmoid"):
-    _unary(_name, _name.lower())
-_unary("Neg", "negate")
+    unary(_name, _name.lower())
+unary("Neg", "negate")
 for _name, _function in {"Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide"}.items():
-    _binary(_name, _function)
-_binary("Less", "less")
-_binary("Equal", "equal")
+    binary(_name, _function)
+binary("Less", "less")
+binary("Equal", "equal")
 _variadic("Sum", "add")
 _variadic("Max", "maximum")
 _variadic("Min", "minimum")
@@ -45,11 +50,6 @@ def greater(a: Value, b: Value) -> Value:
     return a > b
 
 
-@operator("Not")
-def logical_not(x: Value) -> Value:
-    return call("equal", x, False)
-
-
 @operator("Abs")
 def absolute(x: Value) -> Value:
     return x if x.dtype.kind == "u" else call("abs", x)
@@ -60,11 +60,27 @@ def reciprocal(x: Value) -> Value:
     return 1 / x
 
 
+def power_of(x: Value, exponent: float) -> Value:
+    """The common exponents have exact forms."""
+    if exponent == 0.5:
+        return call("sqrt", x)
+    return functools.reduce(Value.__mul__, [x] * int(exponent)) if exponent in (1, 2, 3) else call("power", x, exponent)
+
+
 @operator("Pow")
 def power(x: Value, exponent: Value) -> Value:
-    if exponent.uniform == 2 and exponent.rank <= x.rank and exponent.size == 1:
-        return x * x
+    if x.dtype.kind != "f" and exponent.dtype.kind == "f":
+        whole = call("equal", exponent, call("floor", exponent))
+        real = cast(call("power", cast(x, np.float64), cast(exponent, np.float64)), x.dtype)
+        return where(whole, call("power", x, cast(exponent, x.dtype)), real)
+    if exponent.array is not None and exponent.size == 1 and exponent.rank <= x.rank and exponent.array.item() > 0:
+        return power_of(x, exponent.array.item())
     return call("power", x, cast(exponent, x.dtype))
+
+
+@operator("CastLike")
+def cast_like(x: Value, target: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
+    return cast(x, target.dtype)
 
 
 @operator("Cast")
@@ -111,7 +127,7 @@ def hard_swish(x: Value) -> Value:
 
 @operator("Softplus")
 def softplus(x: Value) -> Value:
-    return relu(x) + call("log", call("exp", -absolute(x)) + 1)
+    return relu(x) + call("log1p", call("exp", -absolute(x)))
 
 
 @operator("Gelu")

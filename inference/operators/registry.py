@@ -2,8 +2,8 @@
 
 An operator's signature is its schema. Positional parameters are its inputs, and any parameter may be given by the
 attribute of the same name, which covers the arguments that moved from attribute to input between opsets. An
-attribute with no parameter is an error. Two keyword parameters are filled in if present: `opset`, and `outputs`,
-the number of outputs that the node asks for.
+attribute with no parameter is an error. Three keyword parameters are filled in if present: `opset`; `outputs`, the
+number of outputs that the node asks for; and `scope`, for lowering a subgraph.
 """
 
 import inspect
@@ -14,9 +14,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from framefit.inference.errors import ModelError
-from framefit.inference.graph.value import Array, Value, constant
+from framefit.inference.graph.movement import VIEWS, Concat
+from framefit.inference.graph.value import Array, Elementwise, NeedsValue, Value, constant, in_order
 
 OLDEST_OPSET = 7
+_LONGEST_ARGUMENT = 32
 
 Lowering = Callable[..., Value | Sequence[Value]]
 F = TypeVar("F", bound=Lowering)
@@ -34,13 +36,6 @@ class Operator:
 OPERATORS: dict[str, Operator] = {}
 
 
-class NeedsValue(Exception):
-    """A shape depends on the contents of a value that is not a constant."""
-
-    def __init__(self, value: Value) -> None:
-        self.value = value
-
-
 def operator(*names: str) -> Callable[[F], F]:
     def register(function: F) -> F:
         OPERATORS.update(dict.fromkeys(names, Operator(function, inspect.signature(function))))
@@ -49,13 +44,14 @@ def operator(*names: str) -> Callable[[F], F]:
     return register
 
 
-def known(argument: Static) -> Array:
+def known(argument: Static, reason: str | None = None) -> Array:
+    """With a `reason`, the argument is data, and the operator runs on the CPU unless it is a constant."""
     if not isinstance(argument, Value):
         return np.asarray(argument)
     if argument.size == 0:
         return np.empty(argument.shape, argument.dtype)
     if argument.array is None:
-        raise NeedsValue(argument)
+        raise NeedsValue(argument, reason)
     return argument.array
 
 
@@ -71,3 +67,18 @@ def as_value(argument: Value | float, like: Value) -> Value:
 def one_of(name: str, found: Any, *allowed: Any) -> None:
     if found not in allowed:
         raise ModelError(f"{name} {found!r} is not one of {', '.join(map(str, allowed))}")
+
+
+def arguments_behind(value: Value) -> list[Value]:
+    """The inputs that a value comes from, if they are plainly arguments such as a size or a flag, and not data.
+
+    A plan is made for each of their values. Floats are data, unless they are used just as they are given.
+    """
+    values = in_order([value])
+    sources = [each for each in values if each.primitive is None and each.array is None]
+    as_given = all(
+        isinstance(each.primitive, (*VIEWS, Concat, type(None))) or each.primitive == Elementwise("cast")
+        for each in values
+    )
+    small = all(each.rank <= 1 and each.size <= _LONGEST_ARGUMENT for each in sources)
+    return sources if small and (as_given or all(each.dtype.kind != "f" for each in sources)) else []

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from framefit.inference.errors import ModelError
-from framefit.inference.graph.movement import normalize_axes
+from framefit.inference.graph.movement import cast, normalize_axes
 from framefit.inference.graph.resampling import Taps, resample
-from framefit.inference.graph.value import Array, Value
+from framefit.inference.graph.value import Array, Value, call, constant
+from framefit.inference.operators.elementwise import clip
 from framefit.inference.operators.registry import Static, integers, known, one_of, operator
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
@@ -41,12 +42,9 @@ def resize(
     nearest_mode: str = "round_prefer_floor",
     opset: int,
 ) -> Value:
-    """`roi` and `extrapolation_value` apply only to tf_crop_and_resize, which is refused."""
     one_of("mode", mode, "nearest", "linear", "cubic")
     one_of("nearest_mode", nearest_mode, *_ROUNDINGS)
-    one_of("keep_aspect_ratio_policy", keep_aspect_ratio_policy, "stretch")
-    if mode != "nearest" and x.dtype.kind != "f":
-        raise ModelError(f"mode {mode!r} is not supported for {x.dtype}")
+    one_of("keep_aspect_ratio_policy", keep_aspect_ratio_policy, "stretch", "not_larger", "not_smaller")
     if opset < 11:  # The second input was the scales.
         scales, coordinate_transformation_mode = roi, "asymmetric"
     chosen = normalize_axes(range(x.rank) if axes is None else axes, x.rank)
@@ -56,15 +54,22 @@ def resize(
     # Exporters mean these in 32 bits: 10 × 0.7 is 7, though the float nearest to 0.7 is below it.
     factors = np.array(integers(sizes), np.float32) / extents if integers(sizes) else known(scales).astype(np.float32)
     counts = integers(sizes) or [int(count) for count in extents * factors]
+    if integers(sizes) and keep_aspect_ratio_policy != "stretch":
+        factors[:] = factors.min() if keep_aspect_ratio_policy == "not_larger" else factors.max()
+        counts = [int(count + 0.5) for count in extents * factors]
+    crops = coordinate_transformation_mode == "tf_crop_and_resize"
+    regions = known(roi).reshape(2, -1).T if crops and known(roi).size else np.tile([0.0, 1.0], (len(chosen), 1))
     if not (factors > 0).all():
         raise ModelError(f"the scales {factors.tolist()} are not all positive")
 
-    taps = {}
-    for axis, count, factor in zip(chosen, counts, factors, strict=True):
+    taps, outside = {}, np.array(False)
+    for axis, count, factor, region in zip(chosen, counts, factors, regions, strict=True):
         extent = x.shape[axis]
-        if factor == 1 and count == extent:
+        if factor == 1 and count == extent and tuple(region) == (0, 1):
             continue
-        places = _places(coordinate_transformation_mode, extent, count, factor)
+        places = _places(coordinate_transformation_mode, extent, count, factor, region)
+        if crops:
+            outside = outside | ((places < 0) | (places > extent - 1)).reshape(-1, *[1] * (x.rank - axis - 1))
         if mode == "nearest":
             rounding = nearest_mode if opset >= 11 else "floor" if factor > 1 else "ceil"
             taps[axis] = Taps(np.clip(_ROUNDINGS[rounding](places), 0, extent - 1).astype(np.int64)[:, None])
@@ -73,10 +78,15 @@ def resize(
             taps[axis] = _filtered(
                 places, extent, cubic_coeff_a if mode == "cubic" else None, sharpness, exclude_outside
             )
-    return resample(x, taps)
+    if mode == "nearest" or x.dtype.kind == "f":
+        y = resample(x, taps)
+    else:
+        limits = np.iinfo(x.dtype.name)
+        y = cast(clip(call("round", resample(cast(x, np.float32), taps)), limits.min, limits.max), x.dtype)
+    return call("where", constant(outside), extrapolation_value, y) if outside.any() else y
 
 
-def _places(mode: str, extent: int, count: int, factor: np.float32) -> Array:
+def _places(mode: str, extent: int, count: int, factor: np.float32, region: Array) -> Array:
     """Where each output sample falls in the input."""
     index = np.arange(count, dtype=np.float32)
     centered = (index + 0.5) / factor - 0.5
@@ -87,6 +97,8 @@ def _places(mode: str, extent: int, count: int, factor: np.float32) -> Array:
         "tf_half_pixel_for_nn": (index + 0.5) / factor,
         "align_corners": index * (extent - 1) / max(1, count - 1),
         "asymmetric": index / factor,
+        "tf_crop_and_resize": (np.linspace(region[0], region[1], count) if count > 1 else region.mean(keepdims=True))
+        * (extent - 1),
     }
     one_of("coordinate_transformation_mode", mode, *places)
     return np.asarray(places[mode], np.float64)

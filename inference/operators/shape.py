@@ -8,6 +8,7 @@ import numpy as np
 
 from framefit.inference.errors import ModelError
 from framefit.inference.graph import movement
+from framefit.inference.graph.counts import fixed_shape
 from framefit.inference.graph.movement import normalize_axes, normalize_axis, reshape, take_ranges, transpose
 from framefit.inference.graph.value import Array, Value, constant
 from framefit.inference.operators.registry import Static, as_value, integers, known, one_of, operator
@@ -21,8 +22,16 @@ def constant_value(
     value_floats: Sequence[float] | None = None,
     value_int: int | None = None,
     value_ints: Sequence[int] | None = None,
+    sparse_value: Array | None = None,
 ) -> Value:
-    forms = ((value, None), (value_float, "f4"), (value_floats, "f4"), (value_int, "i8"), (value_ints, "i8"))
+    forms = (
+        (value, None),
+        (sparse_value, None),
+        (value_float, "f4"),
+        (value_floats, "f4"),
+        (value_int, "i8"),
+        (value_ints, "i8"),
+    )
     given = [constant(data, dtype) for data, dtype in forms if data is not None]
     if len(given) != 1:
         raise ModelError(f"it needs one value, and has {len(given)}")
@@ -39,23 +48,33 @@ def identity(x: Value) -> Value:
     return x
 
 
-@operator("Dropout")
-def dropout(
-    x: Value, ratio: Value | float = 0.5, training_mode: Static | None = None, *, seed: int = 0
-) -> tuple[Value, Value]:
-    if training_mode is not None and known(training_mode).any():
-        raise ModelError("training mode is not supported")
-    return x, constant(np.broadcast_to(True, x.shape))
+@operator("Range")
+def number_range(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
+    """The steps are taken in 64 bits, whatever `stash_type` asks."""
+    first, last, step = (known(each).item() for each in (start, limit, delta))
+    count = (
+        math.ceil(np.float32(last - first) / np.float32(step))
+        if start.dtype == np.float32
+        else -((first - last) // step)
+    )
+    return constant(first + step * np.arange(max(0, int(count))), start.dtype)
+
+
+@operator("Tile")
+def tile(x: Value, repeats: Static) -> Value:
+    pairs = list(zip(integers(repeats), x.shape, strict=True))
+    spread = reshape(x, [extent for _, own in pairs for extent in (1, own)])
+    return reshape(movement.expand(spread, [extent for pair in pairs for extent in pair]), [a * b for a, b in pairs])
 
 
 @operator("Shape")
 def shape_of(x: Value, *, start: int = 0, end: int | None = None) -> Value:
-    return constant(x.shape[start:end], np.int64)
+    return constant(fixed_shape(x)[start:end], np.int64)
 
 
 @operator("Size")
 def size_of(x: Value) -> Value:
-    return constant(x.size, np.int64)
+    return constant(math.prod(fixed_shape(x)), np.int64)
 
 
 @operator("Reshape")
@@ -73,7 +92,9 @@ def flatten(x: Value, *, axis: int = 1) -> Value:
 @operator("Squeeze")
 def squeeze(x: Value, axes: Static | None = None) -> Value:
     ones = [axis for axis, extent in enumerate(x.shape) if extent == 1]
-    dropped = normalize_axes([] if axes is None else integers(axes), x.rank) or ones
+    dropped = normalize_axes([] if axes is None else integers(axes), x.rank)
+    if not dropped and fixed_shape(x):
+        dropped = tuple(ones)
     if not set(dropped) <= set(ones):
         raise ModelError(f"the axes {list(dropped)} of {x} are not all of extent 1")
     return reshape(x, [extent for axis, extent in enumerate(x.shape) if axis not in dropped])
@@ -159,8 +180,12 @@ def depth_to_space(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
 
 
 @operator("SpaceToDepth")
-def space_to_depth(x: Value, *, blocksize: int) -> Value:
+def space_to_depth(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    one_of("mode", mode, "DCR", "CRD")
     batch, channels, height, width = x.shape
     rows, columns = height // blocksize, width // blocksize
-    blocks = transpose(reshape(x, (batch, channels, rows, blocksize, columns, blocksize)), (0, 3, 5, 1, 2, 4))
+    blocks = transpose(
+        reshape(x, (batch, channels, rows, blocksize, columns, blocksize)),
+        (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4),
+    )
     return reshape(blocks, (batch, -1, rows, columns))

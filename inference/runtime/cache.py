@@ -1,5 +1,6 @@
 """The programs of one model on one backend, by input shapes."""
 
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,13 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 import moderngl
 
 from framefit.inference.backend import Backend, choose_gpu
-from framefit.inference.compiler.lowering import check_supported
 from framefit.inference.compiler.staging import Fallback, plan_parts
+from framefit.inference.compiler.support import check_supported
 from framefit.inference.compiler.tracing import NeedsInputs, Trace, trace
-from framefit.inference.errors import InputError, ModelError
+from framefit.inference.errors import FramefitWarning, InputError, ModelError
 from framefit.inference.graph.value import Array, Shape
 from framefit.inference.model import Model
 from framefit.inference.runtime.host import HostStage
+from framefit.inference.runtime.open_program import OpenProgram
 from framefit.inference.runtime.programs import CpuProgram, GpuProgram, Program
 from framefit.inference.steps import Steps, portion
 
@@ -50,7 +52,9 @@ class ProgramCache:
                 self._programs.move_to_end(key)
                 return self._programs[key]
             try:
-                traced = yield from portion(trace(self.model, shapes, {i: a.copy() for i, a in known.items()}), 0, 0.4)
+                traced = yield from portion(
+                    trace(self.model, shapes, {i: a.copy() for i, a in known.items()}, self.gpu is not None), 0, 0.4
+                )
             except NeedsInputs as need:
                 self._shape_inputs += need.indices
             else:
@@ -80,12 +84,26 @@ class ProgramCache:
 
     def _plan(self, traced: Trace) -> Steps[Program]:
         name = self.model.name
+        head: Program
         if self.gpu is None:
-            return CpuProgram(traced.inputs, HostStage(name, traced.layers, traced.outputs, self._thread))
-        parts = yield from plan_parts(traced.layers, traced.outputs, self.gpu.device)
-        refused = [f"{part.layer.origin}: {part.reason}" for part in parts if isinstance(part, Fallback)]
-        if refused and not self._cpu_fallback:
-            raise ModelError(f"{name} has layers with no GPU kernel, and cpu_fallback is off. {'; '.join(refused)}.")
-        program = GpuProgram(name, traced.inputs, traced.outputs, parts, self.gpu, self._thread)
-        program.warn_of_fallbacks(self._warned)
-        return program
+            head = CpuProgram(traced.inputs, HostStage(name, traced.layers, traced.outputs, self._thread))
+        else:
+            parts = yield from plan_parts(traced.layers, traced.outputs, self.gpu.device)
+            reasons = [f"{part.layer.origin}: {part.reason}" for part in parts if isinstance(part, Fallback)]
+            self._allow_fallback([*dict.fromkeys(reasons), *traced.tail.reasons])
+            head = GpuProgram(name, traced.inputs, traced.outputs, parts, self.gpu, self._thread)
+        is_open = traced.counts or traced.tail.nodes or len(traced.inputs) > len(self.model.inputs)
+        return OpenProgram(head, traced, self.gpu, self._thread) if is_open else head
+
+    def _allow_fallback(self, reasons: list[str]) -> None:
+        name = self.model.name
+        if reasons and not self._cpu_fallback:
+            raise ModelError(f"{name} has layers with no GPU kernel, and cpu_fallback is off. {'; '.join(reasons)}.")
+        new = {
+            reason.partition("): ")[0]: reason for reason in reasons if reason.partition("): ")[0] not in self._warned
+        }
+        if new:
+            self._warned.update(new)
+            warnings.warn(
+                f"{name}: these layers run on the CPU. {'; '.join(new.values())}.", FramefitWarning, stacklevel=2
+            )

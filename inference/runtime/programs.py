@@ -1,6 +1,5 @@
 """A model made ready for one set of input shapes, on either backend."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,7 +9,6 @@ from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.plan import Plan
 from framefit.inference.compiler.staging import Fallback, GpuPart
 from framefit.inference.compiler.views import Storage
-from framefit.inference.errors import FramefitWarning
 from framefit.inference.gpu.buffers import DeviceMemory, Download
 from framefit.inference.gpu.context import Gpu
 from framefit.inference.gpu.executor import LoadedPlan
@@ -31,6 +29,7 @@ class Started:
 
     tasks: Iterable[Task]
     outputs: list[Memory]
+    described: list[Value]  # The outputs' shapes and types. Open ones, and their memory, are set by the last tasks.
     cancel: Callable[[], object]
 
 
@@ -47,6 +46,9 @@ class Program(ABC):
         self.outputs = outputs
         self.layer_count = layer_count
         self.plans: list[Plan] = []
+        self.buffers: dict[Value, DeviceMemory] = {}
+        self.open_outputs: set[int] = set()  # Those whose shape depends on data.
+        self.tail_reasons: list[str] = []
         self.is_loaded = False
 
     @abstractmethod
@@ -78,8 +80,10 @@ class CpuProgram(Program):
         results: list[Future[Array]] = [Future() for _ in self.outputs]
         run = HostRun(self._stage, results)
         tasks = [*_feeding(run, self.inputs, captured, self._download_costs), *run.tasks()]
-        outputs = zip(self.outputs, results, strict=True)
-        return Started(tasks, [HostMemory(value.size, value.dtype, result) for value, result in outputs], run.cancel)
+        outputs: list[Memory] = [
+            HostMemory(v.size, v.dtype, each) for v, each in zip(self.outputs, results, strict=True)
+        ]
+        return Started(tasks, outputs, list(self.outputs), run.cancel)
 
     def report(self, meter: Meter) -> list[LayerReport]:
         return [LayerReport(layer, "NumPy", self._stage.seconds.get(layer)) for layer in self._stage.steps]
@@ -147,22 +151,12 @@ class GpuProgram(Program):
     ) -> None:
         super().__init__(inputs, outputs, sum(len(p.plan.layers) if isinstance(p, GpuPart) else 1 for p in parts))
         self.plans = [part.plan for part in parts if isinstance(part, GpuPart)]
-        self.buffers: dict[Value, DeviceMemory] = {}
-        self._name = name
         self._gpu = gpu
         self._stages = [
             (part, LoadedPlan(gpu, part.plan) if isinstance(part, GpuPart) else _FallbackStage(name, part, thread))
             for part in parts
         ]
         self._tasks: Callable[[], Iterator[Task]] = lambda: iter(())
-
-    def warn_of_fallbacks(self, already: set[str]) -> None:
-        found = {part.layer.origin: part.reason for part, _ in self._stages if isinstance(part, Fallback)}
-        if new := [f"{origin}: {reason}" for origin, reason in found.items() if origin not in already]:
-            already.update(found)
-            warnings.warn(
-                f"{self._name}: these layers run on the CPU. {'; '.join(new)}.", FramefitWarning, stacklevel=2
-            )
 
     def load(self) -> Steps[None]:
         crossing = (value for part, _ in self._stages for value in part.outputs)
@@ -198,7 +192,7 @@ class GpuProgram(Program):
 
     def start(self, inputs: Sequence[Memory | Array]) -> Started:
         self.capture(dict(zip(self.inputs, inputs, strict=True)))
-        return Started(self._tasks(), [self.buffers[value] for value in self.outputs], lambda: None)
+        return Started(self._tasks(), [self.buffers[value] for value in self.outputs], list(self.outputs), lambda: None)
 
     def report(self, meter: Meter) -> list[LayerReport]:
         meter.collect()

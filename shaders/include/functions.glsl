@@ -10,6 +10,11 @@
 #define op_exp exp
 #define op_log log
 #define op_sigmoid(a) (1.0 / (1.0 + exp(-(a))))
+#define op_round roundEven
+#define op_bitwise_and(a, b) ((a) & (b))
+#define op_bitwise_or(a, b) ((a) | (b))
+#define op_bitwise_xor(a, b) ((a) ^ (b))
+#define op_isnan(a) ivec4(isnan(a))
 #define op_less(a, b) ivec4(lessThan(a, b))
 #define op_equal(a, b) ivec4(equal(a, b))
 
@@ -50,6 +55,17 @@ vec4 op_power(vec4 a, vec4 b) {
     negative = mix(negative, vec4(uintBitsToFloat(0x7fc00000u)), notEqual(b, floor(b)));
     return mix(size, negative, lessThan(a, vec4(0)));
 }
+
+uvec4 op_power(uvec4 a, uvec4 b) {
+    uvec4 result = uvec4(1);
+    for (; any(bvec4(b)); b >>= 1, a *= a) result *= (a - 1u) * (b & 1u) + 1u;
+    return result;
+}
+
+ivec4 op_power(ivec4 a, ivec4 b) {
+    ivec4 whole = ivec4(greaterThanEqual(b, ivec4(0))) | ivec4(equal(abs(a), ivec4(1)));
+    return whole * ivec4(op_power(uvec4(a), uvec4(abs(b))));
+}
 {% endif %}
 {% if "op_tanh" in functions %}
 
@@ -67,5 +83,80 @@ vec4 op_erf(vec4 a) {
     vec4 t = 1.0 / (1.0 + 0.3275911 * abs(a));
     vec4 series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
     return sign(a) * (1.0 - series * exp(-a * a));
+}
+{% endif %}
+{% if "op_remainder" in functions %}
+
+uvec4 op_remainder(uvec4 a, uvec4 b) { return a % b; }
+ivec4 op_remainder(ivec4 a, ivec4 b) { return ivec4(uvec4(abs(a)) % uvec4(abs(b))) * sign(a); }
+
+// Long division, in which every subtraction is exact. a - trunc(a / b) * b is not, once the quotient is large.
+vec4 op_remainder(vec4 a, vec4 b) {
+    bvec4 undefined = bvec4(ivec4(isnan(a)) | ivec4(isinf(a)) | ivec4(isnan(b)) | ivec4(equal(b, vec4(0))));
+    // The bits of positive floats are in the same order as their values.
+    uvec4 rest = floatBitsToUint(mix(abs(a), vec4(0), undefined)), divisor = floatBitsToUint(mix(abs(b), vec4(1), undefined));
+    for (int i = 0; i < 280 && any(greaterThanEqual(rest, divisor)); i++) {
+        uvec4 multiple = divisor + ((rest - divisor) & 0x7f800000u);
+        vec4 less = uintBitsToFloat(rest) - uintBitsToFloat(multiple);
+        rest = floatBitsToUint(mix(uintBitsToFloat(rest), less, greaterThanEqual(rest, divisor)));
+    }
+    return mix(uintBitsToFloat(rest | (floatBitsToUint(a) & 0x80000000u)), vec4(uintBitsToFloat(0x7fc00000u)), undefined);
+}
+{% endif %}
+{% if "op_shift_left" in functions or "op_shift_right" in functions %}
+
+// GLSL leaves a shift by 32 or more undefined. A negative one counts as that.
+uvec4 op_shift_left(uvec4 a, uvec4 b) { return (a << min(b, 31u)) * uvec4(lessThan(b, uvec4(32))); }
+uvec4 op_shift_right(uvec4 a, uvec4 b) { return (a >> min(b, 31u)) * uvec4(lessThan(b, uvec4(32))); }
+ivec4 op_shift_left(ivec4 a, ivec4 b) { return ivec4(op_shift_left(uvec4(a), uvec4(b))); }
+ivec4 op_shift_right(ivec4 a, ivec4 b) { return a >> min(uvec4(b), 31u); }
+{% endif %}
+{% if "op_expm1" in functions %}
+
+vec4 op_expm1(vec4 a) {
+    vec4 series = a + a * a * (1.0 / 2 + a * (1.0 / 6 + a * (1.0 / 24 + a * (1.0 / 120 + a * (1.0 / 720 + a / 5040)))));
+    return mix(exp(a) - 1.0, series, lessThan(abs(a), vec4(0.4)));
+}
+{% endif %}
+{% if "op_log1p" in functions %}
+
+// Near zero, by the series of 2 atanh(a / (2 + a)).
+vec4 op_log1p(vec4 a) {
+    vec4 t = a / (2.0 + a), square = t * t;
+    vec4 series = 2.0 * t * (1.0 + square * (1.0 / 3 + square * (1.0 / 5 + square * (1.0 / 7 + square / 9))));
+    return mix(log(1.0 + a), series, lessThan(abs(a), vec4(0.35)));
+}
+{% endif %}
+{% if "op_sin" in functions or "op_cos" in functions %}
+
+// A driver's own is rough beyond a few turns. This takes off quarter turns in four parts, the first three exact
+// up to about 100,000, and then uses Taylor's series.
+vec4 sine(vec4 a, int quarters) {
+    vec4 turns = roundEven(a * 0.636619772);
+    precise vec4 x = a - turns * 1.5703125 - turns * 4.825592041015625e-4 - turns * 1.2665987014770508e-6 - turns * 9.920935796805e-10;
+    vec4 s = x * x;
+    vec4 odd = x + x * s * (-1.0 / 6 + s * (1.0 / 120 + s * (-1.0 / 5040 + s / 362880)));
+    vec4 even = 1.0 + s * (-1.0 / 2 + s * (1.0 / 24 + s * (-1.0 / 720 + s / 40320)));
+    ivec4 quadrant = ivec4(turns) + quarters;
+    vec4 result = mix(odd, even, bvec4(quadrant & 1));
+    result = mix(result, -result, bvec4(quadrant & 2));
+    return mix(result, sin(a + 1.57079633 * quarters), greaterThan(abs(a), vec4(1e5)));
+}
+#define op_sin(a) sine(a, 0)
+#define op_cos(a) sine(a, 1)
+{% endif %}
+{% if "op_atan" in functions %}
+
+// Drivers' own can be wrong in the fourth digit. Two identities bring the argument to where the series is short.
+vec4 op_atan(vec4 a) {
+    bvec4 steep = greaterThan(abs(a), vec4(1));
+    vec4 t = mix(abs(a), 1.0 / abs(a), steep);
+    bvec4 far = greaterThan(t, vec4(0.41421356));
+    t = mix(t, (t - 1.0) / (t + 1.0), far);
+    vec4 s = t * t;
+    vec4 angle = t + t * s * (-1.0 / 3 + s * (1.0 / 5 + s * (-1.0 / 7 + s * (1.0 / 9 + s * (-1.0 / 11 + s * (1.0 / 13 - s / 15))))));
+    angle = mix(angle, angle + 0.785398163, far);
+    angle = mix(angle, 1.57079633 - angle, steep);
+    return mix(angle, -angle, lessThan(a, vec4(0)));
 }
 {% endif %}

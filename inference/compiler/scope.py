@@ -1,0 +1,162 @@
+"""Lowering the nodes of one graph: the model's own, a branch, a loop's body or a function."""
+
+from __future__ import annotations
+
+import graphlib
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx
+
+from framefit.inference.compiler.expansion import function_for
+from framefit.inference.errors import ModelError
+from framefit.inference.graph.counts import follow_count
+from framefit.inference.graph.value import Value, constant, in_order
+from framefit.inference.model import Model, is_standard
+from framefit.inference.onnx_types import attribute_value, tensor_array
+from framefit.inference.operators.registry import OPERATORS
+
+SUPPLIED = ("opset", "outputs", "scope")
+_DEEPEST_NESTING = 64
+
+
+@dataclass
+class Setting:
+    """What every scope of one lowering shares."""
+
+    model: Model
+    # Whether to compute both branches of an If and choose between them, rather than wait for its condition.
+    both_branches: bool = False
+    # Random numbers are a hash of their place, their node and this, which counts runs.
+    run_number: Value = field(default_factory=lambda: Value((), np.dtype(np.uint32), origin="the run's number"))
+    random_nodes: int = 0
+
+
+class _Labelled:
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, Value) and bool(value.origin)
+
+
+class Scope:
+    def __init__(self, setting: Setting, opset: int, values: Mapping[str, Value], outer: Scope | None = None) -> None:
+        self.setting = setting
+        self.values = dict(values)
+        self._opset = opset
+        self._outer = outer
+        self._depth: int = outer._depth + 1 if outer else 0
+        self._origin: str = outer._origin if outer else ""
+        self._attributes: Mapping[str, onnx.AttributeProto] = outer._attributes if outer else {}
+        self._constants: dict[int, tuple[onnx.GraphProto, dict[str, Value]]] = {}
+        if self._depth > _DEEPEST_NESTING:
+            raise ModelError(f"its graphs and functions are nested more than {_DEEPEST_NESTING} deep")
+
+    def look_up(self, name: str) -> Value:
+        if name not in self.values:
+            if self._outer is not None:
+                return self._outer.look_up(name)
+            if name not in self.setting.model._initializers:
+                raise ModelError(f"nothing makes the value {name!r}")
+            self.values[name] = constant(self.setting.model._weight(name))
+        return self.values[name]
+
+    def run(self, graph: onnx.GraphProto, *arguments: Value) -> list[Value]:
+        """Lower a subgraph, which sees this scope's values."""
+        if id(graph) not in self._constants:  # Every trip round a loop shares its body's weights.
+            self._constants[id(graph)] = graph, {each.name: constant(tensor_array(each)) for each in graph.initializer}
+        given = dict(zip((each.name for each in graph.input), arguments, strict=False))
+        inner = Scope(self.setting, self._opset, self._constants[id(graph)][1] | given, self)
+        return inner._lower_all(graph.node, [each.name for each in graph.output])
+
+    def describe(self, node: onnx.NodeProto) -> str:
+        return f"node {node.name or ''.join(node.output[:1])!r} ({node.op_type}, opset {self._opset})"
+
+    def lower(self, node: onnx.NodeProto) -> None:
+        if self._outer is None:
+            self._origin = self.describe(node)
+        try:
+            results = self._results(
+                node, [self.look_up(name) if name and name not in self._omitted else None for name in node.input]
+            )
+        except (ModelError, ValueError, IndexError, TypeError, AttributeError, ArithmeticError) as error:
+            # Beside our own errors, these are what NumPy and unpacking raise on a node that is not valid.
+            raise ModelError(f"{self.describe(node)}: {str(error).rstrip('.')}") from error
+        if extra := [name for name in node.output[len(results) :] if name]:
+            raise ModelError(f"{self.describe(node)}: its output {extra[0]!r} is not supported")
+        counts = [each.count.length for each in results if each.count is not None]
+        for value in in_order([*results, *counts], _Labelled()):
+            follow_count(value)
+            value.origin = self._origin
+        self.values.update(zip(node.output, results, strict=False))
+
+    _omitted: frozenset[str] = frozenset()  # The inputs of a function that its caller left out.
+
+    def _lower_all(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Value]:
+        for node in sorted_nodes(nodes):
+            self.lower(node)
+        return [self.look_up(name) for name in outputs]
+
+    def _results(self, node: onnx.NodeProto, inputs: list[Value | None]) -> list[Value]:
+        attributes = {
+            each.name: self._attributes.get(each.ref_attr_name) if each.ref_attr_name else each
+            for each in node.attribute
+        }
+        given = {name: attribute for name, attribute in attributes.items() if attribute is not None}
+        if is_standard(node.domain) and node.op_type in OPERATORS:
+            return self._call_operator(node, inputs, {name: attribute_value(each) for name, each in given.items()})
+        function, defaults = function_for(self.setting.model, node, given, inputs, self._opset)
+        opset = next((each.version for each in function.opset_import if is_standard(each.domain)), self._opset)
+        arguments = {name: value for name, value in zip(function.input, inputs, strict=False) if value is not None}
+        inner = Scope(self.setting, opset, arguments, self)
+        inner._attributes, inner._omitted = defaults | given, frozenset(function.input) - set(arguments)
+        wanted = [name for name, output in zip(function.output, node.output, strict=False) if output]
+        found = iter(inner._lower_all(function.node, wanted))
+        return [next(found) if output else constant(0) for output in node.output[: len(function.output)]]
+
+    def _call_operator(self, node: onnx.NodeProto, inputs: list[Value | None], keywords: dict[str, Any]) -> list[Value]:
+        operator = OPERATORS[node.op_type]
+        parameters = operator.signature.parameters
+        supplied = zip(SUPPLIED, (self._opset, len(node.output), self), strict=True)
+        keywords |= {name: value for name, value in supplied if name in parameters}
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        arguments: list[object] = list(inputs)
+        for index, parameter in zip(range(len(inputs)), parameters.values(), strict=False):
+            if inputs[index] is None and parameter.kind is not parameter.VAR_POSITIONAL:
+                if parameter.default is inspect.Parameter.empty:
+                    raise ModelError(f"its input {parameter.name!r} is missing")
+                arguments[index] = parameter.default
+        operator.signature.bind(*arguments, **keywords)
+        result = operator.function(*arguments, **keywords)
+        return [result] if isinstance(result, Value) else list(result)
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
+
+
+def names_used(node: onnx.NodeProto) -> list[str]:
+    """Its inputs, and the outer values that its subgraphs refer to."""
+    names = [name for name in node.input if name]
+    for graph in subgraphs(node):
+        own = {each.name for each in (*graph.input, *graph.initializer)} | {
+            n for each in graph.node for n in each.output
+        }
+        inner = [*(name for each in graph.node for name in names_used(each)), *(each.name for each in graph.output)]
+        names += (name for name in inner if name not in own)
+    return names
+
+
+def sorted_nodes(given: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    nodes = list(given)
+    makers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    needs = {index: [makers[name] for name in names_used(node) if name in makers] for index, node in enumerate(nodes)}
+    if all(need < index for index, needed in needs.items() for need in needed):
+        return nodes
+    try:
+        return [nodes[index] for index in graphlib.TopologicalSorter(needs).static_order()]
+    except graphlib.CycleError as error:
+        names = " -> ".join(repr(nodes[index].name or nodes[index].output[0]) for index in error.args[1])
+        raise ModelError(f"its nodes form a cycle: {names}") from None

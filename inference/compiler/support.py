@@ -1,0 +1,50 @@
+"""What a model needs that we do not have, found without knowing its shapes."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
+
+import onnx
+
+import framefit.inference.operators  # noqa: F401
+from framefit.inference.compiler.expansion import defined_schema, local_function
+from framefit.inference.compiler.scope import SUPPLIED, subgraphs
+from framefit.inference.errors import ModelError
+from framefit.inference.model import Model, is_standard
+from framefit.inference.operators.registry import OLDEST_OPSET, OPERATORS
+
+
+def unsupported_parts(model: Model) -> list[str]:
+    """Every operator, attribute and input type that we cannot run, each with how often it occurs."""
+    opset, newest = model.metadata.opset, onnx.defs.onnx_opset_version()
+    found = Counter(_problems(model, model._proto.graph.node, set()))
+    found.update(f"the type of the input {info.name!r}" for info in model.inputs if info.dtype is None)
+    if not OLDEST_OPSET <= opset <= newest:
+        found[f"opset {opset}, which is outside {OLDEST_OPSET} to {newest}"] += 1
+    return [part if count == 1 else f"{part} (×{count})" for part, count in found.items()]
+
+
+def check_supported(model: Model) -> None:
+    if parts := unsupported_parts(model):
+        raise ModelError(f"{model.name} needs what framefit does not support: {', '.join(parts)}.")
+
+
+def _problems(model: Model, nodes: Iterable[onnx.NodeProto], seen: set[tuple[str, str, str]]) -> Iterator[str]:
+    for node in nodes:
+        known: Container[str]
+        if is_standard(node.domain) and node.op_type in OPERATORS:
+            known = set(OPERATORS[node.op_type].signature.parameters) - set(SUPPLIED)
+        elif (function := local_function(model, node)) is not None:
+            known = {*function.attribute, *(each.name for each in function.attribute_proto)}
+            if (key := (node.domain, node.op_type, node.overload)) not in seen:
+                seen.add(key)
+                yield from _problems(model, function.node, seen)
+        elif is_standard(node.domain) and (schema := defined_schema(node.op_type, model.metadata.opset)):
+            known = schema.attributes
+        else:
+            yield repr(node.op_type if is_standard(node.domain) else f"{node.domain}.{node.op_type}")
+            continue
+        yield from (
+            f"the attribute {each.name!r} of {node.op_type}" for each in node.attribute if each.name not in known
+        )
+        for graph in subgraphs(node):
+            yield from _problems(model, graph.node, seen)

@@ -1,0 +1,127 @@
+"""If, Loop and Scan. Loops are unrolled."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import onnx
+
+from framefit.inference.errors import ModelError
+from framefit.inference.graph.counts import fixed_shape
+from framefit.inference.graph.movement import normalize_axis, part, reshape, stack
+from framefit.inference.graph.value import NeedsValue, Value, call, constant
+from framefit.inference.onnx_types import NUMPY_TYPES
+from framefit.inference.operators.registry import arguments_behind, integers, known, operator
+
+if TYPE_CHECKING:
+    from framefit.inference.compiler.scope import Scope
+
+_MOST_UNROLLED_TRIPS = 2048
+_MOST_TRIPS = 1_000_000
+
+
+@operator("If")
+def choose(
+    condition: Value, *, then_branch: onnx.GraphProto, else_branch: onnx.GraphProto, scope: Scope
+) -> list[Value]:
+    if condition.array is not None or arguments_behind(condition) or not scope.setting.both_branches:
+        return scope.run(then_branch if known(condition).item() else else_branch)
+    try:
+        pairs = list(zip(scope.run(then_branch), scope.run(else_branch), strict=True))
+    except ModelError:  # The branch that fails may be one that is never taken at this shape.
+        raise NeedsValue(condition) from None
+    if any((a.shape, a.dtype, a.count) != (b.shape, b.dtype, b.count) for a, b in pairs):
+        raise NeedsValue(condition, "its condition depends on data, and its branches differ in shape")
+    return [call("where", reshape(condition, ()), a, b) for a, b in pairs]
+
+
+@operator("Loop")
+def loop(
+    trips: Value | None = None, condition: Value | None = None, *carried: Value, body: onnx.GraphProto, scope: Scope
+) -> list[Value]:
+    most = None if trips is None else integers(trips)[0]
+    state, going, rows = list(carried), constant(True) if condition is None else condition, []
+    for trip in itertools.count():
+        if (most is not None and trip >= most) or (condition is not None and not known(going).item()):
+            break
+        going, *results = scope.run(body, constant(trip, np.int64), going, *state)
+        state = results[: len(state)]
+        rows.append(results[len(state) :])
+        _check_trips(trip, [going, *results])
+    return state + _stacked(rows, body.output[1 + len(state) :], [0] * len(body.output))
+
+
+@operator("Scan")
+def scan(
+    *inputs: Value,
+    body: onnx.GraphProto,
+    num_scan_inputs: int,
+    directions: Sequence[int] = (),
+    scan_input_axes: Sequence[int] = (),
+    scan_input_directions: Sequence[int] = (),
+    scan_output_axes: Sequence[int] = (),
+    scan_output_directions: Sequence[int] = (),
+    opset: int,
+    scope: Scope,
+) -> list[Value]:
+    if opset < 9:  # Everything had a batch axis, and the first input was the length of each sequence.
+        if inputs[0] is not None:
+            raise ModelError("sequence_lens is not supported")
+        settings = {"body": body, "num_scan_inputs": num_scan_inputs, "scan_input_directions": directions}
+        each = [
+            scan(*(part(x, 0, i) for x in inputs[1:]), **settings, opset=9, scope=scope)
+            for i in range(inputs[1].shape[0])
+        ]  # type: ignore[arg-type]
+        return [stack(results, 0) for results in zip(*each, strict=True)]
+    state, sequences = list(inputs[:-num_scan_inputs]), inputs[-num_scan_inputs:]
+    zeros = [0] * (len(inputs) + len(body.output))
+    axes = [normalize_axis(axis, x.rank) for axis, x in zip(scan_input_axes or zeros, sequences, strict=False)]
+    (length,) = {fixed_shape(x)[axis] for x, axis in zip(sequences, axes, strict=True)}
+    walks, rows = list(zip(sequences, axes, scan_input_directions or zeros, strict=False)), []
+    for step in range(length):
+        results = scope.run(
+            body, *state, *(part(x, axis, length - 1 - step if back else step) for x, axis, back in walks)
+        )
+        state = results[: len(state)]
+        rows.append(results[len(state) :])
+        _check_trips(step, results)
+    if not rows:  # The body still says what shape its results would have.
+        blanks = (constant(np.zeros(x.shape[:axis] + x.shape[axis + 1 :], x.dtype)) for x, axis, _ in walks)
+        results = scope.run(body, *state, *blanks)[len(state) :]
+        shapes = (
+            np.expand_dims(np.empty(x.shape, x.dtype), a).repeat(0, a)
+            for x, a in zip(results, scan_output_axes or zeros, strict=False)
+        )
+        return state + [constant(each) for each in shapes]
+    return state + _stacked(rows, body.output[len(state) :], scan_output_axes or zeros, scan_output_directions)
+
+
+def _check_trips(trip: int, results: Sequence[Value]) -> None:
+    if trip >= _MOST_TRIPS:
+        raise ModelError(f"it loops more than {_MOST_TRIPS:,} times")
+    if trip >= _MOST_UNROLLED_TRIPS and (live := next((each for each in results if each.array is None), None)):
+        raise NeedsValue(live, f"it loops more than {_MOST_UNROLLED_TRIPS:,} times, which is too long to unroll")
+
+
+def _stacked(
+    rows: list[list[Value]], declared: Sequence[onnx.ValueInfoProto], axes: Sequence[int], backwards: Sequence[int] = ()
+) -> list[Value]:
+    if not rows:
+        types = [each.type.tensor_type for each in declared]
+        shapes = [[0, *(axis.dim_value for axis in each.shape.dim)] for each in types]
+        return [constant(np.empty(s, NUMPY_TYPES.get(t.elem_type, "f4"))) for s, t in zip(shapes, types, strict=True)]
+    columns = zip(zip(*rows, strict=True), axes, backwards or itertools.repeat(0), strict=False)
+    return [stack(each[:: -1 if back else 1], normalize_axis(axis, each[0].rank + 1)) for each, axis, back in columns]
+
+
+@operator("OptionalHasElement")
+def has_element(x: Value | None = None) -> Value:
+    return constant(x is not None)
+
+
+@operator("OptionalGetElement")
+def get_element(x: Value) -> Value:
+    return x

@@ -1,0 +1,131 @@
+"""Operators that pick elements by their values. The length of some results depends on data."""
+
+import math
+
+import numpy as np
+
+from framefit.inference.errors import ModelError
+from framefit.inference.graph.counts import counted, fixed_shape, true_places
+from framefit.inference.graph.movement import (
+    cast,
+    concat,
+    expand,
+    gather,
+    iota,
+    normalize_axis,
+    part,
+    reshape,
+    stack,
+    take_ranges,
+)
+from framefit.inference.graph.ordering import Suppress, argsort
+from framefit.inference.graph.reductions import reduce
+from framefit.inference.graph.value import Value, apply, call, constant
+from framefit.inference.operators.elementwise import where
+from framefit.inference.operators.indexing import gather_elements
+from framefit.inference.operators.registry import Static, integers, known, operator
+
+
+def _place_of(function: str, x: Value, axis: int, last: int) -> Value:
+    best = call("equal", x, reduce(function, x, [axis]))
+    best = best | call("isnan", x) if x.dtype.kind == "f" else best
+    places = where(best, iota(x.shape[axis], axis, x.rank, np.int32), 0 if last else x.shape[axis] - 1)
+    return cast(reduce("maximum" if last else "minimum", places, [axis]), np.int64)
+
+
+def arg_max(x: Value, axis: int) -> Value:
+    return part(_place_of("maximum", x, axis, 0), axis, 0)
+
+
+def _arg_reduction(name: str, function: str) -> None:
+    @operator(name)
+    def lower(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Value:
+        axis = normalize_axis(axis, x.rank)
+        places = _place_of(function, x, axis, select_last_index)
+        return places if keepdims else part(places, axis, 0)
+
+
+_arg_reduction("ArgMax", "maximum")
+_arg_reduction("ArgMin", "minimum")
+
+
+@operator("Hardmax")
+def hardmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
+    axis = normalize_axis((1 if opset < 13 else -1) if axis is None else axis, x.rank)
+    rows = x if opset >= 13 else reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
+    chosen = call("equal", _place_of("maximum", rows, axis, 0), iota(rows.shape[axis], axis, rows.rank))
+    return reshape(cast(chosen, x.dtype), x.shape)
+
+
+@operator("TopK")
+def top_k(x: Value, k: Static, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Value, Value]:
+    """The result is always sorted, which `sorted=0` allows."""
+    axis, count = normalize_axis(axis, x.rank), integers(k)[0]
+    if not 0 <= count <= x.shape[axis]:
+        raise ModelError(f"k is {count}, and axis {axis} of {x} is not that long")
+    places = take_ranges(argsort(x, axis, bool(largest)), {axis: range(count)})
+    return gather_elements(x, places, axis=axis), places
+
+
+def _coordinates(places: Value, extents: tuple[int, ...]) -> list[Value]:
+    return [
+        call("remainder", places / max(1, math.prod(extents[axis + 1 :])), max(1, n)) for axis, n in enumerate(extents)
+    ]
+
+
+@operator("NonZero")
+def nonzero(x: Value) -> Value:
+    places, count = true_places(reshape(cast(x, bool), (x.size,)))
+    return counted(stack(_coordinates(places, fixed_shape(x) or (1,)), 0), 1, count)
+
+
+@operator("Compress")
+def compress(x: Value, condition: Value, *, axis: int | None = None) -> Value:
+    x, axis = (reshape(x, (x.size,)), 0) if axis is None else (x, normalize_axis(axis, x.rank))
+    places, count = true_places(take_ranges(condition, {0: range(min(x.shape[axis], condition.size))}))
+    return gather(x, counted(places, 0, count), axis)
+
+
+@operator("NonMaxSuppression")
+def non_max_suppression(
+    boxes: Value,
+    scores: Value,
+    most: Static = (0,),
+    iou_threshold: Value | None = None,
+    score_threshold: Value | None = None,
+    *,
+    center_point_box: int = 0,
+) -> Value:
+    batch, classes, candidates = fixed_shape(scores)
+    if fixed_shape(boxes) != (batch, candidates, 4):
+        raise ModelError(f"the boxes {boxes} do not fit the scores {scores}")
+    kept, rows = min(max(0, *integers(most)), candidates), batch * classes
+    if not kept * rows:
+        return constant(np.empty((0, 3), np.int64))
+    first, second = take_ranges(boxes, {2: range(2)}), take_ranges(boxes, {2: range(2, 4)})
+    if center_point_box:
+        first, second = first - second * 0.5, first + second * 0.5
+    corners = concat([call("minimum", first, second), call("maximum", first, second)], 2)
+
+    passes = ~call("isnan", scores) if score_threshold is None else scores > reshape(score_threshold, ())
+    order = argsort(where(passes, scores, -np.inf), 2, descending=True)
+    ordered = gather(reshape(corners, (-1, 4)), reshape(order + iota(batch, 0, 3) * candidates, (rows, -1)), 0)
+    eligible = reshape(reduce("add", cast(passes, np.int32), [2]), (rows,))
+    overlap = constant(0, boxes.dtype) if iou_threshold is None else reshape(iou_threshold, ())
+    ranks = apply(Suppress(kept), [ordered, eligible, overlap], (rows, kept), np.int64)
+
+    chosen = gather_elements(reshape(order, (rows, -1)), call("maximum", ranks, 0), axis=1)
+    labels = [expand(iota(n, axis, 3), (batch, classes, kept)) for axis, n in enumerate((batch, classes))]
+    table = stack([reshape(each, (-1,)) for each in (*labels, chosen)], 1)
+    places, count = true_places(reshape(ranks > -1, (-1,)))
+    return gather(table, counted(places, 0, count), 0)
+
+
+@operator("Unique")
+def unique(x: Value, *, axis: int | None = None, sorted: int = 1) -> list[Value]:
+    data = known(x, "Unique has no GPU kernel")
+    data, axis = (data.reshape(-1), 0) if axis is None else (data, axis)
+    values, first, inverse, counts = np.unique(data, True, True, True, axis)
+    order = np.arange(len(first)) if sorted else np.argsort(first)
+    indices = (first[order], np.argsort(order)[inverse.reshape(-1)], counts[order])
+    return [constant(values.take(order, axis)), *(constant(each, np.int64) for each in indices)]

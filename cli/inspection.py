@@ -84,7 +84,8 @@ def _costs(model: Model, given: dict[int, Shape], with_plan: bool) -> Iterator[s
     counts = (
         f"{sum(len(plan.layers) for plan in plans)} layers and {sum(len(plan.dispatches) for plan in plans)} dispatches"
     )
-    yield f"Result       {', '.join('at most ' * (i in traced.counts) + repr(v) for i, v in enumerate(traced.outputs[: len(traced.names)]))}"
+    results = (f"{name} {'at most ' * (i in traced.counts)}{traced.outputs[i]}" for i, name in enumerate(traced.names))
+    yield f"Result       {', '.join(results)}"
     operations = describe_operations(sum(layer.operations for layer in traced.layers))
     yield f"Cost         {operations} in {counts} on {device.renderer}"
     yield f"Memory       {describe_memory(plans)}"

@@ -131,6 +131,9 @@ class App:
         try:
             self._simulate(start)
             self._render()
+        except BaseException:
+            self._ml.end_frame(self._clock.now() - start)  # So that a caller who goes on gets a whole next frame.
+            raise
         finally:
             self._in_frame = False
             self.draw._end()

@@ -3,6 +3,7 @@
 from framefit.inference.backend import Backend
 from framefit.inference.command_buffer import CommandBuffer
 from framefit.inference.errors import DeviceError, FramefitError, FramefitWarning, InputError, ModelError, StateError
+from framefit.inference.gpu.context import leave_headless_context
 from framefit.inference.loading import load_model
 from framefit.inference.model import LayerInfo, Metadata, Model, TensorInfo
 from framefit.inference.readback import Readback, poll_readbacks
@@ -31,6 +32,7 @@ __all__ = [
     "TensorInfo",
     "TextureTransform",
     "Worker",
+    "leave_headless_context",
     "load_model",
     "poll_readbacks",
     "render_to_screen",

@@ -10,10 +10,9 @@ from framefit.inference.errors import InputError, StateError
 from framefit.inference.gpu.buffers import DeviceMemory
 from framefit.inference.graph.value import Array
 from framefit.inference.inputs import Inputs, data_of
-from framefit.inference.runtime.memory import copy_into
 from framefit.inference.runtime.programs import GpuProgram, Started
 from framefit.inference.runtime.run import Patience
-from framefit.inference.tensor import Tensor, new_memory
+from framefit.inference.tensor import Tensor
 from framefit.inference.textures.conversion import (
     prepare_render_to_screen,
     prepare_tensor_to_texture,
@@ -94,8 +93,7 @@ def _check_alike(source: Tensor, destination: Tensor) -> None:
 
 def _copy(source: Tensor, destination: Tensor) -> None:
     _check_alike(source, destination)
-    copy_into(destination._live(), source._live(), source.shape, source.dtype)
-    destination._changed()
+    destination._fill(source._live(), source.shape, source.dtype)
 
 
 class _RecordedRun:
@@ -111,10 +109,8 @@ class _RecordedRun:
         if program.open_outputs:
             raise InputError(f"{worker.model.name} has an output whose shape depends on data, so cannot be recorded.")
         worker._cache.pinned.add(program)
-        self._memories = [new_memory(self._gpu, value.size, value.dtype) for value in program.outputs]
-        self._outputs = [
-            Tensor._over(m, v.shape, v.dtype) for m, v in zip(self._memories, program.outputs, strict=True)
-        ]
+        self._outputs = [Tensor._shared(self._gpu, value.shape, value.dtype) for value in program.outputs]
+        self._memories = [tensor._live() for tensor in self._outputs]
         if isinstance(program, GpuProgram):
             data = [data_of(value, self._gpu) for value in self._inputs]
             pairs = zip((*program.inputs, *program.outputs), (*data, *self._memories), strict=True)
@@ -130,19 +126,15 @@ class _RecordedRun:
         decides_shapes = any(value.array is not None for value in program.inputs)
         if reshaped or (decides_shapes and worker._program_for(self._inputs) is not program):
             raise InputError(f"{worker.model.name}: a shape has changed since this run was recorded. Record it again.")
-        for tensor in self._outputs:
-            tensor._live()
-            tensor._changed()
         if isinstance(program, GpuProgram):
             program.capture({v: each for v, each in zip(program.inputs, data, strict=True) if v not in self._bound})
             started = Started(self._tasks(), self._memories, [], lambda: None)
         else:
             started = program.start(data)
         worker._begin(program, started, self._outputs)._drive(patience=Patience.WAIT)
-        for value, result, memory in zip(program.outputs, started.outputs, self._memories, strict=True):
-            if result is not memory:
-                copy_into(memory, result, value.shape, value.dtype)
+        for value, result, tensor in zip(program.outputs, started.outputs, self._outputs, strict=True):
+            tensor._fill(result, value.shape, value.dtype)
 
     def free(self) -> None:
         for tensor in self._outputs:
-            tensor.dispose()
+            tensor._free()

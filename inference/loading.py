@@ -1,7 +1,7 @@
 """Reading a model, in steps short enough for a frame."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import onnx
@@ -97,10 +97,21 @@ def _varint(data: memoryview, start: int) -> tuple[int, int]:
     raise DecodeError("A number has no end.")
 
 
+def _tensors_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
+    for attribute in (attribute for node in nodes for attribute in node.attribute):
+        if attribute.HasField("t"):
+            yield attribute.t
+        elif attribute.HasField("g"):
+            yield from attribute.g.initializer
+            yield from _tensors_in(attribute.g.node)
+
+
 def _read_external_weights(proto: onnx.ModelProto, path: Path) -> Steps[None]:
     helper = onnx.external_data_helper
-    attributes = (attribute.t for node in proto.graph.node for attribute in node.attribute if attribute.HasField("t"))
-    external = [tensor for tensor in (*proto.graph.initializer, *attributes) if helper.uses_external_data(tensor)]
+    nodes = [*proto.graph.node, *(node for function in proto.functions for node in function.node)]
+    external = [
+        tensor for tensor in (*proto.graph.initializer, *_tensors_in(nodes)) if helper.uses_external_data(tensor)
+    ]
     for index, tensor in enumerate(external):
         try:
             helper.load_external_data_for_tensor(tensor, str(path.parent))

@@ -34,12 +34,21 @@ class Tensor:
 
     @classmethod
     def zeros(cls, shape: Sequence[int], dtype: DTypeLike = np.float32, backend: Backend | str = Backend.CPU) -> Self:
-        return cls(np.zeros(checked_shape(shape), dtype), backend)
+        try:
+            return cls(np.zeros(checked_shape(shape), np.dtype(dtype)), backend)
+        except TypeError:
+            raise InputError(f"{dtype!r} is not a type. The arguments are shape, dtype and backend.") from None
 
     @classmethod
     def _over(cls, memory: Memory, shape: Shape, dtype: np.dtype[Any], borrowed: bool = False) -> Self:
         tensor = cls.__new__(cls)
         tensor._attach(memory, shape, dtype, borrowed)
+        return tensor
+
+    @classmethod
+    def _shared(cls, gpu: Gpu | None, shape: Shape, dtype: np.dtype[Any]) -> Self:
+        tensor = cls._over(new_memory(gpu, math.prod(shape), dtype), shape, dtype)
+        tensor._is_shared = True
         return tensor
 
     def _attach(self, memory: Memory, shape: Shape, dtype: np.dtype[Any], borrowed: bool = False) -> None:
@@ -48,7 +57,8 @@ class Tensor:
         self._backend = Backend.GPU if isinstance(memory, DeviceMemory) else Backend.CPU
         self._borrowed = borrowed
         self._gone_because = ""
-        self._request: Snapshot | None = None
+        self._is_shared = False  # It belongs to a command buffer or a component, which writes to it again and again.
+        self._request: tuple[Snapshot, Shape] | None = None
         self._was_read = False
 
     @property
@@ -84,8 +94,13 @@ class Tensor:
     def take_ownership(self) -> Self:
         """Make a borrowed output the caller's, so that it outlives later runs and its worker."""
         memory = self._live()
+        if self._is_shared:
+            raise StateError("Every run writes to this same tensor. Keep its contents with copy_output or to().")
         if self._borrowed:
-            self._memory = self._copy(memory.gpu if isinstance(memory, DeviceMemory) else None)._memory
+            self._memory = new_memory(
+                memory.gpu if isinstance(memory, DeviceMemory) else None, self._capacity, self._dtype
+            )
+            copy_into(self._memory, memory, self._shape, self._dtype)
             self._borrowed = False
         return self
 
@@ -99,7 +114,7 @@ class Tensor:
 
     def reshape(self, shape: Sequence[int]) -> Self:
         """In place, within `capacity`. The elements stay where they are in memory. One extent may be -1."""
-        memory, extents = self._live(), list(shape)
+        memory, extents = self._live(), list(_whole_numbers(shape))
         if extents.count(-1) == 1 and (rest := -math.prod(extents)) > 0 and self.size % rest == 0:
             extents[extents.index(-1)] = self.size // rest
         new = self._fitting(extents)
@@ -112,8 +127,8 @@ class Tensor:
 
     def numpy(self) -> Array:
         """Waits, and gives a copy. After `readback_request` it gives what was requested then."""
-        request = self._request or snapshot(self._live(), self._shape, self._dtype)
-        array = self._owned(request, self._shape)(request.result())
+        request, shape = self._request or self._snapshot()
+        array = self._owned(request, self._shape if math.prod(shape) == self.size else shape)(request.result())
         self._request, self._was_read = None, True
         return array
 
@@ -123,21 +138,25 @@ class Tensor:
 
     def readback_request(self) -> None:
         """Start bringing the contents to the CPU, for `numpy`. It never waits."""
-        self._request = snapshot(self._live(), self._shape, self._dtype)
+        self._request = self._snapshot()
 
     def is_readback_done(self) -> bool:
         """Whether the contents have arrived. On the GPU that takes a request. It never waits."""
         if self._request is not None:
-            return self._request.done()
+            return self._request[0].done()
         memory = self._live()
         return memory.pending is None or memory.pending.done() if isinstance(memory, HostMemory) else self._was_read
 
     def readback_async(self) -> Readback:
-        request = snapshot(self._live(), self._shape, self._dtype)
-        return Readback(request, self._owned(request, self._shape))
+        request, shape = self._snapshot()
+        return Readback(request, self._owned(request, shape))
 
     def dispose(self) -> None:
-        """Free it now. Twice is fine."""
+        """Free it now. Twice is fine. An output of a command buffer or a component is freed with those instead."""
+        if not self._is_shared:
+            self._free()
+
+    def _free(self) -> None:
         if self._memory is not None and not self._borrowed:
             self._memory.free()
         self._memory, self._request, self._gone_because = None, None, "This tensor has been disposed."
@@ -158,6 +177,8 @@ class Tensor:
 
     def __setitem__(self, index: Any, value: ArrayLike) -> None:
         self._indexable()[index] = value
+        assert isinstance(self._memory, HostMemory)
+        self._memory.refresh_mirror(self.size)
         self._changed()
 
     def __repr__(self) -> str:
@@ -170,9 +191,24 @@ class Tensor:
             self._memory.gpu.activate()
         return self._memory
 
+    def _snapshot(self) -> tuple[Snapshot, Shape]:
+        return snapshot(self._live(), self._shape, self._dtype), self._shape
+
     def _on_device(self) -> DeviceMemory:
         memory = self._live()
         return memory if isinstance(memory, DeviceMemory) else memory.uploaded(self.size)
+
+    def _fill(self, source: Memory, shape: Shape, dtype: np.dtype[Any]) -> None:
+        """Take a run's result, growing if need be. A readback that was requested before still completes."""
+        memory = self._live()
+        if math.prod(shape) > self._capacity or dtype != self._dtype:
+            self._capacity = 2 * math.prod(shape)
+            self._memory = memory = new_memory(
+                memory.gpu if isinstance(memory, DeviceMemory) else None, self._capacity, dtype
+            )
+        if source is not memory:
+            copy_into(memory, source, shape, dtype)
+        self._shape, self._dtype, self._was_read = shape, dtype, False
 
     def _expire(self, because: str) -> None:
         if self._borrowed and self._memory is not None:
@@ -213,11 +249,15 @@ def new_memory(gpu: Gpu | None, capacity: int, dtype: np.dtype[Any]) -> Memory:
     return HostMemory(capacity, dtype) if gpu is None else DeviceMemory(gpu, capacity)
 
 
-def checked_shape(shape: Sequence[int]) -> Shape:
+def _whole_numbers(shape: Sequence[int]) -> Shape:
     try:
-        extents = tuple(map(operator.index, shape))
+        return tuple(map(operator.index, shape))
     except TypeError:
         raise InputError(f"A shape is a sequence of whole numbers, not {shape!r}.") from None
+
+
+def checked_shape(shape: Sequence[int]) -> Shape:
+    extents = _whole_numbers(shape)
     if len(extents) > MAX_RANK or min(extents, default=0) < 0:
         raise InputError(f"A shape has at most {MAX_RANK} extents, none negative. {extents} is not one.")
     return extents

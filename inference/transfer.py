@@ -8,8 +8,10 @@ from framefit.inference.graph.value import Array
 
 
 def fits_device(array: Array) -> bool:
-    if array.dtype.kind not in "iu" or array.itemsize <= 4 or array.size == 0:
+    if array.itemsize <= 4 or array.size == 0:
         return True
+    if array.dtype.kind == "f":
+        return not (np.isfinite(array) & (np.abs(array) > np.finfo(np.float32).max)).any()
     limits = np.iinfo(device_type(array.dtype).name)
     return bool(limits.min <= array.min() and array.max() <= limits.max)
 

@@ -19,6 +19,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all-cases", action="store_true", help="run all of the onnx package's cases, not a sample")
+    parser.addoption("--write-docs", action="store_true", help="bring the generated table of operators up to date")
+
+
 @pytest.fixture
 def gpu():
     return headless_gpu()

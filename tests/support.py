@@ -206,3 +206,20 @@ def built(app, model, **settings):
     ml.wait_on_loading()
     assert ml.error is None
     return ml
+
+
+def detector():
+    """What exporters put after a detector's head: NMS, the ten best, and a row of box and score for each."""
+    body = (
+        "n = NonMaxSuppression(boxes, scores, most, iou, least); k = Slice(n, zero, ten, zero);"
+        "i = Gather<axis=1>(k, two);"
+        "flat = Squeeze(boxes, zero); b = Gather(flat, i); s = GatherND(scores, k); c = Unsqueeze(s, one);"
+        "y = Concat<axis=1>(b, c)"
+    )
+    numbers = {"most": ints(50), "zero": ints(0), "one": ints(1), "two": np.int64(2), "ten": ints(10)}
+    return make_proto(body, detections(0), numbers | {"iou": floats(0.5), "least": floats(0.5)})
+
+
+def detections(strong):
+    corners, scores = np.abs(normal(1, 200, 2)) * 9, np.linspace(0.6, 0.9, 200, dtype="f4") * (np.arange(200) < strong)
+    return {"boxes": np.concatenate([corners, corners + 1], 2), "scores": scores[None, None]}

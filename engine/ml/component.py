@@ -76,7 +76,7 @@ class MLComponent(Component):
         self._error: Exception | None = None
         self._flight: _Flight | None = None
         self._output_frame: int | None = None
-        self._unreported = 0
+        self._unreported = self._reports_due = 0
         self._has_warned = False
         self._start = self._end = FrameTiming.NONE
         self._recurring = self._is_due = False
@@ -113,7 +113,8 @@ class MLComponent(Component):
 
     def build(self, placeholders: Sequence[Placeholder] = ()) -> None:
         """Load over the coming frames. Any earlier build goes, with its run, its schedule and its outputs."""
-        chosen = list(placeholders or self.placeholders)
+        given = placeholders or self.placeholders
+        chosen = [given] if isinstance(given, Placeholder) else list(given)
         if self._destroyed:
             raise StateError("This MLComponent has been destroyed.")
         if self.model is None:
@@ -164,10 +165,11 @@ class MLComponent(Component):
     def wait_on_loading(self) -> None:
         if self._state is ModelState.NOT_READY and not self._started:
             self.start()
-        if self._state is ModelState.LOADING:
-            self._load(math.inf)
-        if self._state is ModelState.LOADING:
-            self._finish_loading()
+        while self._state is ModelState.LOADING:  # A callback may build again.
+            if self._loading is None:
+                self._finish_loading()
+            else:
+                self._load(math.inf)
 
     def wait_on_running(self) -> None:
         if self._flight is not None:
@@ -190,12 +192,15 @@ class MLComponent(Component):
             return self._flight.ends_at is FrameTiming.NONE
         return self._state is ModelState.LOADING or (self._is_due and self._end is FrameTiming.NONE)
 
+    def _note_reports_due(self) -> None:
+        """Before any callback at an UPDATE point. A run that one of those starts reports at the next."""
+        self._reports_due = self._unreported + (self._flight is not None and self._flight.is_immediate)
+
     def _end_runs_at(self, point: FrameTiming) -> None:
         if point is FrameTiming.UPDATE and self._state is ModelState.LOADING:
             self._continue_loading()
         flight = self._flight
-        # A run that a callback starts here reports at the next UPDATE point, not this one.
-        due = self._unreported + (flight is not None and flight.is_immediate) if point is FrameTiming.UPDATE else 0
+        due, self._reports_due = self._reports_due, 0
         if flight is not None:
             if flight.ends_at is point:
                 self.wait_on_running()

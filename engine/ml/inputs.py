@@ -8,7 +8,7 @@ from framefit.engine.ml.shapes import layout_of
 from framefit.engine.ml.transformer import Transformer
 from framefit.inference.errors import InputError
 from framefit.inference.gpu.buffers import DeviceMemory
-from framefit.inference.gpu.context import Gpu
+from framefit.inference.gpu.context import Gpu, is_released
 from framefit.inference.graph.value import Array, Value
 from framefit.inference.inputs import data_of
 from framefit.inference.runtime.memory import Memory
@@ -58,6 +58,9 @@ class InputPort:
 
     def warm_up(self) -> Steps[None]:
         """Make now whatever a texture would need, if this input could take one."""
+        source = self.placeholder._source
+        if source is not None and (source._memory is None if isinstance(source, Tensor) else is_released(source)):
+            self.placeholder._source = None  # It was an output of an earlier build.
         self.accept(self.placeholder._source)
         try:
             self._picture()

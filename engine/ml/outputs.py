@@ -14,11 +14,11 @@ from framefit.inference.gpu.buffers import DeviceMemory, Download
 from framefit.inference.gpu.context import Gpu
 from framefit.inference.graph.value import Value
 from framefit.inference.model import TensorInfo
-from framefit.inference.runtime.memory import HostMemory, Memory, Snapshot, copy_into, snapshot
+from framefit.inference.runtime.memory import HostMemory, Memory, Snapshot, snapshot
 from framefit.inference.runtime.programs import upload, upload_cost
 from framefit.inference.runtime.tasks import Cost, Task, Work, whole
 from framefit.inference.steps import Steps
-from framefit.inference.tensor import Tensor, new_memory
+from framefit.inference.tensor import Tensor
 from framefit.inference.textures.converter import Converter
 from framefit.inference.textures.transform import STRETCHED, Picture, Placement, TextureTransform
 
@@ -100,8 +100,7 @@ class TensorPort(OutputPort):
 
     def __init__(self, placeholder: OutputPlaceholder, value: Value, gpu: Gpu | None) -> None:
         super().__init__(placeholder, value)
-        self.contents = self._tensor = Tensor._over(new_memory(gpu, value.size, value.dtype), value.shape, value.dtype)
-        self._gpu = gpu
+        self.contents = self._tensor = Tensor._shared(gpu, value.shape, value.dtype)
         self._tensor.upload(np.zeros(value.shape, value.dtype))
 
     def tasks(self, result: Memory) -> Iterator[Task]:
@@ -110,19 +109,11 @@ class TensorPort(OutputPort):
         yield from ()
 
     def publish(self) -> None:
-        if (
-            self.value.size > self._tensor.capacity or self.value.dtype != self._tensor.dtype
-        ):  # Only a CPU tail's can grow.
-            self._tensor._attach(
-                new_memory(self._gpu, 2 * self.value.size, self.value.dtype), self.value.shape, self.value.dtype
-            )
-        self._tensor.reshape(self.value.shape)
-        copy_into(self._tensor._live(), self._result, self.value.shape, self.value.dtype)
-        self._tensor._changed()
+        self._tensor._fill(self._result, self.value.shape, self.value.dtype)
 
     def free(self) -> None:
         super().free()
-        self._tensor.dispose()
+        self._tensor._free()
 
 
 class TexturePort(OutputPort):

@@ -46,6 +46,10 @@ class MLScheduler:
             components = sorted((each for each in due if each not in self._rendered), key=order.__getitem__)
             self._rendered.update(components)
         self._point, self._spare_now = point, None
+        if point is FrameTiming.UPDATE:
+            self._rendered.clear()
+            for component in components:
+                component._note_reports_due()
         for phase in (MLComponent._end_runs_at, MLComponent._start_runs_at):
             for component in components:
                 if component.enabled:  # A callback may have disabled it.
@@ -54,7 +58,6 @@ class MLScheduler:
     def end_frame(self, work_seconds: float) -> None:
         self._spare.end_frame(max(0.0, work_seconds - self._seconds_this_frame), self._period)
         self._seconds_this_frame, self._point, self._spare_now = 0.0, FrameTiming.NONE, None
-        self._rendered.clear()
         if self._pools:
             in_use = {key for component in self._components() for key in self._keys(component)}
             self._pools = {key: pool for key, pool in self._pools.items() if key in in_use}

@@ -143,4 +143,4 @@ class Plan:
                     lines.append(
                         f"    {verb:5} {names[view.storage]}{place}: {list(view.shape)} by {list(view.strides)}"
                     )
-        return "\n".join([*lines, f"barrier {self.final_barrier.name}"])
+        return "\n".join([*lines, "barrier for every use"])

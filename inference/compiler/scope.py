@@ -14,7 +14,7 @@ import onnx
 from framefit.inference.compiler.expansion import function_for
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.counts import follow_count
-from framefit.inference.graph.value import Value, constant, in_order
+from framefit.inference.graph.value import NeedsValue, Value, constant, in_order
 from framefit.inference.model import Model, is_standard
 from framefit.inference.onnx_types import attribute_value, tensor_array
 from framefit.inference.operators.registry import OPERATORS
@@ -49,6 +49,7 @@ class Scope:
         self._depth: int = outer._depth + 1 if outer else 0
         self._origin: str = outer._origin if outer else ""
         self._attributes: Mapping[str, onnx.AttributeProto] = outer._attributes if outer else {}
+        self._omitted: frozenset[str] = outer._omitted if outer else frozenset()  # Inputs that a caller left out.
         self._constants: dict[int, tuple[onnx.GraphProto, dict[str, Value]]] = {}
         if self._depth > _DEEPEST_NESTING:
             raise ModelError(f"its graphs and functions are nested more than {_DEEPEST_NESTING} deep")
@@ -76,11 +77,13 @@ class Scope:
     def lower(self, node: onnx.NodeProto) -> None:
         if self._outer is None:
             self._origin = self.describe(node)
+        inputs: list[Value | None] = []
         try:
-            results = self._results(
-                node, [self.look_up(name) if name and name not in self._omitted else None for name in node.input]
-            )
+            inputs += (self.look_up(name) if name and name not in self._omitted else None for name in node.input)
+            results = self._results(node, list(inputs))
         except (ModelError, ValueError, IndexError, TypeError, AttributeError, ArithmeticError) as error:
+            if unsized := next((each for each in inputs if each is not None and each.count is not None), None):
+                raise NeedsValue(unsized, "it fits only some lengths of an axis that depends on data") from None
             # Beside our own errors, these are what NumPy and unpacking raise on a node that is not valid.
             raise ModelError(f"{self.describe(node)}: {str(error).rstrip('.')}") from error
         if extra := [name for name in node.output[len(results) :] if name]:
@@ -90,8 +93,6 @@ class Scope:
             follow_count(value)
             value.origin = self._origin
         self.values.update(zip(node.output, results, strict=False))
-
-    _omitted: frozenset[str] = frozenset()  # The inputs of a function that its caller left out.
 
     def _lower_all(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Value]:
         for node in sorted_nodes(nodes):
@@ -141,9 +142,11 @@ def names_used(node: onnx.NodeProto) -> list[str]:
     """Its inputs, and the outer values that its subgraphs refer to."""
     names = [name for name in node.input if name]
     for graph in subgraphs(node):
-        own = {each.name for each in (*graph.input, *graph.initializer)} | {
-            n for each in graph.node for n in each.output
-        }
+        own = (
+            {each.name for each in graph.input}
+            | {each.name for each in graph.initializer}
+            | {n for each in graph.node for n in each.output}
+        )
         inner = [*(name for each in graph.node for name in names_used(each)), *(each.name for each in graph.output)]
         names += (name for name in inner if name not in own)
     return names

@@ -23,6 +23,11 @@ def unsupported_parts(model: Model) -> list[str]:
     return [part if count == 1 else f"{part} (×{count})" for part, count in found.items()]
 
 
+def is_supported(name: str) -> bool:
+    """Whether a standard operator has a lowering or a definition, in the newest opset."""
+    return name in OPERATORS or defined_schema(name, onnx.defs.onnx_opset_version()) is not None
+
+
 def check_supported(model: Model) -> None:
     if parts := unsupported_parts(model):
         raise ModelError(f"{model.name} needs what framefit does not support: {', '.join(parts)}.")

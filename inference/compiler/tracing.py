@@ -9,7 +9,7 @@ import onnx
 from framefit.inference.compiler.fusion import Layer, fuse
 from framefit.inference.compiler.scope import Scope, Setting, names_used, sorted_nodes
 from framefit.inference.errors import ModelError
-from framefit.inference.graph.counts import packed
+from framefit.inference.graph.counts import packed, real_length
 from framefit.inference.graph.movement import Reshape
 from framefit.inference.graph.value import Array, NeedsValue, Shape, Value, constant
 from framefit.inference.model import Model
@@ -79,7 +79,7 @@ def trace(model: Model, shapes: Sequence[Shape], contents: Mapping[int, Array], 
     for index, value in enumerate(list(outputs)):
         if value.count is not None:
             counts[index], outputs[index] = (value.count.axis, len(outputs)), packed(value)
-            outputs.append(value.count.length)
+            outputs.append(real_length(value))
     for index, value in enumerate(outputs):
         # Each output gets a buffer of its own, so one that is an input, a constant or another output is copied.
         if value.size and (value.primitive is None or value in outputs[:index]):

@@ -9,7 +9,7 @@ import numpy as np
 from framefit.inference.compiler.views import ELEMENT_BYTES, device_type
 from framefit.inference.errors import DeviceError
 from framefit.inference.gpu import gl
-from framefit.inference.gpu.context import Gpu
+from framefit.inference.gpu.context import Gpu, is_released
 from framefit.inference.graph.value import Array, Shape
 
 _SPARE_STAGING_BUFFERS = 3
@@ -132,7 +132,3 @@ class Download:
         if into is not None and into is not self._array:
             into[...] = self._array
         return self._array
-
-
-def is_released(thing: Any) -> bool:
-    return isinstance(thing.mglo, moderngl.InvalidObject)

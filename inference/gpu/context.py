@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import moderngl
 
-from framefit.inference.errors import DeviceError, StateError
+from framefit.inference.errors import DeviceError, InputError, StateError
 from framefit.inference.gpu.affinity import spread_renderer_threads
 from framefit.inference.gpu.device import describe_device, is_software
 from framefit.inference.gpu.gl import GL, current_context_handle
@@ -32,13 +32,15 @@ class Gpu:
         # Slow checks for tests: new memory is full of NaN, and GL errors raise.
         self.debug = os.environ.get("FRAMEFIT_DEBUG", "0") != "0"
         self.handle = current_context_handle()
+        self._mark = self.gl.leave_mark()
+        self._is_lost = False
         self._thread = threading.get_ident()
         self._services: dict[Callable[[Gpu], Any], Any] = {}
         self._garbage: deque[Callable[[], None]] = deque()
 
     @property
     def is_closed(self) -> bool:
-        return isinstance(self.context.mglo, moderngl.InvalidObject)
+        return self._is_lost or is_released(self.context)
 
     def activate(self) -> None:
         """Check that GL may be called now, and free what was forgotten. Every entry point calls this first."""
@@ -85,11 +87,12 @@ class Gpu:
         return release
 
     def _make_current(self) -> bool:
-        handle = current_context_handle()
-        if handle == 0 and self is _headless:
+        if current_context_handle() == self.handle:
+            return True
+        if self is _headless and _live_handle() == 0:
             self.context.mglo.__enter__()
             return True
-        return handle == self.handle
+        return False
 
 
 _known: list[Gpu] = []
@@ -97,27 +100,42 @@ _headless: Gpu | None = None
 
 
 def find_gpu(context: moderngl.Context | None = None) -> Gpu:
-    """The given context, else the current one, else the shared headless one."""
+    """The current context, which a given one must be, or else the shared headless one."""
+    if context is not None and (not isinstance(context, moderngl.Context) or is_released(context)):
+        raise InputError(f"A context is a moderngl.Context that has not been released, not {context!r}.")
+    handle = _live_handle()
+    if _headless is not None and context is _headless.context:
+        return headless_gpu()
+    if handle == 0:
+        if context is not None:
+            raise StateError("The given GL context is not current on this thread.")
+        return headless_gpu()
+    # Several moderngl objects can stand for one context, and a new context can have the address of a dead one.
+    for gpu in _known:
+        gpu._is_lost |= gpu.handle == handle and not gpu.gl.has_mark(gpu._mark)
     _known[:] = [gpu for gpu in _known if not gpu.is_closed]
-    if context is None:
-        handle = current_context_handle()
-        if handle == 0:
-            return headless_gpu()
-        found = next((gpu for gpu in reversed(_known) if gpu.handle == handle), None)
-        context = found.context if found else wrap_current_context()
-    gpu = next((gpu for gpu in _known if gpu.context is context), None)
-    if gpu is None:
-        gpu = Gpu(context)
-        _known.append(gpu)
-    gpu.activate()
-    return gpu
+    found = next((gpu for gpu in _known if gpu.handle == handle), None)
+    if found is None:
+        found = Gpu(context or wrap_current_context())
+        _known.append(found)
+    found.activate()
+    return found
+
+
+def _live_handle() -> int:
+    """A standalone context stays current after its release, but is as good as none."""
+    handle = current_context_handle()
+    released = (
+        gpu for gpu in _known if gpu.handle == handle and is_released(gpu.context) and gpu.context.screen is None
+    )
+    return 0 if any(gpu.gl.has_mark(gpu._mark) for gpu in released) else handle
 
 
 def headless_gpu() -> Gpu:
     """The context with no window, which every user shares and which lasts as long as the process."""
     global _headless
     if _headless is None:
-        if current_context_handle():
+        if _live_handle():
             raise DeviceError("A headless context cannot be opened while another GL context is current.")
         _headless = Gpu(open_headless_context())
         _known.append(_headless)
@@ -126,7 +144,10 @@ def headless_gpu() -> Gpu:
 
 
 def leave_headless_context() -> None:
-    """Step aside for a window: GLX cannot make a context current while EGL has one."""
+    """Call this before opening a window of your own, if a worker or a GPU tensor was made with none open.
+
+    On X11 the process is killed if a window's context is made current while the headless one is.
+    """
     if _headless is not None and current_context_handle() == _headless.handle:
         _headless.context.mglo.__exit__(None, None, None)
 
@@ -137,3 +158,7 @@ def wrap_current_context() -> moderngl.Context:
     if any(gpu.context is context and gpu.handle != current_context_handle() for gpu in _known):
         moderngl.init_context()
     return moderngl.get_context()
+
+
+def is_released(thing: Any) -> bool:
+    return isinstance(thing.mglo, moderngl.InvalidObject)

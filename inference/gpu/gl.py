@@ -2,6 +2,7 @@
 
 import ctypes
 import ctypes.util
+import secrets
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -37,6 +38,7 @@ _READ_FRAMEBUFFER, _READ_FRAMEBUFFER_BINDING, _COLOR_BUFFER_BIT, _NEAREST = 0x8C
 _COLOR_ATTACHMENT0, _VIEWPORT, _COLOR_WRITEMASK = 0x8CE0, 0x0BA2, 0x0C23
 _CURRENT_PROGRAM, _ACTIVE_TEXTURE, _COPY_WRITE_BUFFER, _STREAM_READ = 0x8B8D, 0x84E0, 0x8F37, 0x88E1
 _TEXTURE_INTERNAL_FORMAT, _SRGB_FORMATS = 0x1003, (0x8C40, 0x8C41, 0x8C42, 0x8C43)
+_VERTEX_SHADER = 0x8B31
 # Blending, face culling, depth, stencil and scissor tests, dithering, sRGB encoding, rasteriser discard.
 _DRAW_SWITCHES = (0x0BE2, 0x0B44, 0x0B71, 0x0B90, 0x0C11, 0x0BD0, 0x8DB9, 0x8C89)
 
@@ -46,11 +48,19 @@ class Barrier(IntFlag):
 
     NONE = 0
     VERTEX = 0x0001
+    INDEX = 0x0002
+    UNIFORM = 0x0004
     TEXTURE_FETCH = 0x0008
+    IMAGE = 0x0020
+    COMMAND = 0x0040
+    PIXEL_BUFFER = 0x0080
     BUFFER_UPDATE = 0x0200
+    FEEDBACK = 0x0800
     STORAGE = 0x2000
     # What a tensor's buffer may meet next: a draw, a shader of either kind, a copy or a readback.
-    ANY_USE = VERTEX | TEXTURE_FETCH | BUFFER_UPDATE | STORAGE
+    ANY_USE = (
+        VERTEX | INDEX | UNIFORM | TEXTURE_FETCH | IMAGE | COMMAND | PIXEL_BUFFER | BUFFER_UPDATE | FEEDBACK | STORAGE
+    )
 
 
 class GL:
@@ -94,6 +104,10 @@ class GL:
         self._blit = bind("glBlitFramebuffer", *[c_int] * 8, c_uint, c_uint)
         self._viewport = bind("glViewport", c_int, c_int, c_int, c_int)
         self._color_mask = bind("glColorMaski", c_uint, c_ubyte, c_ubyte, c_ubyte, c_ubyte)
+        self._create_shader = bind("glCreateShader", c_uint, result=c_uint)
+        self._is_shader = bind("glIsShader", c_uint, result=c_ubyte)
+        self._set_source = bind("glShaderSource", c_uint, c_int, c_void_p, c_void_p)
+        self._get_source = bind("glGetShaderSource", c_uint, c_int, c_void_p, c_void_p)
         self._is_program = bind("glIsProgram", c_uint, result=c_ubyte)
         self._is_enabled = bind("glIsEnabled", c_uint, result=c_ubyte)
         self._enable = bind("glEnable", c_uint)
@@ -110,6 +124,18 @@ class GL:
 
     def delete(self, kind: str, name: int) -> None:
         self._delete[kind](1, ctypes.byref(c_uint(name)))
+
+    def leave_mark(self) -> tuple[int, bytes]:
+        """Put something in the context that no other has: a shader object with a random text."""
+        shader, text = self._create_shader(_VERTEX_SHADER), secrets.token_hex(8).encode()
+        self._set_source(shader, 1, ctypes.byref(c_char_p(text)), None)
+        return shader, text
+
+    def has_mark(self, mark: tuple[int, bytes]) -> bool:
+        text = ctypes.create_string_buffer(32)
+        if self._is_shader(mark[0]):
+            self._get_source(mark[0], len(text), None, text)
+        return text.value == mark[1]
 
     def limit(self, name: int) -> int:
         value = ctypes.c_int64()

@@ -44,6 +44,19 @@ def counted(x: Value, axis: int, count: Value) -> Value:
     return Value(x.shape, x.dtype, Reshape(x.shape), (x,), count=Count(axis, count))
 
 
+def first_few(x: Value, most: int) -> Value:
+    """At most so many along the counted axis. A count above the extent means all of it."""
+    assert x.count is not None
+    kept = take_ranges(x, {x.count.axis: range(most)})
+    kept.count = x.count
+    return kept
+
+
+def real_length(x: Value) -> Value:
+    assert x.count is not None
+    return call("minimum", x.count.length, x.shape[x.count.axis])
+
+
 def fixed_shape(x: Value) -> tuple[int, ...]:
     """For operators that use a shape as numbers."""
     if x.count is not None:
@@ -54,7 +67,7 @@ def fixed_shape(x: Value) -> tuple[int, ...]:
 def packed(x: Value) -> Value:
     """A counted value with its real elements first in memory, so that they are row-major in their real shape."""
     assert x.count is not None
-    axis, count = x.count
+    axis, count = x.count.axis, real_length(x)
     if math.prod(x.shape[:axis]) == 1:
         return x
     inner = math.prod(x.shape[axis + 1 :])
@@ -65,6 +78,8 @@ def packed(x: Value) -> Value:
 
 def follow_count(value: Value) -> None:
     """Give a new value the count of its inputs, or raise `NeedsValue` if its rows would mix."""
+    if value.count is not None:
+        return
     found = {_carried(value, index, each.count) for index, each in enumerate(value.inputs) if each.count is not None}
     if None in found or len(found) > 1:
         raise NeedsValue(value, "it works across an axis whose length depends on data")

@@ -18,7 +18,7 @@ class Argsort(Primitive):
         x = arrays[0]
         if not self.descending:
             return np.argsort(x, 1, kind="stable")
-        return x.shape[1] - 1 - np.argsort(x[:, ::-1], 1, kind="stable")[:, ::-1]
+        return np.asarray(x.shape[1] - 1 - np.argsort(x[:, ::-1], 1, kind="stable")[:, ::-1])
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Scatter(Primitive):
     function: str | None
 
     def evaluate(self, *arrays: Array) -> Array:
-        result, rows, updates = arrays[0].copy(), arrays[1], arrays[2]
+        result, rows, updates = np.array(arrays[0]), arrays[1], arrays[2]
         if self.function is None:
             result[rows] = updates
         else:

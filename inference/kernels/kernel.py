@@ -42,7 +42,7 @@ def memory_order(view: View) -> list[int]:
 
 def literal(number: Array) -> str:
     """A number in all four lanes."""
-    if not fits_device(number):
+    if number.dtype.kind != "f" and not fits_device(number):  # A huge double is a limit or a mask, and infinity serves.
         raise NoKernel(f"the constant {number} does not fit in 32 bits")
     with np.errstate(over="ignore"):
         narrow = number.astype(device_type(number.dtype))
@@ -112,6 +112,8 @@ class Kernel:
                 function = "to_bool" if value.dtype == bool else _vector(value)
             elif function == "bitcast":
                 function = _bitcast(value)
+            elif function == "log1p" and value.dtype == np.float64:
+                raise NoKernel("the logarithm of 1 plus a double near -1 needs more than the GPU's 32 bits")
             elif function == "shift_left" and value.dtype.itemsize > 4:
                 raise NoKernel("a 64-bit shift to the left may not fit in the GPU's 32 bits")
             else:

@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 
 from framefit.inference.errors import ModelError
-from framefit.inference.graph.counts import fixed_shape
-from framefit.inference.graph.movement import normalize_axis, part, reshape, stack
+from framefit.inference.graph.counts import counted, fixed_shape
+from framefit.inference.graph.movement import cast, normalize_axis, part, reshape, stack
 from framefit.inference.graph.value import NeedsValue, Value, call, constant
 from framefit.inference.onnx_types import NUMPY_TYPES
 from framefit.inference.operators.registry import arguments_behind, integers, known, operator
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from framefit.inference.compiler.scope import Scope
 
 _MOST_UNROLLED_TRIPS = 2048
+_MOST_MASKED_TRIPS = 256
 _MOST_TRIPS = 1_000_000
 
 
@@ -27,7 +28,7 @@ _MOST_TRIPS = 1_000_000
 def choose(
     condition: Value, *, then_branch: onnx.GraphProto, else_branch: onnx.GraphProto, scope: Scope
 ) -> list[Value]:
-    if condition.array is not None or arguments_behind(condition) or not scope.setting.both_branches:
+    if not _is_data(condition, scope):
         return scope.run(then_branch if known(condition).item() else else_branch)
     try:
         pairs = list(zip(scope.run(then_branch), scope.run(else_branch), strict=True))
@@ -43,15 +44,44 @@ def loop(
     trips: Value | None = None, condition: Value | None = None, *carried: Value, body: onnx.GraphProto, scope: Scope
 ) -> list[Value]:
     most = None if trips is None else integers(trips)[0]
-    state, going, rows = list(carried), constant(True) if condition is None else condition, []
+    state, going = list(carried), constant(True) if condition is None else condition
+    rows: list[list[Value]] = []
     for trip in itertools.count():
-        if (most is not None and trip >= most) or (condition is not None and not known(going).item()):
+        if most is not None and trip >= most:
+            break
+        if condition is not None and _is_data(going, scope) and most is not None and most <= _MOST_MASKED_TRIPS:
+            return _masked(range(trip, most), going, state, rows, body, scope)
+        if condition is not None and not known(going).item():
             break
         going, *results = scope.run(body, constant(trip, np.int64), going, *state)
         state = results[: len(state)]
         rows.append(results[len(state) :])
         _check_trips(trip, [going, *results])
     return state + _stacked(rows, body.output[1 + len(state) :], [0] * len(body.output))
+
+
+def _is_data(condition: Value, scope: Scope) -> bool:
+    """Whether to compute past a condition, rather than learn it."""
+    return condition.array is None and not arguments_behind(condition) and scope.setting.both_branches
+
+
+def _masked(
+    trips: range, going: Value, state: list[Value], rows: list[list[Value]], body: onnx.GraphProto, scope: Scope
+) -> list[Value]:
+    """Go round every time that the loop could, and keep only what comes before its condition fails."""
+    going, count = reshape(going, ()), constant(trips.start, np.int64)
+    for trip in trips:
+        again, *results = scope.run(body, constant(trip, np.int64), constant(True), *state)
+        alike = zip(results, [*state, *(rows[0] if rows else ())], strict=False)
+        if any((new.shape, new.count) != (old.shape, old.count) for new, old in alike):
+            raise NeedsValue(going, "its condition depends on data, and its shapes change")
+        state = [call("where", going, new, old) for new, old in zip(results, state, strict=False)]
+        rows.append(results[len(state) :])
+        going, count = going & reshape(again, ()), count + cast(going, np.int64)
+    stacks = _stacked(rows, (), [0] * len(body.output))
+    for each in (value for row in rows for value in row):
+        fixed_shape(each)
+    return state + [counted(each, 0, count) for each in stacks]
 
 
 @operator("Scan")
@@ -74,7 +104,7 @@ def scan(
         each = [
             scan(*(part(x, 0, i) for x in inputs[1:]), **settings, opset=9, scope=scope)
             for i in range(inputs[1].shape[0])
-        ]  # type: ignore[arg-type]
+        ]
         return [stack(results, 0) for results in zip(*each, strict=True)]
     state, sequences = list(inputs[:-num_scan_inputs]), inputs[-num_scan_inputs:]
     zeros = [0] * (len(inputs) + len(body.output))

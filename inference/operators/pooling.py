@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from framefit.inference.errors import ModelError
 from framefit.inference.graph.movement import cast, expand, gather, iota, pad, reshape
 from framefit.inference.graph.reductions import reduce
 from framefit.inference.graph.value import Shape, Value, call, constant
@@ -57,7 +58,12 @@ def average_pool(
     strides: Numbers = (),
 ) -> Value:
     window = make_window(x, kernel_shape, strides, dilations, pads, auto_pad)
-    sums = pool("add", wide(x), _rounded_up(window, x.shape[2:]) if ceil_mode else window)
+    whole = _rounded_up(window, x.shape[2:]) if ceil_mode else window
+    overhangs = any(new[1] > old[1] for new, old in zip(whole.pads, window.pads, strict=True))
+    if overhangs and count_include_pad and max(window.dilations) > 1:
+        # Undilated, PyTorch and ONNX Runtime agree not to count the part of a window that ceil_mode adds.
+        raise ModelError("ONNX's own cases and ONNX Runtime disagree on ceil_mode with count_include_pad and dilations")
+    sums = pool("add", wide(x), whole)
     counts = []
     for axis, (before, after) in enumerate(window.pads):
         extent = x.shape[axis + 2]

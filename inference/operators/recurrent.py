@@ -4,9 +4,11 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from framefit.inference.errors import ModelError
 from framefit.inference.graph.counts import fixed_shape
 from framefit.inference.graph.movement import part, reshape, stack, take_ranges, transpose
 from framefit.inference.graph.reductions import matmul
@@ -17,7 +19,7 @@ from framefit.inference.operators.registry import one_of, operator
 
 Activation = Callable[[Value], Value]
 
-_ACTIVATIONS: dict[str, Callable[..., Value]] = {
+_ACTIVATIONS: dict[str, Any] = {
     "relu": elementwise.relu,
     "tanh": lambda x: call("tanh", x),
     "sigmoid": lambda x: call("sigmoid", x),
@@ -54,7 +56,8 @@ def _activations(
     names: Sequence[str], alphas: Sequence[float], betas: Sequence[float], clip: float | None
 ) -> list[Activation]:
     """Each takes the next alpha and beta, if it has a use for them."""
-    made, left = [], {"alpha": list(alphas), "beta": list(betas)}
+    made: list[Activation] = []
+    left = {"alpha": list(alphas), "beta": list(betas)}
     for name in names:
         one_of("activation", name.lower(), *_ACTIVATIONS)
         function = _ACTIVATIONS[name.lower()]
@@ -76,12 +79,15 @@ def _unroll(
     functions: list[Activation],
     direction: str,
     layout: int,
+    hidden_size: int,
 ) -> list[Value]:
     one_of("direction", direction, "forward", "reverse", "bidirectional")
     x, input_weights, weights, biases, lengths = inputs
     swap = (1, 0, 2) if layout else (0, 1, 2)
     x = transpose(x, swap)
     (steps, batch, _), (directions, width, hidden) = fixed_shape(x), weights.shape
+    if hidden_size not in (0, hidden) or directions != 1 + (direction == "bidirectional"):
+        raise ModelError(f"the weights {weights} do not fit hidden_size {hidden_size} and direction {direction!r}")
     zeros = constant(np.zeros((directions, batch, hidden), x.dtype))
     biases = reshape(biases or constant(np.zeros((directions, 2 * width), x.dtype)), (directions, 2, width))
     outputs, finals, count = [], [], len(functions) // directions
@@ -128,7 +134,7 @@ def rnn(
     functions = _activations(
         activations[: w.shape[0]] or ["Tanh"] * w.shape[0], activation_alpha, activation_beta, clip
     )
-    return _unroll(cell, (x, w, r, bias, lengths), [initial_h], functions, direction, layout)
+    return _unroll(cell, (x, w, r, bias, lengths), [initial_h], functions, direction, layout, hidden_size)
 
 
 @operator("GRU")
@@ -161,7 +167,7 @@ def gru(
         return step
 
     functions = _activations(activations or ["Sigmoid", "Tanh"] * w.shape[0], activation_alpha, activation_beta, clip)
-    return _unroll(cell, (x, w, r, bias, lengths), [initial_h], functions, direction, layout)
+    return _unroll(cell, (x, w, r, bias, lengths), [initial_h], functions, direction, layout, hidden_size)
 
 
 @operator("LSTM")
@@ -203,4 +209,4 @@ def lstm(
 
     names = activations or ["Sigmoid", "Tanh", "Tanh"] * w.shape[0]
     functions = _activations(names, activation_alpha, activation_beta, clip)
-    return _unroll(cell, (x, w, r, bias, lengths), [initial_h, initial_c], functions, direction, layout)
+    return _unroll(cell, (x, w, r, bias, lengths), [initial_h, initial_c], functions, direction, layout, hidden_size)

@@ -37,12 +37,12 @@ class HostMemory:
     def write(self, array: Array) -> None:
         self.pending = None
         self.elements()[: array.size].reshape(array.shape)[...] = array
-        self._refresh_mirror(array.size)
+        self.refresh_mirror(array.size)
 
     def expect(self, pending: Future[Array]) -> None:
         self.pending = pending
         if pending.done() and pending.exception() is None:
-            self._refresh_mirror(pending.result().size)
+            self.refresh_mirror(pending.result().size)
 
     def mirror(self, gpu: Gpu | None = None) -> DeviceMemory:
         """A buffer of the same size on the GPU. It is kept, so that vertex arrays made from it stay valid."""
@@ -61,7 +61,7 @@ class HostMemory:
             self._mirror.free()
         self.pending = self._elements = self._mirror = None
 
-    def _refresh_mirror(self, count: int) -> None:
+    def refresh_mirror(self, count: int) -> None:
         if self._mirror is not None and not self._mirror.gpu.is_closed:
             self._mirror.gpu.activate()
             self.uploaded(count, self._mirror.gpu)

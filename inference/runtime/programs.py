@@ -1,5 +1,6 @@
 """A model made ready for one set of input shapes, on either backend."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -152,6 +153,7 @@ class GpuProgram(Program):
         super().__init__(inputs, outputs, sum(len(p.plan.layers) if isinstance(p, GpuPart) else 1 for p in parts))
         self.plans = [part.plan for part in parts if isinstance(part, GpuPart)]
         self._gpu = gpu
+        self._upload_cost = upload_cost()
         self._stages = [
             (part, LoadedPlan(gpu, part.plan) if isinstance(part, GpuPart) else _FallbackStage(name, part, thread))
             for part in parts
@@ -191,8 +193,19 @@ class GpuProgram(Program):
             copy_into(self.buffers[value], data, value.shape, value.dtype)
 
     def start(self, inputs: Sequence[Memory | Array]) -> Started:
-        self.capture(dict(zip(self.inputs, inputs, strict=True)))
-        return Started(self._tasks(), [self.buffers[value] for value in self.outputs], list(self.outputs), lambda: None)
+        given = dict(zip(self.inputs, inputs, strict=True))
+        # What the CPU backend has yet to compute is uploaded when it comes.
+        late = {
+            v: data.pending for v, data in given.items() if isinstance(data, HostMemory) and data.pending is not None
+        }
+        self.capture({value: data for value, data in given.items() if value not in late})
+        uploads = (upload(self.buffers[value], pending, self._upload_cost) for value, pending in late.items())
+        return Started(
+            itertools.chain(*uploads, self._tasks()),
+            [self.buffers[value] for value in self.outputs],
+            list(self.outputs),
+            lambda: None,
+        )
 
     def report(self, meter: Meter) -> list[LayerReport]:
         meter.collect()

@@ -45,7 +45,7 @@ def prepare_texture_to_tensor(
             mirror = memory.mirror(gpu) if fills_it else memory.uploaded(tensor.size, gpu)
             convert(mirror)
             copy_into(memory, mirror, shape, tensor.dtype)
-        tensor._changed()
+        tensor._was_read = False
 
     return run
 
@@ -82,9 +82,11 @@ def _resolve(
     if not isinstance(tensor, Tensor):
         raise InputError(f"A Tensor is needed, not a {type(tensor).__name__}.")
     gpu, memory = find_gpu(texture.ctx if texture else None), tensor._live()
-    if isinstance(memory, DeviceMemory) and memory.gpu.handle != gpu.handle:
+    if isinstance(memory, DeviceMemory) and memory.gpu is not gpu:
         raise InputError("The tensor and the texture are on different GL contexts.")
     transform = transform or TextureTransform()
+    if not isinstance(transform, TextureTransform):
+        raise InputError(f"A transform is a TextureTransform, not a {type(transform).__name__}.")
     return gpu, Picture.of(tensor.shape, tensor.dtype, transform), transform
 
 

@@ -11,8 +11,8 @@ from framefit import shaders
 from framefit.inference.compiler.views import glsl_type
 from framefit.inference.errors import DeviceError, InputError, StateError
 from framefit.inference.gpu import gl
-from framefit.inference.gpu.buffers import DeviceMemory, is_released
-from framefit.inference.gpu.context import Gpu
+from framefit.inference.gpu.buffers import DeviceMemory
+from framefit.inference.gpu.context import Gpu, is_released
 from framefit.inference.graph.value import Array
 from framefit.inference.textures.transform import STRETCHED, Picture, Placement, TextureTransform
 
@@ -51,6 +51,8 @@ class Converter:
         self._gpu = gpu
         self._shaders: dict[tuple[Any, ...], _Shader] = {}
         self._framebuffer = gpu.gl.generate("Framebuffers")
+        # With the texture's own filter, one that asks for mipmaps and has none would read as black.
+        self._sampler = gpu.context.sampler(filter=(moderngl.NEAREST, moderngl.NEAREST))
         self._buffer_view = gpu.gl.generate("Textures")
 
     def reader(
@@ -83,6 +85,7 @@ class Converter:
                 for uniform, value in settings:
                     uniform.write(value)
                 texture.use(device.first_texture_unit)
+                self._sampler.use(device.first_texture_unit)
                 if shader.array is None:
                     if memory.buffer.size > device.storage_block_bytes:
                         raise DeviceError(f"This tensor is over the device's {device.storage_block_bytes:,} bytes.")

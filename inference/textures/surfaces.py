@@ -36,7 +36,8 @@ def surface_to_tensor(surface: Any, tensor: Tensor, transform: TextureTransform 
     """Fill a tensor from a surface of any pixel format. The transform's `origin` does not apply."""
     plain, texture = _rgba_twins(surface)
     plain.blit(surface, (0, 0))  # Onto clear pixels a blit copies, alpha and all.
-    texture.write(plain.get_buffer().raw)
+    with find_gpu().gl.host_state():
+        texture.write(plain.get_buffer().raw)
     texture_to_tensor(texture, tensor, _top_first(transform))
 
 
@@ -44,7 +45,8 @@ def tensor_to_surface(tensor: Tensor, surface: Any, transform: TextureTransform 
     """Fill a surface from a tensor. It waits for the tensor."""
     plain, texture = _rgba_twins(surface)
     tensor_to_texture(tensor, texture, _top_first(transform))
-    pixels = np.frombuffer(texture.read(), np.uint8).reshape(-1, 4).copy()
+    with find_gpu().gl.host_state():
+        pixels = np.frombuffer(texture.read(), np.uint8).reshape(-1, 4).copy()
     if not surface.get_masks()[3]:
         pixels[:, 3] = 255
     plain.get_buffer().write(pixels.tobytes())
@@ -56,8 +58,9 @@ def _rgba_twins(surface: Any) -> tuple[Any, moderngl.Texture]:
     kind = next((cls for cls in reversed(type(surface).__mro__) if hasattr(cls, "get_masks")), None)
     if kind is None or 0 in surface.get_size():
         raise InputError(f"A pygame.Surface with some pixels is needed, not {surface!r}.")
-    size = surface.get_size()
-    return kind(size, _SRCALPHA, 32, _MASKS), find_gpu().service(_Scratch).texture(size)
+    size, gpu = surface.get_size(), find_gpu()
+    with gpu.gl.host_state():
+        return kind(size, _SRCALPHA, 32, _MASKS), gpu.service(_Scratch).texture(size)
 
 
 def _top_first(transform: TextureTransform | None) -> TextureTransform:

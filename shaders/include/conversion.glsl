@@ -31,6 +31,9 @@ vec4 selected(vec4 value) {
 
 vec4 fetch(ivec2 pixel);
 
+// Zero times an infinite pixel would be NaN.
+vec4 blend(vec4 a, vec4 b, float part) { return mix(a * (1.0 - part) + b * part, a, bvec4(part == 0.0)); }
+
 // Filtered here rather than by the sampler: exact on every device, whatever the texture's own settings.
 vec4 resample(vec2 center, out bool shown) {
     vec2 place = to_source * vec3(center, 1), last = vec2(source_size - 1);
@@ -40,9 +43,8 @@ vec4 resample(vec2 center, out bool shown) {
     place = clamp(place - 0.5, vec2(0), last);
     vec2 part = fract(place);
     ivec2 low = ivec2(place), high = ivec2(ceil(place));
-    vec4 first = fetch(low) * (1.0 - part.x) + fetch(ivec2(high.x, low.y)) * part.x;
-    vec4 second = fetch(ivec2(low.x, high.y)) * (1.0 - part.x) + fetch(high) * part.x;
-    return first * (1.0 - part.y) + second * part.y;
+    vec4 first = blend(fetch(low), fetch(ivec2(high.x, low.y)), part.x);
+    return blend(first, blend(fetch(ivec2(low.x, high.y)), fetch(high), part.x), part.y);
     {% else %}
     // A place exactly between two pixels goes to the same one on every device.
     return fetch(ivec2(clamp(place + 1e-3, vec2(0), last)));

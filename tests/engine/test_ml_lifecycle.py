@@ -240,3 +240,41 @@ def test_a_callback_can_rebuild_or_start_the_next_run(app):
     ml.run_immediate(True)
     app.run(6)
     assert frames == [1, 2, 3]
+
+
+def test_a_failed_load_can_fall_back_to_another_model(app):
+    ml = add(app, "missing.onnx")
+    ml.on_loading_failed = lambda error: (setattr(ml, "model", doubler()), ml.build())
+    ml.wait_on_loading()
+    assert ml.get_output().data.shape == (2, 3)
+
+
+@pytest.mark.parametrize("kind", ["texture", "tensor"])
+def test_a_component_that_feeds_itself_can_be_rebuilt(app, kind):
+    source, result = InputPlaceholder(), OutputPlaceholder(mode=kind)
+    ml = add(app, placeholders=[source, result])
+    ml.on_loading_finished = lambda: setattr(source, kind, getattr(result, kind))
+    for side in (8, 6):
+        ml.model = chain(1, (1, 4, side, side))
+        ml.build()
+        ml.wait_on_loading()
+        ml.run_immediate(True)
+        assert (ml.error, ml.output_frame) == (None, 0)
+
+
+def test_a_run_started_by_a_callback_at_update_reports_at_the_next(app):
+    first, second, frames = built(app, doubler()), built(app, doubler()), []
+    first.on_running_finished = lambda: second.run_immediate(True)
+    second.on_running_finished = lambda: frames.append(app.time.frame)
+    first.run_immediate(True)
+    app.run(3)
+    assert frames == [2]
+
+
+def test_the_frame_after_an_exception_is_whole(app):
+    ml = built(app, doubler(), auto_run=True)
+    ml.on_running_finished = lambda: 1 / (app.time.frame - 1)
+    with pytest.raises(ZeroDivisionError):
+        app.step()
+    app.step()
+    assert ml.output_frame == 2

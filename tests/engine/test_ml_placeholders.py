@@ -18,7 +18,19 @@ from framefit.engine import (
     TransformerBuilder,
 )
 from framefit.inference import InputError, StateError, Tensor
-from support import bilinear, built, chain, doubler, make_model, picture_of, resized, texture_of
+from support import (
+    bilinear,
+    built,
+    chain,
+    detections,
+    detector,
+    doubler,
+    make_model,
+    oracle,
+    picture_of,
+    resized,
+    texture_of,
+)
 
 PICTURE = np.random.default_rng(0).random((8, 12, 3), "f4")
 FILL = (0.25, 0.5, 0.75)
@@ -228,3 +240,29 @@ def test_an_output_undoes_the_crop_that_its_run_started_with(app, gpu, backend):
 def test_senseless_transformers_are_refused(settings):
     with pytest.raises(InputError):
         Transformer(**settings)
+
+
+@pytest.mark.parametrize("mode", [OutputMode.DATA, OutputMode.TENSOR])
+def test_an_output_whose_size_depends_on_data(app, backend, mode):
+    ml = built(app, detector(), backend=backend, budget=Budget(ms=2), placeholders=[OutputPlaceholder(mode=mode)])
+    results = [getattr(ml.get_output(), mode)]
+    assert results[0].shape == (0, 5)
+    for strong in (3, 200, 0):
+        for name, array in detections(strong).items():
+            ml.get_input(name).data[...] = array
+        ml.run_immediate(False)
+        ml.wait_on_running()
+        results.append(getattr(ml.get_output(), mode))
+        assert_allclose(np.asarray(results[-1]), oracle(detector(), detections(strong))[0])
+    assert len({id(each) for each in results}) == (4 if mode is OutputMode.DATA else 1)
+
+
+def test_a_readback_of_a_recurring_output_completes(app, slow_fences):
+    ml = built(app, chain(1), auto_run=True, placeholders=[OutputPlaceholder(mode=OutputMode.TENSOR)])
+    state = ml.get_input().tensor = ml.get_output().tensor
+    app.step()
+    state.readback_request()
+    app.run(2)
+    slow_fences.open = True
+    assert state.is_readback_done()
+    assert (state.numpy().max(), state.numpy().max()) == (1, 3)

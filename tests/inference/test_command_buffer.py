@@ -75,3 +75,16 @@ def test_what_changed_since_recording_is_refused(backend):
     tensor.dispose()
     with pytest.raises(StateError, match="disposed"):
         commands.execute()
+
+
+def test_outputs_stay_the_buffers_and_a_requested_readback_outlasts_a_replay(backend):
+    array, commands = X.copy(), CommandBuffer()
+    output = commands.schedule_worker(Worker(doubler(), backend), array).peek_output()
+    commands.execute()
+    output.readback_request()
+    with pytest.raises(StateError, match="copy_output"):
+        output.take_ownership()
+    output.dispose()
+    array += 1
+    commands.execute()
+    assert_array_equal([output.numpy(), output.numpy()], [2 * X, 2 * X + 2])

@@ -27,7 +27,14 @@ def test_ranks_0_to_8(backend, shape):
 
 @pytest.mark.parametrize(
     "make",
-    [lambda: Tensor.zeros((1,) * 9), lambda: Tensor.zeros((-1,)), lambda: Tensor([1j]), lambda: Tensor([[1], [1, 2]])],
+    [
+        lambda: Tensor.zeros((1,) * 9),
+        lambda: Tensor.zeros((-1,)),
+        lambda: Tensor([1j]),
+        lambda: Tensor.zeros((1,), "gpu"),
+        lambda: Tensor(X).reshape(6),
+        lambda: Tensor([[1], [1, 2]]),
+    ],
 )
 def test_what_is_no_tensor_is_refused(make):
     with pytest.raises(InputError):
@@ -73,7 +80,9 @@ def test_upload_and_reshape_work_in_place_within_capacity(backend):
 
 def test_only_a_cpu_tensor_is_indexed():
     tensor = Tensor(X)
+    buffer = tensor.buffer
     tensor[1, 2] = 50
+    assert np.frombuffer(buffer.read(), "f4")[5] == 50
     assert (tensor[1, 2], tensor[0].tolist()) == (50, [0, 1, 2])
     with pytest.raises(StateError, match=r"numpy\(\), readback_and_clone\(\)"):
         Tensor(X, "gpu")[0, 0]

@@ -248,3 +248,11 @@ def test_a_pygame_surface_with_a_palette():
     surface.set_palette_at(0, (255, 0, 51))
     surface_to_tensor(surface, tensor)
     assert_allclose(tensor[:, 0, 1], (1, 0, 0.2), atol=1e-6)
+
+
+def test_a_textures_own_filter_and_infinite_pixels_change_nothing(gpu):
+    picture = RGBA.copy()
+    picture[2, 3] = np.inf
+    texture = texture_of(gpu, picture)
+    texture.filter = (moderngl.LINEAR_MIPMAP_LINEAR, moderngl.LINEAR)
+    assert_array_equal(read(texture, (5, 7, 4), layout="NHWC"), picture)

@@ -239,6 +239,12 @@ def test_disposing_a_borrowed_output_leaves_the_worker_its_own(worker):
     assert_array_equal(worker.peek_output().numpy(), 2 * X)
 
 
+def test_an_owned_output_keeps_its_capacity(worker):
+    tensor = worker.schedule(X).peek_output().reshape((2,)).take_ownership()
+    tensor.upload(X)
+    assert_array_equal(tensor.numpy(), X)
+
+
 def test_summary(deep, backend):
     for _ in deep.start_manual_schedule(ZEROS):
         pass

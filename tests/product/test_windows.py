@@ -78,3 +78,31 @@ def test_the_painted_side_is_the_scene_with_strokes(clock):
     coarse = [picture.reshape(18, 10, 32, 10, 3).mean((1, 3)).ravel() for picture in (live, painted)]
     assert np.corrcoef(*coarse)[0, 1] > 0.85
     assert np.abs(np.diff(painted, axis=0)).mean() > 2 * np.abs(np.diff(live, axis=0)).mean()
+
+
+def test_a_hosts_contexts_come_and_go(display):
+    script = """
+import moderngl, numpy as np, pygame
+from framefit.assets import MODELS
+from framefit.inference import Tensor, Worker, leave_headless_context, load_model
+from framefit.inference.gpu import context
+
+model, image = load_model(MODELS / "brushwork.onnx"), np.ones((1, 3, 8, 8), "f4")
+early = Worker(model, "gpu")
+expected = early.schedule(image).peek_output().numpy()
+own = moderngl.create_context(standalone=True, backend="egl")
+Tensor(image, "gpu")
+own.release()
+assert (early.schedule().peek_output().numpy() == expected).all()
+
+leave_headless_context()
+real = context.current_context_handle
+context.current_context_handle = lambda: real() and 12345  # As when a new context gets the address of the last.
+for _ in range(3):
+    pygame.display.set_mode((16, 16), pygame.OPENGL)
+    tensor = Tensor(image, "gpu")
+    worker = Worker(model, "gpu", context=moderngl.create_context())
+    assert (worker.schedule(tensor).peek_output().numpy() == expected).all()
+    pygame.quit()
+"""
+    assert run_python("-c", script, env=display).stderr == ""

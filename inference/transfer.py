@@ -16,6 +16,13 @@ def fits_device(array: Array) -> bool:
     return bool(limits.min <= array.min() and array.max() <= limits.max)
 
 
+def check_clear_of_pole(array: Array, pole: float, what: str) -> None:
+    """Rounding a double is harmless, unless it lands where a logarithm is infinite."""
+    with np.errstate(over="ignore"):
+        if ((array != pole) & (array.astype(np.float32) == pole)).any():
+            raise InputError(f"{what} holds a double too near {pole} for a logarithm in 32 bits. Use the CPU backend.")
+
+
 def for_device(array: Array, what: str = "The tensor") -> Array:
     """The same numbers, flat and in 32 bits."""
     if not fits_device(array):

@@ -11,6 +11,7 @@ import numpy as np
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.plan import Accessor, Dispatch, Expression, Live, NoKernel, Statement
 from framefit.inference.compiler.views import View, device_type, glsl_type
+from framefit.inference.errors import ModelError
 from framefit.inference.gpu.device import DeviceKind
 from framefit.inference.graph.value import Array, Value
 from framefit.inference.transfer import fits_device
@@ -112,8 +113,6 @@ class Kernel:
                 function = "to_bool" if value.dtype == bool else _vector(value)
             elif function == "bitcast":
                 function = _bitcast(value)
-            elif function == "log1p" and value.dtype == np.float64:
-                raise NoKernel("the logarithm of 1 plus a double near -1 needs more than the GPU's 32 bits")
             elif function == "shift_left" and value.dtype.itemsize > 4:
                 raise NoKernel("a 64-bit shift to the left may not fit in the GPU's 32 bits")
             else:
@@ -236,8 +235,10 @@ def _terms(coordinate: str, runs: list[tuple[int, int]], width: int) -> list[str
 
 def _bitcast(value: Value) -> str:
     kinds, size = value.inputs[0].dtype.kind + value.dtype.kind, value.dtype.itemsize
-    if size > 4 or (size < 4 and "f" in kinds):
-        raise NoKernel(f"the GPU does not hold the bits of a {value.inputs[0].dtype} or a {value.dtype}")
+    if size > 4:  # A fallback would not help: its operand and its result pass through the GPU.
+        raise ModelError(f"{value.origin} needs all 64 bits, and the GPU holds 32. Use the CPU backend.")
+    if size < 4 and "f" in kinds:
+        raise NoKernel("the GPU does not hold the bits of a half float")
     floats = {"fi": "floatBitsToInt", "fu": "floatBitsToUint", "if": "intBitsToFloat", "uf": "uintBitsToFloat"}
     return floats.get(kinds, _vector(value))
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
+import numpy as np
+
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.plan import Plan
 from framefit.inference.compiler.staging import Fallback, GpuPart
@@ -13,15 +15,16 @@ from framefit.inference.compiler.views import Storage
 from framefit.inference.gpu.buffers import DeviceMemory, Download
 from framefit.inference.gpu.context import Gpu
 from framefit.inference.gpu.executor import LoadedPlan
-from framefit.inference.graph.value import Array, Value
+from framefit.inference.graph.value import Array, Elementwise, Value
 from framefit.inference.runtime.host import HostRun, HostStage
 from framefit.inference.runtime.memory import HostMemory, Memory, Snapshot, copy_into, snapshot
 from framefit.inference.runtime.meters import Meter
 from framefit.inference.runtime.tasks import Cost, Task, Wait, Work, whole
 from framefit.inference.steps import Steps, portion
-from framefit.inference.transfer import for_device
+from framefit.inference.transfer import check_clear_of_pole, for_device
 
 _UPLOAD_ELEMENTS = 1 << 14
+_POLES = {Elementwise("log"): 0, Elementwise("log1p"): -1}
 
 
 @dataclass
@@ -154,6 +157,12 @@ class GpuProgram(Program):
         self.plans = [part.plan for part in parts if isinstance(part, GpuPart)]
         self._gpu = gpu
         self._upload_cost = upload_cost()
+        values = (value for plan in self.plans for planned in plan.layers for value in planned.layer.values)
+        self._poles = [
+            (v.inputs[0], _POLES[v.primitive])
+            for v in values
+            if v.dtype == np.float64 and isinstance(v.primitive, Elementwise) and v.primitive in _POLES
+        ]
         self._stages = [
             (part, LoadedPlan(gpu, part.plan) if isinstance(part, GpuPart) else _FallbackStage(name, part, thread))
             for part in parts
@@ -188,6 +197,9 @@ class GpuProgram(Program):
 
     def capture(self, inputs: Mapping[Value, Memory | Array]) -> None:
         # Whatever can be refused is converted first, so that a refusal leaves the last run as it was.
+        for value, pole in self._poles:
+            if not isinstance(data := inputs.get(value), DeviceMemory | None):
+                check_clear_of_pole(_array_of(data, value), pole, _named(value))
         ready = {v: _on_its_way(data, v) for v, data in inputs.items()}
         for value, data in ready.items():
             copy_into(self.buffers[value], data, value.shape, value.dtype)
@@ -234,11 +246,15 @@ class GpuProgram(Program):
 
 
 def _on_its_way(data: Memory | Array, value: Value) -> DeviceMemory | Array:
-    if isinstance(data, DeviceMemory):
-        return data
-    return for_device(
-        data.elements()[: value.size] if isinstance(data, HostMemory) else data, value.origin.capitalize()
-    )
+    return data if isinstance(data, DeviceMemory) else for_device(_array_of(data, value), _named(value))
+
+
+def _array_of(data: HostMemory | Array, value: Value) -> Array:
+    return data.elements()[: value.size] if isinstance(data, HostMemory) else data
+
+
+def _named(value: Value) -> str:
+    return value.origin[:1].upper() + value.origin[1:]
 
 
 def _by_storage(part: GpuPart | Fallback, buffers: Mapping[Value, DeviceMemory]) -> dict[Storage, DeviceMemory]:

@@ -89,7 +89,8 @@ CASES = {
         *recurrent(3),
     ),
     "rnn": (
-        'y0, y1 = RNN<hidden_size=4, direction="reverse", activations=["LeakyRelu"], activation_alpha=[0.3]>(x, w, r, b, n, h)',
+        'y0, y1 = RNN<hidden_size=4, direction="reverse", activations=["LeakyRelu"], activation_alpha=[0.3]>(x, w,'
+        "r, b, n, h)",
         *recurrent(1, 1),
     ),
     "roi align": (

@@ -10,7 +10,7 @@ import onnx
 import pytest
 from onnx.backend.test.loader import load_model_tests
 
-from framefit.inference import ModelError
+from framefit.inference import InputError, ModelError
 from framefit.inference.onnx_types import NUMPY_TYPES
 from support import run_model
 
@@ -20,7 +20,7 @@ NOT_COMPARABLE = ("test_bernoulli", "test_training_dropout", "test_image_decoder
 
 
 def listed():
-    """Each name in refused_cases.txt, with `refused` for both backends or `fallback` for the GPU without the CPU."""
+    """Each name in refused_cases.txt, with its kind."""
     lines = Path(__file__).with_name("refused_cases.txt").read_text().splitlines()
     return {line.split()[1]: line.split()[0] for line in lines if line and not line.startswith("#")}
 
@@ -61,9 +61,9 @@ def test_case(name, backend):
     )
     feeds = {declared.name: array for declared, array in zip(case.model.graph.input, inputs, strict=False)}
     if LISTED.get(name) == "refused" or (name in LISTED and backend == "gpu"):
-        with pytest.raises(ModelError):
-            run_model(case.model, feeds, backend)
-        if LISTED[name] == "refused":
+        with pytest.raises((ModelError, InputError)):
+            run_model(case.model, feeds, backend, cpu_fallback=LISTED[name] != "fallback")
+        if LISTED[name] != "fallback":
             return
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*run on the CPU")

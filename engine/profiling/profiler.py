@@ -26,7 +26,6 @@ class Profiler:
 
     def __init__(self, renderer: str) -> None:
         self._renderer = renderer
-        self._current = FrameRecord()
         self._records: deque[FrameRecord] = deque(maxlen=_KEPT_FRAMES)
         self._backends: set[str] = set()
         self.reset()
@@ -34,6 +33,7 @@ class Profiler:
     def reset(self) -> None:
         """Forget the frames so far."""
         self._records.clear()
+        self._current = FrameRecord()
         self._frames = self._runs_finished = 0
 
     def recent(self, count: int) -> list[FrameRecord]:

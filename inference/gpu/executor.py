@@ -36,9 +36,7 @@ class LoadedPlan:
         dispatches = self.plan.dispatches
         for index, dispatch in enumerate(dispatches):
             progress = 0.1 + 0.9 * index / len(dispatches)
-            source = dispatch.source
-            yield progress
-            program = self._programs[dispatch] = self._gpu.service(KernelCache).get(source)
+            program = self._programs[dispatch] = self._gpu.service(KernelCache).get(dispatch.source)
             submit = self._submitter(dispatch, buffers)
             if not program.has_run:  # Drivers finish compiling at the first dispatch.
                 program.has_run = True

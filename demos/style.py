@@ -77,7 +77,9 @@ def setup(app: App) -> None:
     shrink = min(1, (PAINTED_PIXELS / (app.size[0] * app.size[1])) ** 0.5)
     # The network halves its picture twice and doubles it twice, so its sides are multiples of four.
     width, height = (max(8, 4 * round(side * shrink / 4)) for side in app.size)
-    placeholders = [InputPlaceholder("image", (width, height, 3)), OutputPlaceholder("styled", mode=OutputMode.TEXTURE)]
+    # Enlarging each result once, within the budget, is cheaper than doing it in every frame.
+    styled = OutputPlaceholder("styled", (*app.size, 3), mode=OutputMode.TEXTURE)
+    placeholders = [InputPlaceholder("image", (width, height, 3)), styled]
     painter = app.scene.create_object("painter")
     ml = painter.add_component(
         MLComponent(MODELS / "brushwork.onnx", placeholders=placeholders, budget=BUDGET, auto_run=True)

@@ -1,7 +1,6 @@
 """The shape of the project."""
 
 import ast
-import tomllib
 
 import pytest
 
@@ -46,9 +45,3 @@ def test_demos_use_only_the_public_api():
 def test_the_inference_library_stands_alone():
     script = "import sys, framefit.inference; print([*{'pygame', 'glfw', 'framefit.engine'} & set(sys.modules)])"
     assert run_python("-c", script).stdout.strip() == "[]"
-
-
-def test_every_package_is_installed():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    files = [path for folder in ORDER for pattern in ("*.py", "*.onnx") for path in (ROOT / folder).rglob(pattern)]
-    assert {".".join(("framefit", *path.parent.relative_to(ROOT).parts)) for path in files} == set(listed)

@@ -14,10 +14,8 @@ from framefit.engine.ml.scheduler import MLScheduler
 from framefit.engine.ml.timing import FrameTiming
 from framefit.engine.profiling.overlay import Overlay
 from framefit.engine.profiling.profiler import Profiler
-from framefit.engine.rendering.components import Camera
 from framefit.engine.rendering.draw import Draw
-from framefit.engine.rendering.renderer import Renderer
-from framefit.engine.rendering.target import RenderTarget
+from framefit.engine.rendering.pipeline import Pipeline
 from framefit.engine.scene import Scene
 from framefit.engine.windows import open_window
 from framefit.inference.errors import InputError, StateError
@@ -42,8 +40,6 @@ class App:
         self._pacer = Pacer(self._clock)
         self._window = open_window(window, size, title)
         self._gpu = find_gpu(self._window.context)
-        self._renderer = self._gpu.service(Renderer)
-        self._effect_targets: list[RenderTarget] = []
         self._frame_start: float | None = None
         self._last_present: float | None = None
         self._quitting = self._closed = self._in_frame = False
@@ -56,6 +52,7 @@ class App:
         self.overlay = Overlay(self.profiler)
         self.ml_budget: Budget | None = None  # Shared by all ML components, on top of their own budgets.
         self._ml = MLScheduler(self)
+        self._pipeline = Pipeline(self)
 
     @property
     def context(self) -> moderngl.Context:
@@ -94,9 +91,9 @@ class App:
 
     def capture_frame(self) -> NDArray[np.uint8]:
         """Run one frame, wait for it, and return it as (height, width, RGB) with the top row first."""
-        pixels = bytearray()
-        self._frame(capture=pixels)
-        return np.frombuffer(pixels, np.uint8).reshape(self.size[1], self.size[0], 3)[::-1].copy()
+        captured: list[NDArray[np.uint8]] = []
+        self._frame(capture=captured)
+        return captured[0]
 
     def quit(self) -> None:
         """End `run` after this frame."""
@@ -111,7 +108,7 @@ class App:
             try:
                 self.scene._clear()
             finally:
-                self._effect_targets.clear()
+                self._pipeline.close()
                 self._window.close()
 
     def __enter__(self) -> Self:
@@ -125,21 +122,19 @@ class App:
             raise StateError("This app has been closed." if self._closed else "A frame cannot start inside another.")
         self._gpu.activate()
 
-    def _frame(self, paced: bool = False, capture: bytearray | None = None) -> None:
+    def _frame(self, paced: bool = False, capture: list[NDArray[np.uint8]] | None = None) -> None:
         self._check_usable()
         start, self._in_frame = self._clock.now(), True
         try:
             self._simulate(start)
-            self._render()
+            self._pipeline.render(self._draw_on_top)
         except BaseException:
             self._ml.end_frame(self._clock.now() - start)  # So that a caller who goes on gets a whole next frame.
             raise
         finally:
             self._in_frame = False
-            self.draw._end()
         if capture is not None:
-            capture += self._window.framebuffer.read((0, 0, *self.size))
-            self.context.clear_errors()  # moderngl reads a window rightly, but asks for an attachment that it lacks.
+            capture.append(self._pipeline.capture())
         self._present(start, paced)
 
     def _simulate(self, now: float) -> None:
@@ -161,39 +156,8 @@ class App:
         self.scene._call("late_update")
         self.scene._destroy_doomed()
 
-    def _render(self) -> None:
-        effects = list(self.scene._with_hook("on_render_image"))
-        targets = self._targets_for(len(effects))
-        stages = [target.framebuffer for target in targets] + [self._window.framebuffer]
-        self._window.framebuffer.viewport = self._window.framebuffer.scissor = (0, 0, *self.size)
-
-        cameras = [camera for camera in self.scene.find_components(Camera) if camera.enabled]
-        if all(camera.target for camera in cameras):  # A camera clears what it draws to.
-            stages[0].clear(0, 0, 0, 1)
-        for camera in sorted(cameras, key=lambda camera: camera.render_order):
-            self._ml.reach(FrameTiming.ON_RENDER, before_order=camera.render_order)
-            self._renderer.draw(self.scene, camera, camera.target.framebuffer if camera.target else stages[0])
-        self._ml.reach(FrameTiming.ON_RENDER)
-
-        self.draw._begin(self.size)
-        for effect, source, destination in zip(effects, targets, stages[1:], strict=True):
-            destination.use()
-            effect.on_render_image(source.texture, destination)
-            self.draw.flush()
-        for component in self.scene._with_hook("on_render"):
-            self._window.framebuffer.use()
-            component.on_render()
-            self.draw.flush()
-        self._window.framebuffer.use()
+    def _draw_on_top(self) -> None:
         self.overlay._draw(self.draw, self.size, self.fps)
-        self.draw.flush()
-
-    def _targets_for(self, effects: int) -> list[RenderTarget]:
-        """The source of each post effect. Two targets take turns."""
-        self._effect_targets = [target for target in self._effect_targets if target.size == self.size]
-        while len(self._effect_targets) < min(effects, 2):
-            self._effect_targets.append(RenderTarget(self.size))
-        return [self._effect_targets[index % 2] for index in range(effects)]
 
     def _present(self, start: float, paced: bool) -> None:
         """Wait, then present: frames reach the screen evenly, however much their work varies."""

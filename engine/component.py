@@ -71,6 +71,11 @@ class Component:
         if self._object is not None:
             (self.on_enable if value else self.on_disable)()
 
+    @property
+    def is_active(self) -> bool:
+        """Whether it is in a scene and enabled."""
+        return self._object is not None and self._enabled
+
     def start_coroutine(self, routine: Routine) -> None:
         """Run a generator or an `async def` call, a step each frame after `update`. `yield` waits one frame."""
         self.scene_object.scene._coroutines.add(self, routine)

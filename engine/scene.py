@@ -108,6 +108,11 @@ class Scene:
             self._selections[hook] = [each for each in self._components if getattr(type(each), hook) is not inherited]
         return (component for component in self._selections[hook] if component._enabled and component._started)
 
+    def _invoke(self, component: Component, hook: str, *arguments: object) -> bool:
+        """Call one hook of one component, and say whether it got through."""
+        getattr(component, hook)(*arguments)
+        return True
+
     def _call(self, hook: str) -> None:
         for component in self._with_hook(hook):
             getattr(component, hook)()

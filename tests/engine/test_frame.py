@@ -22,7 +22,7 @@ def test_the_order_of_a_frame(app, clock, monkeypatch):
     monkeypatch.setattr(
         app._ml, "reach", lambda point, before_order=None: before_order is None and log.append(point.name)
     )
-    monkeypatch.setattr(app._renderer, "draw", lambda *arguments: log.append("camera"))
+    monkeypatch.setattr(app._pipeline._renderer, "draw", lambda *arguments: log.append("camera"))
     monkeypatch.setattr(app.overlay, "_draw", lambda *arguments: log.append("overlay"))
     monkeypatch.setattr(app._window, "present", lambda: log.append("present"))
     script = add(app, recorder(log))

@@ -80,7 +80,15 @@ def mobilenet_v2() -> onnx.ModelProto:
         return network.add("Clip", x, np.float32(0), np.float32(6))
 
     x, channels = clipped(convolve("x", 3, 32, 3, 2)), 32
-    for outputs, repeats, stride in (16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1):
+    for outputs, repeats, stride in (
+        (16, 1, 1),
+        (24, 2, 2),
+        (32, 3, 2),
+        (64, 4, 2),
+        (96, 3, 1),
+        (160, 3, 2),
+        (320, 1, 1),
+    ):
         for repeat in range(repeats):
             wide = channels if outputs == 16 else 6 * channels
             y = x if wide == channels else clipped(convolve(x, channels, wide, 1))

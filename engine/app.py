@@ -1,7 +1,9 @@
 """The frame loop."""
 
 import math
-from typing import Self
+import threading
+from numbers import Real
+from typing import Literal, Self
 
 import moderngl
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from framefit.engine.clock import Clock, Pacer, Time
 from framefit.engine.input import Input
-from framefit.engine.ml.budget import Budget
+from framefit.engine.ml.budget import Budget, checked_budget
 from framefit.engine.ml.scheduler import MLScheduler
 from framefit.engine.ml.timing import FrameTiming
 from framefit.engine.profiling.overlay import Overlay
@@ -17,10 +19,13 @@ from framefit.engine.profiling.profiler import Profiler
 from framefit.engine.rendering.draw import Draw
 from framefit.engine.rendering.pipeline import Pipeline
 from framefit.engine.scene import Scene
-from framefit.engine.windows import open_window
+from framefit.engine.script_errors import ScriptErrors
+from framefit.engine.windows import checked_size, open_window
 from framefit.inference.errors import InputError, StateError
 from framefit.inference.gpu.context import find_gpu
 from framefit.inference.readback import poll_readbacks
+
+OnError = Literal["raise", "show"]
 
 
 class App:
@@ -33,26 +38,34 @@ class App:
         *,
         title: str = "framefit",
         fps: float = 60,
+        vsync: bool = False,
+        fullscreen: bool = False,
+        on_error: OnError = "raise",
         clock: Clock | None = None,
     ) -> None:
         self.fps = fps
+        self.on_error = on_error
+        self.ml_budget = None
+        self.fullscreen = fullscreen  # It applies at the top of the next frame. F11 switches it.
+        self._thread = threading.get_ident()
         self._clock = clock or Clock()
         self._pacer = Pacer(self._clock)
-        self._window = open_window(window, size, title)
+        self._window = open_window(window, size, title, vsync)
         self._gpu = find_gpu(self._window.context)
+        self._wanted_size: tuple[int, int] | None = None
         self._frame_start: float | None = None
-        self._last_present: float | None = None
-        self._quitting = self._closed = self._in_frame = False
+        self._quitting = self._closing = self._closed = self._in_frame = False
+        self._errors = ScriptErrors()
 
         self.time = Time()
         self.input = Input()
         self.scene = Scene(self)
         self.draw = self._gpu.service(Draw)
-        self.profiler = Profiler(self._gpu.device.renderer)
-        self.overlay = Overlay(self.profiler)
-        self.ml_budget: Budget | None = None  # Shared by all ML components, on top of their own budgets.
+        self.profiler = Profiler(self._gpu, self._clock.now)
+        self.overlay = Overlay(self)
         self._ml = MLScheduler(self)
         self._pipeline = Pipeline(self)
+        self._shape_window()
 
     @property
     def context(self) -> moderngl.Context:
@@ -60,8 +73,23 @@ class App:
 
     @property
     def size(self) -> tuple[int, int]:
-        """The width and height of the frame, in pixels."""
+        """The width and height of the frame, in pixels. Assigning asks for a new size from the next frame on."""
         return self._window.size
+
+    @size.setter
+    def size(self, value: tuple[int, int]) -> None:
+        self._check_open()
+        self._wanted_size = checked_size(value)
+
+    @property
+    def density(self) -> float:
+        """Pixels for each of the desktop's points: 2 on a typical dense screen."""
+        return self._window.density
+
+    @property
+    def vsync(self) -> bool:
+        """Whether presenting waits for the screen. False if that was asked for and the driver refused."""
+        return self._window.vsync
 
     @property
     def fps(self) -> float:
@@ -69,14 +97,34 @@ class App:
 
     @fps.setter
     def fps(self, value: float) -> None:
-        if not 0 <= value < math.inf:
-            raise InputError(f"The frame rate is a positive number, or 0 for unpaced, not {value}.")
-        self._fps = value
+        if not (isinstance(value, Real) and 0 <= value < math.inf):
+            raise InputError(f"The frame rate is a positive number, or 0 for unpaced, not {value!r}.")
+        self._fps: float = value
+
+    @property
+    def on_error(self) -> OnError:
+        """What an exception in a script does: "raise" out of `step` and `run`, or "show" and stop only that script."""
+        return self._on_error
+
+    @on_error.setter
+    def on_error(self, value: OnError) -> None:
+        if value not in ("raise", "show"):
+            raise InputError(f"on_error is 'raise' or 'show', not {value!r}.")
+        self._on_error = value
+
+    @property
+    def ml_budget(self) -> Budget | None:
+        """Shared by all ML components, on top of their own budgets."""
+        return self._ml_budget
+
+    @ml_budget.setter
+    def ml_budget(self, value: Budget | None) -> None:
+        self._ml_budget = checked_budget(value)
 
     @property
     def is_running(self) -> bool:
         """False once the user has closed the window, or a script has called `quit`."""
-        return not (self._quitting or self._closed)
+        return not (self._quitting or self._closing)
 
     def step(self) -> None:
         """Run one frame, unpaced."""
@@ -96,20 +144,24 @@ class App:
         return captured[0]
 
     def quit(self) -> None:
-        """End `run` after this frame."""
+        """End `run` after this frame. Any thread may call it."""
         self._quitting = True
 
     def close(self) -> None:
         """Destroy the scene and close the window. Twice is fine."""
+        if self._closing:
+            return
+        self._check_thread()
         if self._in_frame:
             raise StateError("An app cannot be closed in the middle of a frame. Call app.quit().")
-        if not self._closed:
+        self._closing = True
+        try:
+            self.scene._clear()
+        finally:
             self._closed = True
-            try:
-                self.scene._clear()
-            finally:
-                self._pipeline.close()
-                self._window.close()
+            self.profiler._close()
+            self._pipeline.close()
+            self._window.close()
 
     def __enter__(self) -> Self:
         return self
@@ -117,60 +169,100 @@ class App:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    @property
+    def _period(self) -> float:
+        """The seconds that a frame should take."""
+        screen = self._window.refresh_rate if self.vsync else 0
+        return 1 / min(filter(None, (self.fps, screen)), default=60)
+
+    @property
+    def _ui_scale(self) -> float:
+        """Pixels a point for the engine's own panels, in halves. They always fit a window that is 960×540 or more."""
+        fitting = min(self.size[0] / 960, self.size[1] / 540)
+        return max(1.0, math.floor(2 * min(fitting, max(self.density, 0.75 * fitting))) / 2)
+
+    def _check_thread(self) -> None:
+        if threading.get_ident() != self._thread:
+            raise StateError("An app and its scene are used from one thread: the one that made the app.")
+
+    def _check_open(self) -> None:
+        self._check_thread()
+        if self._closed:
+            raise StateError("This app has been closed.")
+
     def _check_usable(self) -> None:
-        if self._closed or self._in_frame:
-            raise StateError("This app has been closed." if self._closed else "A frame cannot start inside another.")
+        self._check_open()
+        if self._in_frame or self._closing:
+            raise StateError("A frame cannot start inside another, or while the app closes.")
         self._gpu.activate()
 
     def _frame(self, paced: bool = False, capture: list[NDArray[np.uint8]] | None = None) -> None:
         self._check_usable()
-        start, self._in_frame = self._clock.now(), True
+        profiler, start, waited = self.profiler, self._clock.now(), 0.0
+        self._in_frame = True
+        profiler._begin_frame(start)
         try:
-            self._simulate(start)
+            fixed_steps = self.time._begin_frame(0.0 if self._frame_start is None else start - self._frame_start)
+            self._frame_start = start
+            self._take_input()
+            self._simulate(fixed_steps)
+            profiler._enter("OnRender")
             self._pipeline.render(self._draw_on_top)
-        except BaseException:
-            self._ml.end_frame(self._clock.now() - start)  # So that a caller who goes on gets a whole next frame.
-            raise
-        finally:
+            if capture is not None:
+                capture.append(self._pipeline.capture())
+            waited = self._present(paced)
+        finally:  # Also after an error, so that a caller who goes on gets a whole next frame.
             self._in_frame = False
-        if capture is not None:
-            capture.append(self._pipeline.capture())
-        self._present(start, paced)
+            work = self._clock.now() - start - waited
+            profiler._end_frame(work, self._period)
+            self._ml.end_frame(work)
 
-    def _simulate(self, now: float) -> None:
+    def _take_input(self) -> None:
+        self._shape_window()
         self._quitting |= self._window.poll(self.input)
         self.input._begin_frame()
-        self.overlay.visible ^= self.input.was_pressed("f3")
-        fixed_steps = self.time._begin_frame(0.0 if self._frame_start is None else now - self._frame_start)
-        self._frame_start = now
-        self.scene._start_new()
+        self.fullscreen ^= self.input.was_pressed("f11")
+        self.overlay._take_input()
 
+    def _shape_window(self) -> None:
+        self.fullscreen = bool(self.fullscreen)
+        if self.fullscreen != self._window.is_fullscreen:
+            self._window.set_fullscreen(self.fullscreen)
+        if self._wanted_size is not None and not self.fullscreen:
+            size, self._wanted_size = self._wanted_size, None
+            self._window.resize(size)
+
+    def _simulate(self, fixed_steps: int) -> None:
+        self.profiler._enter("Update")
+        self.scene._start_new()
         self._ml.reach(FrameTiming.UPDATE)
         for _ in range(fixed_steps):
-            self.scene._call("fixed_update")
+            with self.time._fixed():
+                self.scene._call("fixed_update")
         self.scene._call("update")
-        poll_readbacks()
+        try:
+            poll_readbacks()
+        except Exception as error:
+            self.scene._fail(self.scene._culprit(error), error)
         self.scene._coroutines.step()
 
+        self.profiler._enter("LateUpdate")
         self._ml.reach(FrameTiming.LATE_UPDATE)
         self.scene._call("late_update")
         self.scene._destroy_doomed()
 
     def _draw_on_top(self) -> None:
-        self.overlay._draw(self.draw, self.size, self.fps)
+        if self.overlay.visible or self._errors.problems:
+            self.profiler._enter("Overlay")
+        self.overlay._draw()
+        self._errors.draw(self.draw, self.size, self._ui_scale)
 
-    def _present(self, start: float, paced: bool) -> None:
-        """Wait, then present: frames reach the screen evenly, however much their work varies."""
-        waited = 0.0
+    def _present(self, paced: bool) -> float:
+        """Wait, then present: frames reach the screen evenly, however much their work varies. It returns the wait."""
+        before = self.profiler._enter("Wait")
         if paced and self.fps:
             self._gpu.submit_queued()
-            before = self._clock.now()
             self._pacer.wait(1 / self.fps)
-            waited = self._clock.now() - before
+        after = self.profiler._enter("Present")
         self._window.present()
-        now = self._clock.now()
-        self.profiler._end_frame(
-            now - (start if self._last_present is None else self._last_present), now - start - waited
-        )
-        self._ml.end_frame(now - start - waited)
-        self._last_present = now
+        return (self._clock.now() if self.vsync else after) - before

@@ -2,7 +2,10 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Real
 
 from framefit.inference.errors import InputError
 
@@ -31,23 +34,44 @@ class Time:
     delta: float = 0.0
     elapsed: float = 0.0
     unscaled_delta: float = 0.0
+    unscaled_elapsed: float = 0.0
     scale: float = 1.0
     fixed_delta: float = 1 / 50
     max_delta: float = 0.25  # A longer frame counts as this long, which caps the fixed steps that catch up.
     _unstepped: float = 0.0
 
+    def __setattr__(self, name: str, value: float) -> None:
+        if name in ("scale", "fixed_delta", "max_delta"):
+            check_seconds(f"time.{name}", value)
+            if not value and name != "scale":
+                raise InputError(f"time.{name} is above 0. To pause, set time.scale to 0.")
+        super().__setattr__(name, value)
+
+    @property
+    def fixed_fraction(self) -> float:
+        """How far this frame is from the last fixed step to the next, for smoothing what those steps move."""
+        return min(max(self._unstepped / self.fixed_delta, 0.0), 1.0)
+
     def _begin_frame(self, seconds: float) -> int:
         """Move on by one frame, and return how many fixed steps are due."""
-        if self.fixed_delta <= 0 or self.scale < 0:
-            raise InputError(f"Time needs fixed_delta > 0 and scale >= 0, not {self.fixed_delta} and {self.scale}.")
         self.frame += 1
         self.unscaled_delta = seconds
+        self.unscaled_elapsed += seconds
         self.delta = min(seconds, self.max_delta) * self.scale
         self.elapsed += self.delta
         self._unstepped += self.delta
         steps = int(self._unstepped / self.fixed_delta + 1e-9)
         self._unstepped -= steps * self.fixed_delta
         return steps
+
+    @contextmanager
+    def _fixed(self) -> Iterator[None]:
+        """As in Unity, `delta` is the fixed step inside `fixed_update`."""
+        delta, self.delta = self.delta, self.fixed_delta
+        try:
+            yield
+        finally:
+            self.delta = delta
 
 
 class Pacer:
@@ -62,3 +86,9 @@ class Pacer:
         # A late frame starts the schedule again: catching up would show as a burst of short frames.
         self._deadline = max(self._deadline + period, now)
         self._clock.wait_until(self._deadline)
+
+
+def check_seconds(what: str, value: float) -> float:
+    if not (isinstance(value, Real) and 0 <= value < math.inf):
+        raise InputError(f"{what} is a finite number from 0 up, not {value!r}.")
+    return value

@@ -3,8 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Callable
+from functools import cached_property
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from framefit.engine.clock import check_seconds
+from framefit.engine.coroutines import Routine, Task, Wait
 from framefit.inference.errors import InputError, StateError
 
 if TYPE_CHECKING:
@@ -12,10 +18,13 @@ if TYPE_CHECKING:
 
     from framefit.engine.app import App
     from framefit.engine.clock import Time
-    from framefit.engine.coroutines import Routine
     from framefit.engine.input import Input
-    from framefit.engine.scene import SceneObject
+    from framefit.engine.scene_object import SceneObject
     from framefit.engine.transform import Transform
+
+C = TypeVar("C", bound="Component")
+
+FRAME_HOOKS = ("fixed_update", "update", "late_update", "on_render_image", "on_render")
 
 
 class Component:
@@ -24,65 +33,139 @@ class Component:
     An annotated class attribute is a script input, which can be set by keyword: `Spin(speed=90)`.
     """
 
-    _object: SceneObject | None = None
-    _enabled = True
-    _started = False
-    _destroyed = False
+    # The prefix keeps these clear of the names that scripts give their own attributes.
+    _engine_object: SceneObject | None = None
+    _engine_enabled = True
+    _engine_execution_order = 0.0
+    _engine_awoken = _engine_started = _engine_destroyed = _engine_failed = False
+    _engine_active = False  # It has had `on_enable`, and no `on_disable` since.
+    _engine_live = False  # It is active and started, and has not failed.
 
     def __init__(self, **inputs: Any) -> None:
         known = [name for cls in type(self).__mro__ for name in inspect.get_annotations(cls) if name[0] != "_"]
         for name, value in inputs.items():
-            if name not in known and name != "enabled":
+            if name not in known and name not in ("enabled", "execution_order"):
                 raise InputError(f"{type(self).__name__} has no input {name!r}. It has: {', '.join(known) or 'none'}.")
             setattr(self, name, value)
 
-    @property
-    def scene_object(self) -> SceneObject:
-        if self._object is None:
-            raise StateError(f"This {type(self).__name__} is not in a scene yet. Add it with add_component first.")
-        return self._object
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        # As plain class attributes these would hide the properties, and changing them later would do nothing.
+        for name, check in ("enabled", bool), ("execution_order", _checked_order):
+            if name in vars(cls) and not isinstance(vars(cls)[name], property):
+                setattr(cls, f"_engine_{name}", check(vars(cls)[name]))
+                delattr(cls, name)
+        for name in ("awake", "on_enable", *FRAME_HOOKS, "on_disable", "on_destroy"):
+            hook = vars(cls).get(name)
+            if inspect.iscoroutinefunction(hook) or inspect.isgeneratorfunction(hook):
+                raise InputError(
+                    f"{cls.__name__}.{name} cannot await or yield. Only start can. Use start_coroutine from the others."
+                )
 
-    @property
+    # These are looked up once, since a thousand scripts may each use them in every frame.
+
+    @cached_property
+    def scene_object(self) -> SceneObject:
+        if self._engine_object is None:
+            raise StateError(f"This {type(self).__name__} is not in a scene yet. Add it with add_component first.")
+        return self._engine_object
+
+    @cached_property
     def app(self) -> App:
         return self.scene_object.scene.app
 
-    @property
+    @cached_property
     def transform(self) -> Transform:
         return self.scene_object.transform
 
-    @property
+    @cached_property
     def time(self) -> Time:
         return self.app.time
 
-    @property
+    @cached_property
     def input(self) -> Input:
         return self.app.input
 
     @property
     def enabled(self) -> bool:
         """A disabled component gets no frame hooks, and its coroutines pause."""
-        return self._enabled
+        return self._engine_enabled
 
     @enabled.setter
     def enabled(self, value: bool) -> None:
-        if bool(value) == self._enabled or self._destroyed:
-            return
-        self._enabled = bool(value)
-        if self._object is not None:
-            (self.on_enable if value else self.on_disable)()
+        if self._engine_object is None:
+            self._engine_enabled = bool(value)
+        elif not self._engine_destroyed:
+            self.app._check_thread()
+            self._engine_enabled = bool(value)
+            self._engine_object.scene._sync(self)
 
     @property
     def is_active(self) -> bool:
-        """Whether it is in a scene and enabled."""
-        return self._object is not None and self._enabled
+        """Whether it, its object and all that object's parents are enabled, and no exception has stopped it."""
+        return self._engine_active and not self._engine_failed
 
-    def start_coroutine(self, routine: Routine) -> None:
-        """Run a generator or an `async def` call, a step each frame after `update`. `yield` waits one frame."""
-        self.scene_object.scene._coroutines.add(self, routine)
+    @property
+    def is_destroyed(self) -> bool:
+        return self._engine_destroyed
 
-    def destroy(self) -> None:
-        """Remove this component after the next `late_update`."""
-        self.scene_object.scene._doomed.append(self)
+    @property
+    def execution_order(self) -> float:
+        """Lower runs first, and equals run in the order that they were added. A class can set it too."""
+        return self._engine_execution_order
+
+    @execution_order.setter
+    def execution_order(self, value: float) -> None:
+        self._engine_execution_order = _checked_order(value)
+        if self._engine_object is not None:
+            self._engine_object.scene._forget_selections(self)
+
+    def get_component(self, kind: type[C]) -> C | None:
+        """The first component of a class on the same object."""
+        return self.scene_object.get_component(kind)
+
+    def start_coroutine(self, routine: Routine) -> Task:
+        """Run a generator or an `async def` call up to its first wait. It goes on in later frames, after `update`."""
+        self.app._check_open()
+        if self._engine_destroyed:
+            raise StateError(f"This {type(self).__name__} has been destroyed.")
+        return self.scene_object.scene._coroutines.add(self, routine)
+
+    def stop_coroutine(self, task: Task) -> None:
+        if not isinstance(task, Task):
+            raise InputError(f"stop_coroutine takes what start_coroutine returned, not {task!r}.")
+        self.scene_object.scene._coroutines.stop(task)
+
+    def stop_all_coroutines(self) -> None:
+        self.scene_object.scene._coroutines.stop_all(self)
+
+    def wait_frames(self, count: int = 1) -> Wait:
+        """Something to await or yield."""
+        if not isinstance(count, Integral) or count < 0:
+            raise InputError(f"A number of frames is a whole number from 0 up, not {count!r}.")
+        time = self.app.time
+        frame = time.frame + count
+        return Wait(lambda: time.frame >= frame)
+
+    def wait_seconds(self, seconds: float, *, unscaled: bool = False) -> Wait:
+        """Something to await or yield. With `unscaled` it ignores `time.scale`."""
+        time, name = self.app.time, "unscaled_elapsed" if unscaled else "elapsed"
+        moment = getattr(time, name) + check_seconds("A wait", seconds) - 1e-9
+        return Wait(lambda: getattr(time, name) >= moment)
+
+    def wait_until(self, condition: Callable[[], object]) -> Wait:
+        """Something to await or yield. The condition is tried once a frame."""
+        if not callable(condition):
+            raise InputError(f"wait_until takes a function, such as a lambda, not {condition!r}.")
+        return Wait(condition)
+
+    def destroy(self, delay: float = 0) -> None:
+        """Remove this component after the next `late_update`, or the first that is `delay` seconds from now."""
+        self.scene_object.scene._doom(self, delay)
+
+    def clear_error(self) -> None:
+        """Let a script that an exception stopped run again. If `awake` or `start` failed, it is repeated."""
+        self.scene_object.scene._revive(self)
 
     def awake(self) -> None:
         """When it is added."""
@@ -90,8 +173,8 @@ class Component:
     def on_enable(self) -> None:
         """After `awake`, and whenever it is enabled again."""
 
-    def start(self) -> None:
-        """At the top of its first frame."""
+    def start(self) -> Any:
+        """At the top of its first frame. It may be an `async def` or a generator, and then runs as a coroutine."""
 
     def fixed_update(self) -> None:
         """Once for every `time.fixed_delta` that has passed."""
@@ -113,3 +196,9 @@ class Component:
 
     def on_destroy(self) -> None:
         """When it, its object or the app goes away."""
+
+
+def _checked_order(value: float) -> float:
+    if not isinstance(value, Real) or math.isnan(value):
+        raise InputError(f"execution_order is a number, not {value!r}.")
+    return value

@@ -1,148 +1,101 @@
-"""Scene objects, their components, and the calling of hooks."""
+"""Making, finding and destroying the objects of an app."""
 
 from __future__ import annotations
 
+import heapq
+import itertools
 from collections import deque
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
-from framefit.engine.component import Component
-from framefit.engine.coroutines import Coroutines
-from framefit.engine.transform import Transform, Vector
-from framefit.inference.errors import InputError, StateError
+from framefit.engine.clock import check_seconds
+from framefit.engine.component import C, Component
+from framefit.engine.lifecycle import Lifecycle
+from framefit.engine.scene_object import SceneObject as SceneObject
+from framefit.engine.scene_object import check_kind, find_by_path
+from framefit.engine.transform import Vector
+from framefit.inference.errors import InputError
 
 if TYPE_CHECKING:
     from framefit.engine.app import App
 
-C = TypeVar("C", bound=Component)
 
-
-class SceneObject:
-    """A named transform that carries components. Make one with `scene.create_object`."""
-
-    def __init__(self, scene: Scene, name: str, parent: SceneObject | None) -> None:
-        self.scene = scene
-        self.name = name
-        self.transform: Transform = Transform(parent.transform if parent else None)
-        self._parent = parent
-        self._components: list[Component] = []
-        self._destroyed = False
-
-    @property
-    def parent(self) -> SceneObject | None:
-        return self._parent
-
-    def add_component(self, component: C) -> C:
-        if not isinstance(component, Component):
-            raise InputError(f"add_component takes an instance of a Component, not {component!r}.")
-        if component._object is not None:
-            raise StateError(f"This {type(component).__name__} is already on {component._object.name!r}.")
-        if self._destroyed:
-            raise StateError(f"{self.name!r} has been destroyed.")
-        component._object = self
-        self._components.append(component)
-        self.scene._add(component)
-        return component
-
-    def get_component(self, kind: type[C]) -> C | None:
-        return next((component for component in self._components if isinstance(component, kind)), None)
-
-    def destroy(self) -> None:
-        """Remove this object, its children and their components after the next `late_update`."""
-        self.scene._doomed.append(self)
-
-
-class Scene:
-    """Everything in an app. Hooks run in the order that their components were added."""
+class Scene(Lifecycle):
+    """Everything in an app."""
 
     def __init__(self, app: App) -> None:
-        self.app = app
-        self._objects: list[SceneObject] = []
-        self._components: list[Component] = []
-        self._unstarted: deque[Component] = deque()
+        super().__init__(app)
+        self._objects: dict[SceneObject, None] = {}
         self._doomed: deque[SceneObject | Component] = deque()
-        self._coroutines = Coroutines()
-        self._selections: dict[type | str, list[Component]] = {}
+        self._doomed_later: list[tuple[float, int, SceneObject | Component]] = []  # A heap, by time.
+        self._tickets = itertools.count()
+
+    @property
+    def errors(self) -> dict[Component, BaseException]:
+        """The scripts that an exception has stopped, each with its exception."""
+        return {key: each.error for key, each in self.app._errors.problems.items() if isinstance(key, Component)}
 
     def create_object(
-        self, name: str = "object", *, parent: SceneObject | None = None, position: Vector = (0, 0, 0)
+        self,
+        name: str = "object",
+        *,
+        parent: SceneObject | None = None,
+        position: Vector = (0, 0, 0),
+        tag: str | None = None,
     ) -> SceneObject:
-        if parent is not None and parent._destroyed:
-            raise StateError(f"The parent {parent.name!r} has been destroyed.")
-        made = SceneObject(self, name, parent)
+        if not isinstance(name, str):
+            raise InputError(f"An object's name is a string, not {name!r}.")
+        made = SceneObject(self, name, tag)
         made.transform.position = position
-        self._objects.append(made)
+        made.set_parent(parent, keep_world=False)
+        self._objects[made] = None
         return made
 
     def find_object(self, name: str) -> SceneObject | None:
-        return next((candidate for candidate in self._objects if candidate.name == name), None)
+        """The first object with a name, or with a path such as "robot/arm"."""
+        return find_by_path(list(self._objects), name)
+
+    def find_objects(self, name: str | None = None, *, tag: str | None = None) -> list[SceneObject]:
+        """Those with a name, or a tag, or both. With neither, all of them."""
+        return [each for each in self._objects if name in (None, each.name) and tag in (None, each.tag)]
+
+    def find_component(self, kind: type[C]) -> C | None:
+        return next(iter(self.find_components(kind)), None)
 
     def find_components(self, kind: type[C]) -> list[C]:
-        """Every component of a class, enabled or not."""
-        if kind not in self._selections:
-            self._selections[kind] = [component for component in self._components if isinstance(component, kind)]
-        return list(self._selections[kind])  # type: ignore[arg-type]
+        """Every component of a class, enabled or not, in the order that they were added."""
+        check_kind(kind)
+        return list(self._of_kind(kind))  # type: ignore[arg-type]
 
-    def _add(self, component: Component) -> None:
-        self._components.append(component)
-        self._unstarted.append(component)
-        self._selections.clear()
-        enabled = component.enabled
-        component.awake()
-        if enabled and component.enabled:
-            component.on_enable()
-
-    def _start_new(self) -> None:
-        """Start what is new, and what those starts add. A disabled component waits until it is enabled."""
-        while ready := [component for component in self._unstarted if component.enabled]:
-            for component in ready:
-                if component.enabled:
-                    self._unstarted.remove(component)
-                    component._started = True
-                    component.start()
-
-    def _with_hook(self, hook: str) -> Iterator[Component]:
-        """The components that override a hook and are running, judged as each one's turn comes."""
-        if hook not in self._selections:
-            inherited = getattr(Component, hook)
-            self._selections[hook] = [each for each in self._components if getattr(type(each), hook) is not inherited]
-        return (component for component in self._selections[hook] if component._enabled and component._started)
-
-    def _invoke(self, component: Component, hook: str, *arguments: object) -> bool:
-        """Call one hook of one component, and say whether it got through."""
-        getattr(component, hook)(*arguments)
-        return True
-
-    def _call(self, hook: str) -> None:
-        for component in self._with_hook(hook):
-            getattr(component, hook)()
+    def _doom(self, doomed: SceneObject | Component, delay: float) -> None:
+        if check_seconds("A delay", delay):
+            heapq.heappush(self._doomed_later, (self.app.time.elapsed + delay - 1e-9, next(self._tickets), doomed))
+        else:
+            self._doomed.append(doomed)
 
     def _destroy_doomed(self) -> None:
+        while self._doomed_later and self._doomed_later[0][0] <= self.app.time.elapsed:
+            self._doomed.append(heapq.heappop(self._doomed_later)[2])
         while self._doomed:
             doomed = self._doomed.popleft()
-            if doomed._destroyed:
+            if doomed.is_destroyed:
                 continue
             if isinstance(doomed, Component):
                 self._remove(doomed)
             else:
                 doomed._destroyed = True
-                self._objects.remove(doomed)
-                self._doomed.extend(doomed._components)
-                self._doomed.extend(child for child in self._objects if child.parent is doomed)
-
-    def _remove(self, component: Component) -> None:
-        self._components.remove(component)
-        component.scene_object._components.remove(component)
-        if not component._started:
-            self._unstarted.remove(component)
-        self._selections.clear()
-        self._coroutines.stop(component)
-        try:
-            component.enabled = False
-        finally:
-            component._destroyed = True
-            component.on_destroy()
+                del self._objects[doomed]
+                if doomed._parent is not None:
+                    del doomed._parent._children[doomed]
+                self._doomed += [*doomed._components, *doomed._children]
 
     def _clear(self) -> None:
-        self._doomed.extend(self._objects)
-        self._destroy_doomed()
+        """Everything gets its `on_destroy`, even if another's raises. The first error is raised at the end."""
+        errors = []
+        while self._objects or self._doomed:
+            self._doomed += self._objects
+            try:
+                self._destroy_doomed()
+            except Exception as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]

@@ -23,3 +23,9 @@ class Budget:
     def auto(cls, max_ms: float | None = None) -> "Budget":
         """Whatever the frame has left before its deadline, shared by all the components that ask for it."""
         return cls(ms=max_ms, is_auto=True)
+
+
+def checked_budget(budget: Budget | None) -> Budget | None:
+    if not isinstance(budget, Budget | None):
+        raise InputError(f"A budget is a Budget, such as Budget(ms=4), or None. It cannot be {budget!r}.")
+    return budget

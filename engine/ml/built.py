@@ -63,7 +63,7 @@ class BuiltModel:
             name = model.inputs[index].name
             raise InputError(f"{model.name}: the contents of the input {name!r} decide a shape. Run it with a Worker.")
 
-        self._program = program = yield from portion(cache.loaded([shape for shape, _ in shapes], refuse), 0.1, 0.9)
+        self.program = program = yield from portion(cache.loaded([shape for shape, _ in shapes], refuse), 0.1, 0.9)
         buffers = program.buffers
         for given, value, (_, layout) in zip(inputs, program.inputs, shapes, strict=True):
             self.inputs.append(InputPort(given, value, layout, self._gpu, buffers.get(value)))
@@ -94,7 +94,7 @@ class BuiltModel:
         started: list[Started] = []
 
         def capture() -> None:
-            started.append(self._program.start([port.capture() for port in self.inputs]))
+            started.append(self.program.start([port.capture() for port in self.inputs]))
             for port in self.outputs:
                 port.begin()
             self._settle()
@@ -107,7 +107,7 @@ class BuiltModel:
                 yield from port.tasks(result)
             yield Reservation(self._publish_cost)
 
-        return Run(tasks(), self._program.layer_count, self._meter, lambda: [each.cancel() for each in started])
+        return Run(tasks(), self.program.layer_count, self._meter, lambda: [each.cancel() for each in started])
 
     def has_results(self, wait: bool) -> bool:
         """Raises the error of a run that failed on the thread, before anything is published."""

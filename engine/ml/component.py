@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from framefit.engine.component import Component
-from framefit.engine.ml.budget import Budget
+from framefit.engine.coroutines import Wait
+from framefit.engine.ml.budget import Budget, checked_budget
 from framefit.engine.ml.built import BuiltModel, Recipe
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputPlaceholder, Placeholder
 from framefit.engine.ml.timing import FrameTiming, ModelState
+from framefit.engine.profiling.timeline import ModelRun, Outcome
 from framefit.inference.backend import Backend
 from framefit.inference.errors import FramefitError, FramefitWarning, InputError, StateError
 from framefit.inference.loading import ModelSource
@@ -26,6 +28,7 @@ _LOADING_SECONDS = 0.006  # A frame, where no budget gives a time.
 @dataclass
 class _Flight:
     run: Run
+    record: ModelRun
     frame: int
     advances_at: FrameTiming
     ends_at: FrameTiming  # NONE: wherever it is found to be done.
@@ -78,8 +81,19 @@ class MLComponent(Component):
         self._output_frame: int | None = None
         self._unreported = self._reports_due = 0
         self._has_warned = False
+        self._reported = 0
+        self._label = ""  # Its name in the profiler.
+        self._last_result: ModelRun | None = None
         self._start = self._end = FrameTiming.NONE
         self._recurring = self._is_due = False
+
+    @property
+    def budget(self) -> Budget | None:
+        return self._budget
+
+    @budget.setter
+    def budget(self, value: Budget | None) -> None:
+        self._budget = checked_budget(value)
 
     @property
     def state(self) -> ModelState:
@@ -115,22 +129,24 @@ class MLComponent(Component):
         """Load over the coming frames. Any earlier build goes, with its run, its schedule and its outputs."""
         given = placeholders or self.placeholders
         chosen = [given] if isinstance(given, Placeholder) else list(given)
-        if self._destroyed:
-            raise StateError("This MLComponent has been destroyed.")
+        self._check_usable()
         if self.model is None:
             raise InputError("This MLComponent has no model to build. Set its model first.")
         if wrong := [each for each in chosen if not isinstance(each, InputPlaceholder | OutputPlaceholder)]:
             raise InputError(f"{wrong[0]!r} is not an InputPlaceholder or an OutputPlaceholder.")
         built = BuiltModel(self.app._gpu, self.app._ml.meter)
         self._unload()
+        self._label = self._free_label()
         self._built, self._state, self._error = built, ModelState.LOADING, None
         self._loading = built.load(Recipe(self.model, chosen, self.backend, self.precision, self.cpu_fallback))
 
     def get_input(self, name: str | int = 0) -> InputPlaceholder:
+        self._check_usable()
         built = self._ready()
         return built.inputs[built.model._find("input", name)].placeholder
 
     def get_output(self, name: str | int = 0) -> OutputPlaceholder:
+        self._check_usable()
         built = self._ready()
         return built.outputs[built.model._find("output", name)].placeholder
 
@@ -154,16 +170,18 @@ class MLComponent(Component):
 
     def stop(self) -> None:
         """Start no more runs. One in flight finishes and reports."""
+        self._check_thread()
         self._unschedule()
 
     def cancel(self) -> None:
         """Start no more runs, and drop the one in flight without a word."""
-        self._unschedule()
+        self.stop()
         self._unreported = 0
-        self._land()
+        self._land("cancelled")
 
     def wait_on_loading(self) -> None:
-        if self._state is ModelState.NOT_READY and not self._started:
+        self._check_usable()
+        if self._state is ModelState.NOT_READY and not self._engine_started:
             self.start()
         while self._state is ModelState.LOADING:  # A callback may build again.
             if self._loading is None:
@@ -172,10 +190,39 @@ class MLComponent(Component):
                 self._load(math.inf)
 
     def wait_on_running(self) -> None:
+        self._check_usable()
         if self._flight is not None:
             self._advance(self._flight, Patience.WAIT)
         if self._flight is not None:
             self._try_to_publish(self._flight, wait=True)
+
+    def when_loaded(self) -> Wait:
+        """For a coroutine to await or yield. If loading fails, the error is raised there."""
+        self._check_usable()
+
+        def check() -> None:
+            self._check_usable()
+            if self._state is ModelState.LOADING_ERROR and self._error is not None:
+                raise self._error
+
+        return Wait(lambda: self.is_destroyed or self._state not in (ModelState.NOT_READY, ModelState.LOADING), check)
+
+    def when_finished(self) -> Wait:
+        """For a coroutine to await or yield: the next `on_running_finished`. It raises there if none is to come."""
+        self._check_usable()
+        reported, error = self._reported, self._error
+
+        def is_over() -> bool:
+            loading = self._state is ModelState.LOADING or not (self._engine_started or self.is_destroyed)
+            return self._reported > reported or not (loading or self._flight or self._is_due or self._unreported)
+
+        def check() -> None:
+            if self._reported == reported:
+                if self._error is not None and self._error is not error:
+                    raise self._error
+                raise StateError("No run is on its way: none was started, or it was cancelled.")
+
+        return Wait(is_over, check)
 
     def start(self) -> None:
         if self.auto_build and self.model is not None and self._state is ModelState.NOT_READY:
@@ -264,8 +311,7 @@ class MLComponent(Component):
         if self.auto_run:
             paced = self.app._ml.is_budgeted(self)
             self.run_scheduled(True, FrameTiming.ON_RENDER, FrameTiming.NONE if paced else FrameTiming.ON_RENDER)
-        if self.on_loading_finished is not None:
-            self.on_loading_finished()
+        self._call(self.on_loading_finished)
 
     def _fail_loading(self, error: Exception) -> None:
         self._unload()
@@ -273,7 +319,8 @@ class MLComponent(Component):
         self._deliver(error, self.on_loading_failed, "could not load its model")
 
     def _launch(self, start: FrameTiming, end: FrameTiming, is_immediate: bool) -> None:
-        self._flight = flight = _Flight(self._ready().start(), self.time.frame, start, end, is_immediate)
+        run, record = self._ready().start(), self.app.profiler._begin_run(self._label)
+        self._flight = flight = _Flight(run, record, self.time.frame, start, end, is_immediate)
         self._state = ModelState.RUNNING
         if end is FrameTiming.NONE:
             self._advance_on_budget(flight)
@@ -299,7 +346,8 @@ class MLComponent(Component):
             return
         scheduler = self.app._ml
         try:
-            finished = flight.run._drive(seconds, layers, patience, scheduler.reporter())
+            with self.app.profiler._model_work(self._label) as report:
+                finished = flight.run._drive(seconds, layers, patience, report)
         except Exception as error:
             return self._fail_run(error)
         scheduler.charge(self, scheduler.meter.spent, flight.run._layers_touched, whole_run=is_new and finished)
@@ -307,39 +355,45 @@ class MLComponent(Component):
     def _try_to_publish(self, flight: _Flight, wait: bool) -> None:
         built, scheduler = self._ready(), self.app._ml
         try:
-            if flight.run.progress < 1 or not built.has_results(wait):
+            if flight.run.progress < 1 or not (wait or built.has_results(wait=False)):
                 return
-            Run([built.publishing()], 0, scheduler.meter, lambda: None)._drive(report=scheduler.reporter())
+            with self.app.profiler._model_work(self._label) as report:
+                built.has_results(wait=True)
+                Run([built.publishing()], 0, scheduler.meter, lambda: None)._drive(report=report)
         except Exception as error:
             return self._fail_run(error)
         scheduler.charge(self, scheduler.meter.spent)
-        self._land()
-        self._output_frame = flight.frame
-        self.app.profiler._current.runs_finished += 1
+        self._land("finished")
+        self._output_frame, self._last_result = flight.frame, flight.record
         if flight.is_immediate:
             self._unreported += 1
         else:
             self._report()
 
     def _report(self) -> None:
-        if self.on_running_finished is not None:
-            self.on_running_finished()
+        self._reported += 1
+        self._call(self.on_running_finished)
+
+    def _call(self, callback: Callable[..., object] | None, *arguments: object) -> None:
+        if callback is not None:
+            self.scene_object.scene._call_back(self, callback, *arguments)
 
     def _fail_run(self, error: Exception) -> None:
         self._unschedule()  # It would fail again every frame.
-        self._land()
+        self._land("failed")
         self._deliver(error, self.on_running_failed, "failed in a run")
 
     def _deliver(self, error: Exception, callback: Callable[[Exception], object] | None, what: str) -> None:
         self._error = error
         if callback is not None:
-            callback(error)
+            self._call(callback, error)
         else:
             trace = None if isinstance(error, FramefitError) else error
             _log.error("The MLComponent on %r %s: %s", self.scene_object.name, what, error, exc_info=trace)
 
-    def _land(self) -> None:
+    def _land(self, outcome: Outcome) -> None:
         if self._flight is not None:
+            self.app.profiler._end_run(self._flight.record, outcome)
             self._flight.run.cancel()
             self._ready().drop_results()
             self._flight, self._state = None, ModelState.IDLE
@@ -354,7 +408,7 @@ class MLComponent(Component):
             self._loading.close()
         if self._built is not None:
             self._built.free()
-        self._built = self._loading = self._output_frame = None
+        self._built = self._loading = self._output_frame = self._last_result = None
         self._state, self._loading_progress = ModelState.NOT_READY, 0.0
 
     def _ready(self) -> BuiltModel:
@@ -362,7 +416,23 @@ class MLComponent(Component):
             raise StateError(f"The model is not built: its state is {self._state.name}. Wait for on_loading_finished.")
         return self._built
 
+    def _free_label(self) -> str:
+        taken = {each._label for each in self.app.scene.find_components(MLComponent) if each is not self}
+        name = self.scene_object.name
+        return next(label for label in (name, *(f"{name} {n + 2}" for n in range(len(taken)))) if label not in taken)
+
+    def _check_thread(self) -> None:
+        if self._engine_object is not None:
+            self.app._check_thread()
+
+    def _check_usable(self) -> None:
+        if self._engine_object is not None:
+            self.app._check_open()
+        if self.is_destroyed:
+            raise StateError("This MLComponent has been destroyed.")
+
     def _check_idle(self) -> None:
+        self._check_usable()
         self._ready()
         if self._state is ModelState.RUNNING:
             raise StateError("A run is in flight. Wait for on_running_finished, or call cancel or wait_on_running.")

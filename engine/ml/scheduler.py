@@ -7,12 +7,9 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from framefit.engine.ml.budget import Budget
 from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.sharing import Pool, SpareTime
 from framefit.engine.ml.timing import FrameTiming
-from framefit.inference.errors import InputError
-from framefit.inference.runtime.meters import Report
 from framefit.inference.runtime.queue_meter import make_meter
 
 if TYPE_CHECKING:
@@ -52,11 +49,11 @@ class MLScheduler:
                 component._note_reports_due()
         for phase in (MLComponent._end_runs_at, MLComponent._start_runs_at):
             for component in components:
-                if component.enabled:  # A callback may have disabled it.
+                if component.is_active:  # A callback may have disabled it.
                     phase(component, point)
 
     def end_frame(self, work_seconds: float) -> None:
-        self._spare.end_frame(max(0.0, work_seconds - self._seconds_this_frame), self._period)
+        self._spare.end_frame(max(0.0, work_seconds - self._seconds_this_frame), self._app._period)
         self._seconds_this_frame, self._point, self._spare_now = 0.0, FrameTiming.NONE, None
         if self._pools:
             in_use = {key for component in self._components() for key in self._keys(component)}
@@ -92,25 +89,13 @@ class MLScheduler:
         """Charge a component for work that the meter does not see."""
         start = self.now()
         try:
-            yield
+            with self._app.profiler._model_work(f"{component._label} (loading)"):
+                yield
         finally:
             self.charge(component, self.now() - start)
 
-    def reporter(self) -> Report:
-        """Adds device time to this frame's record, whenever the measurement arrives."""
-        record = self._app.profiler._current
-
-        def report(seconds: float) -> None:
-            record.inference_ms += 1000 * seconds
-
-        return report
-
-    @property
-    def _period(self) -> float:
-        return 1 / (self._app.fps or 60)
-
     def _components(self) -> list[MLComponent]:
-        running = [each for each in self._app.scene.find_components(MLComponent) if each.enabled]
+        running = [each for each in self._app.scene.find_components(MLComponent) if each.is_active]
         return sorted(running, key=lambda component: -component.priority)
 
     def _pool(self, key: PoolKey) -> Pool:
@@ -124,8 +109,6 @@ class MLScheduler:
         for owner, budget in (component, component.budget), (self._app, self._app.ml_budget):
             if budget is None:
                 continue
-            if not isinstance(budget, Budget):
-                raise InputError(f"A budget is a Budget, such as Budget(ms=4), or None. It cannot be {budget!r}.")
             if budget.ms is not None:
                 keys[owner, "seconds"] = budget.ms / 1000
             if budget.layers is not None:
@@ -138,5 +121,5 @@ class MLScheduler:
         if self._spare_now is None:
             start = self._app._frame_start
             so_far = self.now() - start - self._seconds_this_frame if start is not None and self._app._in_frame else 0.0
-            self._spare_now = self._spare.at(self._point, so_far, self._period)
+            self._spare_now = self._spare.at(self._point, so_far, self._app._period)
         return self._spare_now

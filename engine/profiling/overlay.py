@@ -1,66 +1,144 @@
-"""The frame-time graph."""
+"""`app.overlay`: what it shows and when, pausing it, and picking a frame."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from framefit.engine.profiling.profiler import FrameRecord, Profiler
-from framefit.engine.rendering.draw import Draw
+from framefit.engine.profiling import pages
+from framefit.engine.profiling.graph import Graph
+from framefit.engine.profiling.panel import Panel
+from framefit.engine.profiling.profiler import KEPT_TIMELINES
+from framefit.engine.profiling.timeline import Column, Timeline
+from framefit.inference.errors import InputError, StateError
 
-_FRAMES = 120
-_FRAMES_BETWEEN_CAPTIONS = 15  # Figures that change every frame cannot be read.
-_INFERENCE, _OTHER_WORK, _WAITING, _MISSED, _DIM = "#ffb454", "#5cb8ff", "#39465e", "#ff5470", "#aab4c8"
+if TYPE_CHECKING:
+    from framefit.engine.app import App
+
+Mode = Literal["off", "compact", "full"]
+
+_MODES: tuple[Mode, ...] = ("off", "compact", "full")
+_REFRESH_SECONDS = 0.25  # Figures that change every frame cannot be read.
 
 
 class Overlay:
-    """`app.overlay`: a bar for each of the last frames, against the target. F3 shows and hides it."""
+    """The profiler on screen. F3 goes through its modes, and F4 pauses it. The game goes on while it is paused."""
 
-    def __init__(self, profiler: Profiler) -> None:
-        self.visible = False
-        self._profiler = profiler
-        self._captions = ("", "")
-        self._caption_age = _FRAMES_BETWEEN_CAPTIONS
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._mode: Mode = "off"
+        self._page: pages.Page | None = None
+        self._page_frame, self._page_time = 0, 0.0
+        self._frozen: tuple[NDArray[np.float64], list[Timeline]] | None = None
+        self._picked = 0  # An index of the frozen frames.
 
-    def _draw(self, draw: Draw, size: tuple[int, int], fps: float) -> None:
-        records = self._profiler.recent(_FRAMES)
-        if not self.visible or not records:
+    @property
+    def mode(self) -> Mode:
+        return self._mode
+
+    @mode.setter
+    def mode(self, value: Mode) -> None:
+        if value not in _MODES:
+            raise InputError(f"The overlay's mode is one of {', '.join(_MODES)}, not {value!r}.")
+        self._mode, self._page = value, None
+        if value != "full":
+            self.resume()
+
+    @property
+    def visible(self) -> bool:
+        """Whether the mode is not "off". Making it visible from there makes it compact."""
+        return self._mode != "off"
+
+    @visible.setter
+    def visible(self, value: bool) -> None:
+        if bool(value) != self.visible:
+            self.mode = "compact" if value else "off"
+
+    @property
+    def picked_frame(self) -> int | None:
+        """The number of the frame whose timeline is shown. None unless it is paused."""
+        return None if self._frozen is None else self._frozen[1][self._picked].number
+
+    def pause(self, frame: int | None = None) -> None:
+        """Hold the graph, and show the timeline of one of its frames: by default the longest."""
+        rows, timelines = self._frozen or self._latest(KEPT_TIMELINES)
+        if not timelines:
+            raise StateError("There is no frame to show yet.")
+        first, last = timelines[0].number, timelines[-1].number
+        if frame is not None and frame not in range(first, last + 1):
+            raise InputError(f"The overlay has the frames from {first} to {last}, and not {frame!r}.")
+        self.mode, self._frozen = "full", (rows, timelines)
+        self._picked = int(rows[:, Column.FRAME].argmax() if frame is None else frame - first)
+
+    def resume(self) -> None:
+        self._frozen = self._page = None
+
+    def _latest(self, count: int) -> tuple[NDArray[np.float64], list[Timeline]]:
+        timelines = self._app.profiler._latest(count)
+        return self._app.profiler._rows(len(timelines)), timelines
+
+    def _take_input(self) -> None:
+        events = self._app.input
+        if events.was_pressed("f3"):
+            self.mode = _MODES[(_MODES.index(self._mode) + 1) % len(_MODES)]
+        if self._mode == "off" or not self._app.profiler._count:
             return
-        self._caption_age += 1
-        if self._caption_age >= _FRAMES_BETWEEN_CAPTIONS:
-            self._captions, self._caption_age = _captions(records), 0
+        if events.was_pressed("f4"):
+            self.pause() if self._frozen is None else self.resume()
+        if self._mode == "full" and events.was_pressed("mouse_left"):
+            left, top, width, height = pages.FULL_GRAPH
+            x, y = (value / self._app._ui_scale for value in events.mouse_position)
+            if left <= x < left + width and top <= y < top + height:
+                events._swallow("mouse_left")
+                self.pause()
+                self._pick(self._frozen_count - KEPT_TIMELINES + math.floor((x - left) / width * KEPT_TIMELINES))
+        for key, step in ("comma", -1), ("period", 1):
+            if self._frozen is not None and events.was_pressed(key):
+                events._swallow(key)
+                self._pick(self._picked + step)
 
-        unit = max(1, round(size[1] / 600))
-        left, top, width, height = 18 * unit, 40 * unit, 2 * _FRAMES * unit, 48 * unit
-        draw.rect((left - 8 * unit, 10 * unit, width + 16 * unit, 102 * unit), "#0d1220e0")
-        draw.text(self._captions[0], (left, 15 * unit), size=16 * unit)
-        draw.text(self._captions[1], (left + width, 19 * unit), size=12 * unit, color=_DIM, align="right")
+    @property
+    def _frozen_count(self) -> int:
+        return len(self._frozen[1]) if self._frozen else 0
 
-        target_ms = 1000 / (fps or 60)
-        _draw_bars(draw, records, (left, top, width, height), target_ms)
-        draw.rect((left, top + height // 3, width, unit), "#ffffffb0")
-        draw.text(f"{target_ms:.1f} ms", (left, top + unit), size=11 * unit)
+    def _pick(self, index: int) -> None:
+        self._picked, self._page = min(max(index, 0), self._frozen_count - 1), None
 
-        x, y = float(left), top + height + 5 * unit
-        for name, color in ("model", _INFERENCE), ("game", _OTHER_WORK), ("idle", _WAITING), ("late", _MISSED):
-            draw.rect((round(x), y + 4 * unit, 8 * unit, 8 * unit), color)
-            draw.text(name, (x + 12 * unit, y), size=12 * unit, color=_DIM)
-            x += width / 4
+    def _draw(self) -> None:
+        app = self._app
+        if self._mode == "off" or not app.profiler._count:
+            return
+        page = self._current_page()
+        panel = page.panel
+        panel.draw_rects()
+        app.draw.flush()
+        area = panel.pixels(*page.graph)
+        app._gpu.service(Graph).draw(
+            self._frozen[0] if self._frozen else app.profiler._rows(page.bars),
+            page.bars,
+            tuple(value / side for value, side in zip(area, app.size * 2, strict=True)),
+            top_ms=page.top_ms,
+            target_ms=1000 * app._period,
+            line=round(panel.scale) / area[3],
+            picked=self._picked if self._frozen else None,
+        )
+        panel.draw_texts()
 
-
-def _captions(records: list[FrameRecord]) -> tuple[str, str]:
-    seconds = max(sum(record.frame_ms for record in records) / 1000, 1e-9)
-    worst = max(record.frame_ms for record in records)
-    results = sum(record.runs_finished for record in records) / seconds
-    return f"{len(records) / seconds:.0f} fps", f"worst {worst:.1f} ms    {results:.0f} results/s"
-
-
-def _draw_bars(draw: Draw, records: list[FrameRecord], area: tuple[int, int, int, int], target_ms: float) -> None:
-    """Stack each frame's parts. The area's top is one and a half times the target."""
-    left, top, width, height = area
-    inference, work, frame = np.array([(r.inference_ms, r.work_ms, r.frame_ms) for r in records]).T
-    on_time = np.minimum(work, target_ms)
-    edges = np.stack([0 * work, np.minimum(inference, on_time), on_time, work, np.maximum(frame, work)])
-    heights = np.minimum(edges / (1.5 * target_ms), 1) * height
-    bar = width / _FRAMES
-    lefts = left + width - bar * np.arange(len(records), 0, -1)
-    for low, high, color in zip(heights, heights[1:], (_INFERENCE, _OTHER_WORK, _MISSED, _WAITING), strict=False):
-        rects = np.stack([lefts, top + height - high, np.full_like(lefts, bar), high - low], axis=1)
-        draw.rects(rects[high > low], color)
+    def _current_page(self) -> pages.Page:
+        app, page = self._app, self._page
+        frame, now = app.time.frame, app.profiler._now()
+        age = max((frame - self._page_frame) * app._period, now - self._page_time)
+        is_stale = self._frozen is None and age >= _REFRESH_SECONDS - 1e-9
+        if page is None or is_stale or (page.panel.window, page.panel.scale) != (app.size, app._ui_scale):
+            panel = Panel(app.draw, app.size, app._ui_scale)
+            if self._mode == "compact":
+                page = pages.compact(panel, app.profiler._rows(pages.COMPACT_BARS), 1000 * app._period)
+            elif self._frozen is None:
+                page = pages.full(panel, app, *self._latest(KEPT_TIMELINES))
+            else:
+                page = pages.paused(panel, app, *self._frozen, self._picked)
+            self._page, self._page_frame, self._page_time = page, frame, now
+        return page

@@ -1,51 +1,76 @@
 """A GLFW window."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import glfw
 
-from framefit.engine.input import KEYS, Input
+from framefit.engine.input import KEYS, MOUSE_BUTTONS, Input
 from framefit.engine.windows.base import GL_VERSIONS, Window, no_window_error
 from framefit.inference.gpu.context import wrap_current_context
 
-_KEY_NAMES = {getattr(glfw, "KEY_" + name.upper().replace("EQUALS", "EQUAL")): name for name in KEYS}
-_BUTTON_NAMES = {
-    glfw.MOUSE_BUTTON_LEFT: "mouse_left",
-    glfw.MOUSE_BUTTON_MIDDLE: "mouse_middle",
-    glfw.MOUSE_BUTTON_RIGHT: "mouse_right",
+_THEIR_WORDS = {
+    "equals": "equal",
+    "grave": "grave_accent",
+    "keypad_plus": "kp_add",
+    "keypad_minus": "kp_subtract",
+    "keypad_period": "kp_decimal",
 }
+_KEY_NAMES = {
+    getattr(glfw, "KEY_" + _THEIR_WORDS.get(name, name).replace("keypad", "kp").upper()): name for name in KEYS
+}
+_BUTTON_NAMES = {getattr(glfw, name.replace("_", "_button_").upper()): name for name in MOUSE_BUTTONS}
 
 
 class GlfwWindow(Window):
-    def __init__(self, size: tuple[int, int], title: str) -> None:
-        self._window = _open(size, title)
-        glfw.make_context_current(self._window)
-        glfw.swap_interval(0)
+    def __init__(self, size: tuple[int, int], title: str, vsync: bool) -> None:
+        self._window = window = _open(size, title)
+        glfw.make_context_current(window)
+        glfw.swap_interval(int(vsync))
+        self.vsync = vsync
+        self.refresh_rate = glfw.get_video_mode(monitor).refresh_rate if (monitor := self._monitor()) else 0
         self.context = wrap_current_context()
         self.framebuffer = self.context.screen
-        self.size = size
+        self.size, self._pixels_a_unit = size, 1.0
         self._update_size()
-        self._actions: list[tuple[str | None, int]] = []
-        self._cursor: tuple[float, float] | None = None
-        glfw.set_key_callback(self._window, self._on_key)
-        glfw.set_mouse_button_callback(self._window, self._on_button)
-        glfw.set_cursor_pos_callback(self._window, self._on_cursor)
+        self._windowed = (0, 0, *size)
+        # GLFW may call back from any of its functions, so events wait here for `poll`.
+        self._events: list[Callable[[Input], None]] = []
+        add = self._events.append
+        glfw.set_key_callback(window, lambda _, key, scancode, action, mods: self._on(_KEY_NAMES.get(key), action))
+        glfw.set_mouse_button_callback(
+            window, lambda _, button, action, mods: self._on(_BUTTON_NAMES.get(button), action)
+        )
+        glfw.set_cursor_pos_callback(window, lambda _, x, y: add(lambda events: self._move(events, x, y)))
+        glfw.set_scroll_callback(window, lambda _, x, y: add(lambda events: events.scroll(-x, y)))
+        glfw.set_char_callback(window, lambda _, code: add(lambda events: events.type_text(chr(code))))
+        glfw.set_drop_callback(window, lambda _, paths: add(lambda events: self._drop(events, paths)))  # type: ignore[arg-type,misc]
 
     def poll(self, events: Input) -> bool:
         glfw.poll_events()
         self._update_size()
-        for name, action in self._actions:
-            if name is not None and action != glfw.REPEAT:
-                (events.press if action == glfw.PRESS else events.release)(name)
-        self._actions.clear()
-        if self._cursor is not None:
-            density = self.size[0] / max(1, glfw.get_window_size(self._window)[0])
-            events.move_mouse(self._cursor[0] * density, self._cursor[1] * density)
-            self._cursor = None
+        for report in self._events:
+            report(events)
+        self._events.clear()
         closing = bool(glfw.window_should_close(self._window))
         glfw.set_window_should_close(self._window, False)
         return closing
+
+    def resize(self, size: tuple[int, int]) -> None:
+        glfw.set_window_size(self._window, *(max(1, round(side / self._pixels_a_unit)) for side in size))
+        self._update_size()
+
+    def set_fullscreen(self, fullscreen: bool) -> None:
+        if not fullscreen:
+            glfw.set_window_monitor(self._window, None, *self._windowed, glfw.DONT_CARE)  # type: ignore[arg-type]
+        elif monitor := self._monitor():
+            self._windowed = (*self._position(), *glfw.get_window_size(self._window))
+            mode = glfw.get_video_mode(monitor)
+            glfw.set_window_monitor(self._window, monitor, 0, 0, *mode.size, mode.refresh_rate)
+        glfw.swap_interval(int(self.vsync))  # Some drivers forget it here.
+        self.is_fullscreen = fullscreen
+        self._update_size()
 
     def present(self) -> None:
         glfw.swap_buffers(self._window)
@@ -58,15 +83,33 @@ class GlfwWindow(Window):
         width, height = glfw.get_framebuffer_size(self._window)
         if width and height:  # A minimised window has no pixels.
             self.size = (width, height)
+            self._pixels_a_unit = width / max(1, glfw.get_window_size(self._window)[0])
+            self.density = glfw.get_window_content_scale(self._window)[0] or 1.0
 
-    def _on_key(self, window: Any, key: int, scancode: int, action: int, modifiers: int) -> None:
-        self._actions.append((_KEY_NAMES.get(key), action))
+    def _position(self) -> tuple[int, int]:
+        with warnings.catch_warnings(action="ignore"):  # Wayland does not tell, and gives (0, 0).
+            x, y = glfw.get_window_pos(self._window)
+        return x, y
 
-    def _on_button(self, window: Any, button: int, action: int, modifiers: int) -> None:
-        self._actions.append((_BUTTON_NAMES.get(button), action))
+    def _monitor(self) -> Any:
+        """The one that the window's corner is on, or else the primary."""
+        x, y = self._position()
+        for monitor in glfw.get_monitors():
+            (left, top), (width, height) = glfw.get_monitor_pos(monitor), glfw.get_video_mode(monitor).size
+            if left <= x < left + width and top <= y < top + height:
+                return monitor
+        return glfw.get_primary_monitor()
 
-    def _on_cursor(self, window: Any, x: float, y: float) -> None:
-        self._cursor = (x, y)
+    def _on(self, name: str | None, action: int) -> None:
+        if name is not None and action != glfw.REPEAT:
+            self._events.append(lambda events: (events.press if action == glfw.PRESS else events.release)(name))
+
+    def _move(self, events: Input, x: float, y: float) -> None:
+        events.move_mouse(x * self._pixels_a_unit, y * self._pixels_a_unit)
+
+    def _drop(self, events: Input, paths: list[str]) -> None:
+        for path in paths:
+            events.drop_file(path)
 
 
 def _open(size: tuple[int, int], title: str) -> Any:
@@ -76,6 +119,7 @@ def _open(size: tuple[int, int], title: str) -> Any:
         if glfw.init():
             glfw.window_hint(glfw.OPENGL_PROFILE, glfw.OPENGL_CORE_PROFILE)
             glfw.window_hint(glfw.OPENGL_FORWARD_COMPAT, True)
+            glfw.window_hint(glfw.SCALE_TO_MONITOR, True)
             for major, minor in GL_VERSIONS:
                 glfw.window_hint(glfw.CONTEXT_VERSION_MAJOR, major)
                 glfw.window_hint(glfw.CONTEXT_VERSION_MINOR, minor)

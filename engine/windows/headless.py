@@ -9,12 +9,18 @@ from framefit.inference.gpu.context import headless_gpu
 class HeadlessWindow(Window):
     def __init__(self, size: tuple[int, int]) -> None:
         self.context = headless_gpu().context
-        self.size = size
-        self._target = RenderTarget(size)
-        self.framebuffer = self._target.framebuffer
+        self._use(RenderTarget(size))
 
     def poll(self, events: Input) -> bool:
         return False
+
+    def resize(self, size: tuple[int, int]) -> None:
+        old = self._target
+        self._use(RenderTarget(size))
+        old.dispose()
+
+    def set_fullscreen(self, fullscreen: bool) -> None:
+        self.is_fullscreen = fullscreen  # There is no screen to fill.
 
     def present(self) -> None:
         # With no swap to push back, the queue would grow without end and frame times would leave out the drawing.
@@ -22,3 +28,7 @@ class HeadlessWindow(Window):
 
     def close(self) -> None:
         self._target.dispose()
+
+    def _use(self, target: RenderTarget) -> None:
+        self._target: RenderTarget = target
+        self.framebuffer, self.size = target.framebuffer, target.size

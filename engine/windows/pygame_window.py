@@ -1,31 +1,45 @@
 """A pygame window. It uses only what pygame and pygame-ce both have."""
 
 import os
+import warnings
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+os.environ.setdefault("SDL_MOUSE_FOCUS_CLICKTHROUGH", "1")  # As in GLFW, the click that gives focus counts.
 import pygame
 
 from framefit.engine.input import KEYS, MOUSE_BUTTONS, Input
-from framefit.engine.windows.base import GL_VERSIONS, Window, no_window_error
+from framefit.engine.windows.base import GL_VERSIONS, Window, no_window_error, warn_of_no_vsync
 from framefit.inference.gpu.context import wrap_current_context
 
-_KEY_NAMES = {
-    getattr(pygame, "K_" + (name if len(name) == 1 else name.upper().replace("ENTER", "RETURN"))): name for name in KEYS
-}
+
+def _scancode(name: str) -> int:
+    side, _, key = name.partition("_")
+    if side == "keypad":
+        word = f"kp_{key}"
+    elif key in ("shift", "control", "alt", "super"):
+        word = side[0] + {"control": "ctrl", "super": "gui"}.get(key, key)
+    else:
+        word = "return" if name == "enter" else side + key
+    return int(getattr(pygame, f"KSCAN_{word.upper()}"))
+
+
+_KEY_NAMES = {_scancode(name): name for name in KEYS}
 _BUTTON_NAMES = dict(enumerate(MOUSE_BUTTONS, start=1))
 
 
 class PygameWindow(Window):
-    def __init__(self, size: tuple[int, int], title: str) -> None:
+    def __init__(self, size: tuple[int, int], title: str, vsync: bool) -> None:
+        self.vsync = vsync
         try:
-            _open(size)
+            self._open(size)
         except pygame.error as error:
             pygame.display.quit()
             raise no_window_error("pygame", error) from error
         pygame.display.set_caption(title)
         self.context = wrap_current_context()
         self.framebuffer = self.context.screen
-        self.size = pygame.display.get_window_size()
+        self._windowed_size = self.size
+        self.refresh_rate = getattr(pygame.display, "get_current_refresh_rate", float)()  # Only pygame-ce knows it.
 
     def poll(self, events: Input) -> bool:
         closing = False
@@ -34,15 +48,32 @@ class PygameWindow(Window):
             if event.type == pygame.QUIT:
                 closing = True
             elif event.type in (pygame.KEYDOWN, pygame.KEYUP):
-                name = _KEY_NAMES.get(event.key)
+                name = _key_name(event)
             elif event.type in (pygame.MOUSEBUTTONDOWN, pygame.MOUSEBUTTONUP):
                 name = _BUTTON_NAMES.get(event.button)
             elif event.type == pygame.MOUSEMOTION:
                 events.move_mouse(*event.pos)
+            elif event.type == pygame.MOUSEWHEEL:
+                events.scroll(getattr(event, "precise_x", event.x), getattr(event, "precise_y", event.y))
+            elif event.type == pygame.TEXTINPUT:
+                events.type_text(event.text)
+            elif event.type == pygame.DROPFILE:
+                events.drop_file(event.file)
             if name is not None:
                 (events.press if event.type in (pygame.KEYDOWN, pygame.MOUSEBUTTONDOWN) else events.release)(name)
         self.size = pygame.display.get_window_size()
         return closing
+
+    def resize(self, size: tuple[int, int]) -> None:
+        self._set_mode(size, pygame.RESIZABLE)
+
+    def set_fullscreen(self, fullscreen: bool) -> None:
+        if fullscreen:
+            self._windowed_size = self.size
+            self._set_mode((0, 0), pygame.FULLSCREEN)
+        else:
+            self.resize(self._windowed_size)
+        self.is_fullscreen = fullscreen
 
     def present(self) -> None:
         pygame.display.flip()
@@ -51,21 +82,38 @@ class PygameWindow(Window):
         self.context.release()
         pygame.display.quit()
 
+    def _open(self, size: tuple[int, int]) -> None:
+        pygame.display.init()
+        if pygame.display.get_driver() in ("offscreen", "dummy"):
+            raise pygame.error("it cannot reach the display")
+        pygame.display.gl_set_attribute(pygame.GL_CONTEXT_PROFILE_MASK, pygame.GL_CONTEXT_PROFILE_CORE)
+        pygame.display.gl_set_attribute(pygame.GL_CONTEXT_FLAGS, pygame.GL_CONTEXT_FORWARD_COMPATIBLE_FLAG)
+        pygame.display.gl_set_attribute(pygame.GL_DEPTH_SIZE, 24)
+        wants_vsync, failure = self.vsync, pygame.error()
+        for version in GL_VERSIONS:
+            pygame.display.gl_set_attribute(pygame.GL_CONTEXT_MAJOR_VERSION, version[0])
+            pygame.display.gl_set_attribute(pygame.GL_CONTEXT_MINOR_VERSION, version[1])
+            for self.vsync in dict.fromkeys((wants_vsync, False)):
+                try:
+                    self.resize(size)
+                except pygame.error as error:
+                    failure = error
+                else:
+                    if self.vsync != wants_vsync:
+                        warn_of_no_vsync(failure)
+                    return
+        raise failure
 
-def _open(size: tuple[int, int]) -> None:
-    pygame.display.init()
-    if pygame.display.get_driver() in ("offscreen", "dummy"):
-        raise pygame.error("it cannot reach the display")
-    pygame.display.gl_set_attribute(pygame.GL_CONTEXT_PROFILE_MASK, pygame.GL_CONTEXT_PROFILE_CORE)
-    pygame.display.gl_set_attribute(pygame.GL_CONTEXT_FLAGS, pygame.GL_CONTEXT_FORWARD_COMPATIBLE_FLAG)
-    pygame.display.gl_set_attribute(pygame.GL_DEPTH_SIZE, 24)
-    for version in GL_VERSIONS:
-        pygame.display.gl_set_attribute(pygame.GL_CONTEXT_MAJOR_VERSION, version[0])
-        pygame.display.gl_set_attribute(pygame.GL_CONTEXT_MINOR_VERSION, version[1])
-        try:
-            pygame.display.set_mode(size, pygame.OPENGL | pygame.DOUBLEBUF | pygame.RESIZABLE, vsync=0)
-        except pygame.error:
-            if version == GL_VERSIONS[-1]:
-                raise
-        else:
-            return
+    def _set_mode(self, size: tuple[int, int], flags: int) -> None:
+        """pygame keeps the GL context from one mode to the next."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Requested window was forcibly resized")
+            pygame.display.set_mode(size, pygame.OPENGL | pygame.DOUBLEBUF | flags, vsync=int(self.vsync))
+        self.size = pygame.display.get_window_size()
+
+
+def _key_name(event: pygame.event.Event) -> str | None:
+    if hasattr(event, "scancode"):
+        return _KEY_NAMES.get(event.scancode)
+    name = pygame.key.name(event.key)  # A program posted this event itself.
+    return name if name in KEYS else None

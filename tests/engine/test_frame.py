@@ -26,14 +26,14 @@ def test_the_order_of_a_frame(app, clock, monkeypatch):
     monkeypatch.setattr(app.overlay, "_draw", lambda *arguments: log.append("overlay"))
     monkeypatch.setattr(app._window, "present", lambda: log.append("present"))
     script = add(app, recorder(log))
-    script.start_coroutine(log.append("coroutine") for _ in range(1))
+    script.start_coroutine(log.append("coroutine") for _ in range(2))
     add(app, Camera())
     add(app, type("Doomed", (Component,), {"on_destroy": lambda self: log.append("destroyed")})()).destroy()
     clock.seconds += 0.045
     app.step()
     assert " ".join(log) == (
-        "awake on_enable start UPDATE fixed_update fixed_update update coroutine LATE_UPDATE late_update destroyed "
-        "camera ON_RENDER on_render_image on_render overlay present"
+        "awake on_enable coroutine start UPDATE fixed_update fixed_update update coroutine LATE_UPDATE late_update "
+        "destroyed camera ON_RENDER on_render_image on_render overlay present"
     )
 
 

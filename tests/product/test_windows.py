@@ -38,7 +38,8 @@ for title in ("first", "second"):
         xdotool("mousedown", 1, "mousemove", "--window", window, 240, 130)
         until(lambda: view.divider == 0.75)
         xdotool("mouseup", 1, "key", "F3")
-        until(lambda: not app.overlay.visible)
+        until(lambda: app.overlay.mode == "full")
+        app.overlay.visible = False
         assert (app.capture_frame()[5, 239:241] == 255).all()
 
         xdotool("windowsize", window, 480, 300)

@@ -1,0 +1,117 @@
+"""The figures that the full overlay shows about scripts, models and memory."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from framefit.engine.ml.timing import ModelState
+from framefit.engine.profiling.timeline import Timeline
+from framefit.inference.compiler.views import Role
+from framefit.inference.summary import describe_bytes
+
+if TYPE_CHECKING:
+    from framefit.engine.ml.budget import Budget
+    from framefit.engine.ml.component import MLComponent
+    from framefit.inference.gpu.context import Gpu
+
+RECENT_FRAMES = 60
+_MOST_SPANS_READ = 1500  # With many scripts, fewer frames are read, so that the overlay does not cause a hitch.
+_TOTAL_MEMORY, _FREE_MEMORY = 0x9048, 0x9049  # Of GL_NVX_gpu_memory_info, in KiB.
+
+
+@dataclass
+class ScriptCost:
+    name: str
+    phase: str
+    mean_ms: float = 0.0  # A frame.
+    worst_ms: float = 0.0
+
+
+def script_costs(timelines: Sequence[Timeline]) -> list[ScriptCost]:
+    """Scripts and scopes in the latest frames, costliest first. Each includes whatever happened inside it."""
+    costs: dict[tuple[str, str], ScriptCost] = {}
+    frames = spans = 0
+    for timeline in reversed(timelines[-RECENT_FRAMES:]):
+        seconds: dict[tuple[str, str], float] = defaultdict(float)
+        phase, phase_start = "", 0.0
+        for name, kind, start, end in reversed(timeline.spans):
+            if kind == "phase":
+                phase, phase_start = name, start
+            elif kind in ("script", "scope") and start >= timeline.start:
+                seconds[name, phase if start >= phase_start else "between frames"] += end - start
+        for key, total in seconds.items():
+            cost = costs.get(key) or costs.setdefault(key, ScriptCost(*key))
+            cost.mean_ms += 1000 * total
+            cost.worst_ms = max(cost.worst_ms, 1000 * total)
+        frames, spans = frames + 1, spans + len(timeline.spans)
+        if spans > _MOST_SPANS_READ:
+            break
+    for cost in costs.values():
+        cost.mean_ms /= frames
+    return sorted(costs.values(), key=lambda cost: -cost.mean_ms)
+
+
+@dataclass(frozen=True)
+class ModelFigures:
+    label: str
+    status: str
+    progress: float
+    budget: str
+    use_ms: float  # Device time a frame.
+    latency: str
+    results_a_second: float
+    layers: list[tuple[str, float]]  # The costliest, with their milliseconds a run.
+
+
+def model_figures(ml: MLComponent, timelines: Sequence[Timeline], layer_count: int) -> ModelFigures:
+    label, built, last = ml._label or ml.scene_object.name, ml._built, ml._last_result
+    recent = timelines[-RECENT_FRAMES:]
+    used = sum(
+        end - start for each in recent for name, kind, start, end in each.device if (name, kind) == (label, "model")
+    )
+    results = sum(
+        run.label == label and run.outcome == "finished" and run.last_frame == each.number
+        for each in timelines
+        for run in each.runs
+    )
+    status, layers = ml.state.value.replace("_", " "), []
+    progress = ml.loading_progress if ml.state is ModelState.LOADING else ml._flight.run.progress if ml._flight else 0
+    if built is not None and ml.state is not ModelState.LOADING:
+        status += f" on the {built.backend.name}"
+        reports = sorted(built.program.report(ml.app._ml.meter), key=lambda each: -(each.seconds or 0))[:layer_count]
+        layers = [
+            (f"{each.layer.label}   {each.layer.origin}", 1000 * each.seconds) for each in reports if each.seconds
+        ]
+    latency = "-"
+    if last is not None and last.last_frame is not None:
+        latency = f"{1000 * (last.end - last.start):.1f} ms, {last.last_frame - last.first_frame} frames"
+    return ModelFigures(
+        label,
+        status if ml.is_active else "disabled",
+        progress,
+        _describe(ml.budget) or (f"{_describe(ml.app.ml_budget)} shared" if ml.app.ml_budget else "none"),
+        1000 * used / len(recent),
+        latency,
+        results / max(timelines[-1].end - timelines[0].start, 1e-9),
+        layers,
+    )
+
+
+def describe_memory(gpu: Gpu, components: Sequence[MLComponent]) -> str:
+    built = [ml._built for ml in components if ml._built is not None and ml.state is not ModelState.LOADING]
+    held = sum(plan.bytes_for(role) for each in built for plan in each.program.plans for role in Role)
+    text = f"Device memory: models {describe_bytes(held)}"
+    if "GL_NVX_gpu_memory_info" in gpu.device.extensions:
+        total, free = (1024 * gpu.gl.limit(name) for name in (_TOTAL_MEMORY, _FREE_MEMORY))
+        text += f"; all programs {describe_bytes(total - free)} of {describe_bytes(total)}"
+    return text
+
+
+def _describe(budget: Budget | None) -> str:
+    if budget is None:
+        return ""
+    limits = [budget.is_auto and "auto", budget.ms and f"{budget.ms:g} ms", budget.layers and f"{budget.layers} layers"]
+    return ", ".join(str(limit) for limit in limits if limit)

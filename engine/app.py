@@ -23,6 +23,7 @@ from framefit.engine.script_errors import ScriptErrors
 from framefit.engine.windows import checked_size, open_window
 from framefit.inference.errors import InputError, StateError
 from framefit.inference.gpu.context import find_gpu
+from framefit.inference.gpu.device import DeviceKind
 from framefit.inference.readback import poll_readbacks
 
 OnError = Literal["raise", "show"]
@@ -85,6 +86,11 @@ class App:
     def density(self) -> float:
         """Pixels for each of the desktop's points: 2 on a typical dense screen."""
         return self._window.density
+
+    @property
+    def is_software_rendered(self) -> bool:
+        """Whether OpenGL runs on the CPU here, so that a scene should ask for less."""
+        return self._gpu.device.kind is DeviceKind.SOFTWARE
 
     @property
     def vsync(self) -> bool:

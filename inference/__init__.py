@@ -1,13 +1,17 @@
 """Run ONNX models as GLSL compute shaders: in framefit's frame loop, in your own, or with no window."""
 
+from framefit.inference import functional
 from framefit.inference.backend import Backend
 from framefit.inference.command_buffer import CommandBuffer
 from framefit.inference.errors import DeviceError, FramefitError, FramefitWarning, InputError, ModelError, StateError
+from framefit.inference.functional.graph import FunctionalGraph
+from framefit.inference.functional.tensors import FunctionalTensor
 from framefit.inference.gpu.context import leave_headless_context
 from framefit.inference.loading import load_model
 from framefit.inference.model import LayerInfo, Metadata, Model, TensorInfo
 from framefit.inference.readback import Readback, poll_readbacks
 from framefit.inference.runtime.run import Run
+from framefit.inference.saving import save_model
 from framefit.inference.tensor import Tensor
 from framefit.inference.textures.conversion import render_to_screen, tensor_to_texture, texture_to_tensor
 from framefit.inference.textures.surfaces import surface_to_tensor, tensor_to_surface
@@ -20,6 +24,8 @@ __all__ = [
     "DeviceError",
     "FramefitError",
     "FramefitWarning",
+    "FunctionalGraph",
+    "FunctionalTensor",
     "InputError",
     "LayerInfo",
     "Metadata",
@@ -32,10 +38,12 @@ __all__ = [
     "TensorInfo",
     "TextureTransform",
     "Worker",
+    "functional",
     "leave_headless_context",
     "load_model",
     "poll_readbacks",
     "render_to_screen",
+    "save_model",
     "surface_to_tensor",
     "tensor_to_surface",
     "tensor_to_texture",

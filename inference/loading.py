@@ -1,19 +1,24 @@
 """Reading a model, in steps short enough for a frame."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError, Message
 
+from framefit.inference.compiler.scope import sorted_nodes
 from framefit.inference.errors import InputError, ModelError
+from framefit.inference.external import READ_BYTES, ExternalWeights
+from framefit.inference.file_faults import HEAD_BYTES, why_no_model
+from framefit.inference.graph.value import Array
 from framefit.inference.model import Model
+from framefit.inference.onnx_types import NUMPY_TYPES, SMALLEST_APART, graphs_in, stub, tensor_array, tensors_in
 from framefit.inference.steps import Steps, complete, portion
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto
 
-_READ_BYTES = 1 << 20
+_LARGEST_FILE = 2**31 - 1
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 
 
@@ -23,33 +28,45 @@ def load_model(source: ModelSource) -> Model:
 
 
 def loading_steps(source: ModelSource) -> Steps[Model]:
-    proto = onnx.ModelProto()
+    proto, name, path = onnx.ModelProto(), "the model", None
     if isinstance(source, onnx.ModelProto):
-        name = "the model"
         proto.CopyFrom(source)
+        if not proto.graph.output:
+            raise ModelError(f"{name} holds no graph with outputs.")
     elif isinstance(source, bytes | bytearray | memoryview):
-        name = "the model"
-        yield from _parse(memoryview(source), proto, name)
+        yield from portion(_parse(memoryview(source), proto, name), 0, 0.6)
     elif isinstance(source, str | os.PathLike):
         path = Path(source)
         name = path.name
-        data = yield from portion(_read(path), 0, 0.3)
-        yield from portion(_parse(memoryview(data), proto, name), 0.3, 0.9)
-        yield from portion(_read_external_weights(proto, path), 0.9, 1)
+        data = yield from portion(_read(path), 0, 0.2)
+        yield from portion(_parse(memoryview(data), proto, name), 0.2, 0.6)
+        del data
     else:
         raise InputError(f"A model is loaded from a path, bytes or an onnx.ModelProto, not a {type(source).__name__}.")
-    if not proto.graph.output:
-        raise ModelError(f"{name} holds no graph with outputs. It is empty, or is not an ONNX model.")
-    return Model(proto, name)
+    try:
+        weights = yield from portion(_take_weights(proto, None if path is None else ExternalWeights(path)), 0.6, 1)
+        for graph in (proto.graph, *graphs_in(proto.graph.node)):
+            sorted_nodes(graph.node)
+    except ModelError as error:
+        raise ModelError(f"{name}: {error}.") from error
+    light = onnx.ModelProto()
+    light.CopyFrom(proto)  # A message keeps all the memory that it ever had.
+    return Model(light, name, weights)
 
 
 def _read(path: Path) -> Steps[bytearray]:
     data = bytearray()
     try:
+        if path.is_dir():
+            inside = ", ".join(repr(each.name) for each in sorted(path.glob("*.onnx"))[:3])
+            raise ModelError(f"{path} is a folder. Name the .onnx file{f' in it: {inside}' if inside else ''}.")
         with path.open("rb") as file:
             size = max(1, path.stat().st_size)
-            while chunk := file.read(_READ_BYTES):
+            while chunk := file.read(READ_BYTES):
                 data += chunk
+                if max(size, len(data)) > _LARGEST_FILE:
+                    why = why_no_model(path.name, bytes(data[:HEAD_BYTES]), cut_short=True)
+                    raise ModelError(f"{path.name} {why}. An ONNX file holds at most 2 GiB.")
                 yield min(1, len(data) / size)
     except OSError as error:
         raise ModelError(f"{path} cannot be read: {error.strerror}.") from error
@@ -67,7 +84,10 @@ def _parse(data: memoryview, proto: onnx.ModelProto, name: str) -> Steps[None]:
                 done += len(part)
                 yield done / len(data)
     except DecodeError as error:
-        raise ModelError(f"{name} is not an ONNX model, or is cut short.") from error
+        raise ModelError(f"{name} {why_no_model(name, bytes(data[:HEAD_BYTES]), cut_short=True)}.") from error
+    # The opsets come after the graph, so a file that ends between the two still parses.
+    if not proto.graph.output or not proto.opset_import:
+        raise ModelError(f"{name} {why_no_model(name, bytes(data[:HEAD_BYTES]), not proto.opset_import)}.")
 
 
 def _fields(data: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
@@ -97,26 +117,22 @@ def _varint(data: memoryview, start: int) -> tuple[int, int]:
     raise DecodeError("A number has no end.")
 
 
-def _tensors_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
-    for attribute in (attribute for node in nodes for attribute in node.attribute):
-        if attribute.HasField("t"):
-            yield attribute.t
-        elif attribute.HasField("g"):
-            yield from attribute.g.initializer
-            yield from _tensors_in(attribute.g.node)
-
-
-def _read_external_weights(proto: onnx.ModelProto, path: Path) -> Steps[None]:
-    helper = onnx.external_data_helper
-    nodes = [*proto.graph.node, *(node for function in proto.functions for node in function.node)]
-    external = [
-        tensor for tensor in (*proto.graph.initializer, *_tensors_in(nodes)) if helper.uses_external_data(tensor)
-    ]
-    for index, tensor in enumerate(external):
-        try:
-            helper.load_external_data_for_tensor(tensor, str(path.parent))
-        except (OSError, ValueError, onnx.checker.ValidationError) as error:
-            raise ModelError(f"{path.name}: its external weights cannot be read: {error}") from error
-        tensor.data_location = onnx.TensorProto.DEFAULT
-        del tensor.external_data[:]
-        yield index / len(external)
+def _take_weights(proto: onnx.ModelProto, files: ExternalWeights | None) -> Steps[dict[str, Array]]:
+    """Check every weight, and move the main graph's large ones out of the message, so that each is held once."""
+    weights = {}
+    tensors = [(each, True) for each in proto.graph.initializer] + [(each, False) for each in tensors_in(proto)]
+    for index, (tensor, is_main) in enumerate(tensors):
+        is_external = tensor.data_location == onnx.TensorProto.EXTERNAL
+        if files is not None and is_external:
+            array = yield from portion(files.read(tensor), index / len(tensors), (index + 1) / len(tensors))
+        elif is_external or tensor.data_type in NUMPY_TYPES:
+            array = tensor_array(tensor)
+        else:  # A worker refuses its type, if anything uses it.
+            continue
+        if is_main and array.nbytes >= SMALLEST_APART:
+            weights[tensor.name] = array
+            tensor.CopyFrom(stub(tensor.name, array))
+        elif is_external:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(array, tensor.name))
+        yield (index + 1) / len(tensors)
+    return weights

@@ -10,7 +10,7 @@ import onnx
 from numpy.typing import NDArray
 
 from framefit.inference.errors import InputError
-from framefit.inference.onnx_types import NUMPY_TYPES, tensor_array
+from framefit.inference.onnx_types import NUMPY_TYPES, tensor_array, type_code
 
 
 @dataclass(frozen=True)
@@ -68,15 +68,16 @@ class Metadata(Mapping[str, str]):
 class Model:
     """An ONNX graph. It never changes, so any number of workers can share it. Get one from `load_model`."""
 
-    def __init__(self, proto: onnx.ModelProto, name: str) -> None:
+    def __init__(self, proto: onnx.ModelProto, name: str, weights: Mapping[str, NDArray[Any]] | None = None) -> None:
+        """`weights` holds the contents of the initializers that are only stubs, so that models can share them."""
         self.name = name
         self.metadata = Metadata(proto)
         self._proto = proto
         self._initializers = {tensor.name: tensor for tensor in proto.graph.initializer}
-        self._weights: dict[str, NDArray[Any]] = {}
+        self._weights = dict(weights or {})
         # Old exporters list every weight as an input too.
-        self.inputs = tuple(_describe(value) for value in proto.graph.input if value.name not in self._initializers)
-        self.outputs = tuple(_describe(value) for value in proto.graph.output)
+        self.inputs = tuple(describe(value) for value in proto.graph.input if value.name not in self._initializers)
+        self.outputs = tuple(describe(value) for value in proto.graph.output)
 
     @cached_property
     def layers(self) -> tuple[LayerInfo, ...]:
@@ -87,9 +88,7 @@ class Model:
         return f"<Model {self.name}: {', '.join(map(str, self.inputs))} -> {', '.join(map(str, self.outputs))}>"
 
     def _weight(self, name: str) -> NDArray[Any]:
-        if name not in self._weights:
-            self._weights[name] = tensor_array(self._initializers[name])
-        return self._weights[name]
+        return self._weights[name] if name in self._weights else tensor_array(self._initializers[name])
 
     def _find(self, side: str, key: str | int) -> int:
         """The index of an `input` or an `output`, by name or by index."""
@@ -107,10 +106,16 @@ def is_standard(domain: str) -> bool:
     return domain in ("", "ai.onnx")
 
 
-def _describe(value: onnx.ValueInfoProto) -> TensorInfo:
+def describe(value: onnx.ValueInfoProto) -> TensorInfo:
     tensor = value.type.tensor_type
     shape = tuple(_axis(axis) for axis in tensor.shape.dim) if tensor.HasField("shape") else None
     return TensorInfo(value.name, NUMPY_TYPES.get(tensor.elem_type), shape)
+
+
+def declare(info: TensorInfo) -> onnx.ValueInfoProto:
+    if info.dtype is None:
+        return onnx.ValueInfoProto(name=info.name)
+    return onnx.helper.make_tensor_value_info(info.name, type_code(info.dtype), info.shape)
 
 
 def _axis(axis: onnx.TensorShapeProto.Dimension) -> int | str | None:

@@ -1,5 +1,7 @@
 """ONNX's element types, tensors and attributes, as NumPy and Python see them."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,13 @@ NUMPY_TYPES = {
     for code in (getattr(onnx.TensorProto, name) for name in _NAMES.split())
 }
 
+# Smaller weights stay in the graph, where shape inference can read them.
+SMALLEST_APART = 1024
+
+
+def type_code(dtype: np.dtype[Any]) -> int:
+    return int(onnx.helper.np_dtype_to_tensor_dtype(dtype))
+
 
 def numpy_type(code: int) -> np.dtype[Any]:
     if code not in NUMPY_TYPES:
@@ -26,10 +35,42 @@ def tensor_array(tensor: onnx.TensorProto) -> NDArray[Any]:
     numpy_type(tensor.data_type)
     if onnx.external_data_helper.uses_external_data(tensor):
         raise ModelError(f"the weights {tensor.name!r} are in an external file. Load the model by its path")
-    try:
-        return onnx.numpy_helper.to_array(tensor)
-    except ValueError as error:
-        raise ModelError(f"the weights {tensor.name!r} do not match their shape {list(tensor.dims)}") from error
+    with suppress(ValueError):
+        array = onnx.numpy_helper.to_array(tensor)
+        if array.shape == tuple(tensor.dims):  # NumPy would work out a negative extent.
+            return array
+    raise ModelError(f"the weights {tensor.name!r} do not match their shape {list(tensor.dims)}")
+
+
+def add_weight(graph: onnx.GraphProto, weights: dict[str, NDArray[Any]], name: str, array: NDArray[Any]) -> None:
+    """A large weight goes into `weights` with no copy, and the graph gets a stub: its name, type and shape."""
+    if array.nbytes < SMALLEST_APART:
+        graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    else:
+        graph.initializer.append(stub(name, array))
+        weights[name] = array
+
+
+def stub(name: str, array: NDArray[Any]) -> onnx.TensorProto:
+    return onnx.TensorProto(
+        name=name, data_type=type_code(array.dtype), dims=array.shape, data_location=onnx.TensorProto.EXTERNAL
+    )
+
+
+def graphs_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
+    """Every branch and loop body at any depth, each before those inside it."""
+    for attribute in (attribute for node in nodes for attribute in node.attribute if attribute.HasField("g")):
+        yield attribute.g
+        yield from graphs_in(attribute.g.node)
+
+
+def tensors_in(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """Every stored tensor but the main graph's initializers."""
+    nodes = [*proto.graph.node, *(node for function in proto.functions for node in function.node)]
+    for graph in list(graphs_in(nodes)):
+        yield from graph.initializer
+        nodes += graph.node
+    yield from (attribute.t for node in nodes for attribute in node.attribute if attribute.HasField("t"))
 
 
 def attribute_value(attribute: onnx.AttributeProto) -> Any:

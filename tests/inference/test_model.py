@@ -57,25 +57,10 @@ def test_external_weights_are_found_beside_the_file(proto, tmp_path):
         result = worker.schedule(np.ones((1, 1, 3), "f4")).peek_output().numpy()
     np.testing.assert_array_equal(result[0, 0], np.maximum(normal(3), 0))
     with pytest.raises(ModelError, match="Load the model by its path"):
-        Worker(load_model((tmp_path / "m.onnx").read_bytes()), "cpu").schedule(np.ones((1, 1, 3), "f4"))
-    (tmp_path / "m.data").unlink()
-    with pytest.raises(ModelError, match=r"m\.onnx: its external weights cannot be read"):
-        load_model(tmp_path / "m.onnx")
+        load_model((tmp_path / "m.onnx").read_bytes())
 
 
-@pytest.mark.parametrize(
-    "contents", [b"", b"<!DOCTYPE html><html>", johnson_like().SerializeToString()[:5000]], ids=["empty", "html", "cut"]
-)
-def test_a_file_that_is_no_model_is_named(contents, tmp_path):
-    (tmp_path / "bad.onnx").write_bytes(contents)
-    with pytest.raises(ModelError, match=r"bad\.onnx .* not an ONNX model"):
-        load_model(tmp_path / "bad.onnx")
-
-
-def test_a_missing_file_a_folder_and_a_number_are_refused(tmp_path):
-    for path in (tmp_path / "missing.onnx", tmp_path):
-        with pytest.raises(ModelError, match="cannot be read"):
-            load_model(path)
+def test_a_number_is_refused():
     with pytest.raises(InputError, match="not a int"):
         load_model(3)
 

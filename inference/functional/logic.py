@@ -1,0 +1,154 @@
+"""Comparisons, logic and bits."""
+
+import numpy as np
+
+from framefit.inference.errors import InputError
+from framefit.inference.functional.eager import function
+from framefit.inference.functional.tensors import FunctionalTensor, Operand, emit, floating, floats, lift, promote
+
+
+def _compare(op: str, x: Operand, other: Operand) -> FunctionalTensor:
+    return emit(op, *promote(x, other, at_least=np.int32))
+
+
+@function
+def eq(x: Operand, other: Operand) -> FunctionalTensor:
+    return _compare("Equal", x, other)
+
+
+@function
+def ne(x: Operand, other: Operand) -> FunctionalTensor:
+    return ~eq(x, other)
+
+
+@function
+def lt(x: Operand, other: Operand) -> FunctionalTensor:
+    return _compare("Less", x, other)
+
+
+@function
+def le(x: Operand, other: Operand) -> FunctionalTensor:
+    return _compare("LessOrEqual", x, other)
+
+
+@function
+def gt(x: Operand, other: Operand) -> FunctionalTensor:
+    return _compare("Greater", x, other)
+
+
+@function
+def ge(x: Operand, other: Operand) -> FunctionalTensor:
+    return _compare("GreaterOrEqual", x, other)
+
+
+@function
+def isnan(x: Operand) -> FunctionalTensor:
+    return emit("IsNaN", floating(x))
+
+
+@function
+def isinf(x: Operand) -> FunctionalTensor:
+    return emit("IsInf", floating(x))
+
+
+@function
+def isfinite(x: Operand) -> FunctionalTensor:
+    return ~(isnan(x) | isinf(x))
+
+
+@function
+def isclose(
+    x: Operand, other: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> FunctionalTensor:
+    a, b = floats(x, other)
+    close = eq(a, b) | (isfinite(a - b) & le(abs(a - b), abs(b) * rtol + atol))
+    return close | (isnan(a) & isnan(b)) if equal_nan else close
+
+
+@function
+def where(condition: Operand, x: Operand, other: Operand) -> FunctionalTensor:
+    condition, (a, b) = lift(condition), promote(x, other)
+    if condition.dtype != bool:
+        raise InputError(f"The condition holds {condition.dtype}, not booleans.")
+    # ONNX Runtime has no Where on booleans.
+    return (condition & a) | (~condition & b) if a.dtype == bool else emit("Where", condition, a, b)
+
+
+@function
+def masked_fill(x: Operand, mask: Operand, value: Operand) -> FunctionalTensor:
+    x = lift(x)
+    return where(mask, lift(value, x.dtype), x)
+
+
+@function
+def logical_not(x: Operand) -> FunctionalTensor:
+    return emit("Not", lift(x, bool))
+
+
+@function
+def logical_and(x: Operand, other: Operand) -> FunctionalTensor:
+    return emit("And", lift(x, bool), lift(other, bool))
+
+
+@function
+def logical_or(x: Operand, other: Operand) -> FunctionalTensor:
+    return emit("Or", lift(x, bool), lift(other, bool))
+
+
+@function
+def logical_xor(x: Operand, other: Operand) -> FunctionalTensor:
+    return emit("Xor", lift(x, bool), lift(other, bool))
+
+
+def _integers(*operands: Operand) -> list[FunctionalTensor]:
+    found = promote(*operands)
+    if found[0].dtype.kind == "f":
+        raise InputError(f"It is for booleans and integers, not {found[0].dtype}.")
+    return found
+
+
+def _bitwise(op: str, *operands: Operand) -> FunctionalTensor:
+    found = _integers(*operands)
+    return emit(op if found[0].dtype == bool else f"Bitwise{op}", *found)
+
+
+@function
+def bitwise_not(x: Operand) -> FunctionalTensor:
+    return _bitwise("Not", x)
+
+
+@function
+def bitwise_and(x: Operand, other: Operand) -> FunctionalTensor:
+    return _bitwise("And", x, other)
+
+
+@function
+def bitwise_or(x: Operand, other: Operand) -> FunctionalTensor:
+    return _bitwise("Or", x, other)
+
+
+@function
+def bitwise_xor(x: Operand, other: Operand) -> FunctionalTensor:
+    return _bitwise("Xor", x, other)
+
+
+def _shifted(x: FunctionalTensor, bits: FunctionalTensor, direction: str) -> FunctionalTensor:
+    """ONNX shifts only unsigned numbers."""
+    unsigned = np.uint64 if x.dtype.itemsize > 4 else np.uint32
+    return lift(emit("BitShift", lift(x, unsigned), lift(bits, unsigned), direction=direction), x.dtype)
+
+
+@function
+def bitwise_left_shift(x: Operand, other: Operand) -> FunctionalTensor:
+    a, bits = _integers(x, other)
+    # As a product, a 64-bit shift stays on the GPU.
+    return _shifted(a, bits, "LEFT") if a.dtype.itemsize <= 4 else a * 2**bits
+
+
+@function
+def bitwise_right_shift(x: Operand, other: Operand) -> FunctionalTensor:
+    a, bits = _integers(x, other)
+    if a.dtype.kind == "u":
+        return _shifted(a, bits, "RIGHT")
+    sign = -lift(a < 0, a.dtype)
+    return _shifted(a ^ sign, bits, "RIGHT") ^ sign

@@ -1,0 +1,185 @@
+"""Resampling pictures, and boxes as torchvision has them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from framefit.inference.errors import InputError
+from framefit.inference.functional.eager import function
+from framefit.inference.functional.pointwise import clamp, maximum, minimum
+from framefit.inference.functional.reductions import amax, amin, prod
+from framefit.inference.functional.shaping import (
+    END,
+    Extent,
+    cat,
+    fixed_part,
+    flatten,
+    movedim,
+    shape_tensor,
+    split,
+    unflatten,
+    unsqueeze,
+)
+from framefit.inference.functional.tensors import (
+    Dims,
+    FunctionalTensor,
+    Operand,
+    choice,
+    each_of,
+    emit,
+    floating,
+    floats,
+    indices,
+    lift,
+    with_shape,
+)
+from framefit.inference.functional.windows import adaptive_avg_pool
+
+_FILTERS = {"linear": "linear", "bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
+
+
+@function
+def interpolate(
+    x: Operand,
+    size: Extent | Sequence[Extent] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    *,
+    antialias: bool = False,
+) -> FunctionalTensor:
+    """Resize every axis after the batch and the channel."""
+    choice("mode", mode, "nearest", "nearest-exact", "area", *_FILTERS)
+    x = lift(x)
+    rank = x.ndim - 2
+    if (size is None) == (scale_factor is None) or rank < 1:
+        raise InputError(f"It needs either size or scale_factor, and axes after the batch and channel of {x}.")
+    if mode not in _FILTERS and (align_corners is not None or antialias):
+        raise InputError(f"align_corners and antialias mean nothing in the mode {mode!r}.")
+    factors = None if scale_factor is None else each_of(scale_factor, rank, "scale_factor")
+    extents = None if size is None else each_of([size] if isinstance(size, FunctionalTensor) else size, rank, "size")
+    if mode == "area":
+        scaled = (int(n * f) if isinstance(n, int) else 0 for n, f in zip(x.shape[2:], factors or (), strict=False))
+        return adaptive_avg_pool(floating(x), extents or list(scaled))
+    settings: dict[str, Any]
+    if mode == "nearest":
+        settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    elif mode == "nearest-exact":
+        settings = {"nearest_mode": "round_prefer_ceil"}
+    else:
+        settings = {"mode": _FILTERS[mode]}
+        settings |= {"coordinate_transformation_mode": "align_corners"} if align_corners else {}
+        settings |= {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5} if antialias else {}
+    if extents is None:
+        result = emit("Resize", x, None, lift([1, 1, *(factors or ())], np.float32), **settings)
+        return with_shape(result, (*x.shape[:2], *[None] * rank))
+    result = emit("Resize", x, None, None, shape_tensor(extents), axes=list(range(2, x.ndim)), **settings)
+    return with_shape(result, (*x.shape[:2], *fixed_part(extents)))
+
+
+@function
+def grid_sample(
+    x: Operand, grid: Operand, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool = False
+) -> FunctionalTensor:
+    choice("mode", mode, "bilinear", "nearest", "bicubic")
+    choice("padding_mode", padding_mode, "zeros", "border", "reflection")
+    settings = {"padding_mode": padding_mode, "align_corners": int(bool(align_corners))}
+    return emit("GridSample", *floats(x, grid), mode=mode.removeprefix("bi"), **settings)
+
+
+@function
+def affine_grid(theta: Operand, size: Sequence[Extent], align_corners: bool = False) -> FunctionalTensor:
+    result = emit("AffineGrid", floating(theta), shape_tensor(size), align_corners=int(bool(align_corners)))
+    return with_shape(result, (*fixed_part(size[:1]), *fixed_part(size[2:]), len(size) - 2))
+
+
+@function
+def pixel_shuffle(x: Operand, upscale_factor: int) -> FunctionalTensor:
+    blocks = movedim(unflatten(x, -3, (-1, upscale_factor, upscale_factor)), (-4, -3), (-3, -1))
+    return flatten(flatten(blocks, -2), -3, -2)
+
+
+@function
+def pixel_unshuffle(x: Operand, downscale_factor: int) -> FunctionalTensor:
+    blocks = unflatten(unflatten(x, -2, (-1, downscale_factor)), -1, (-1, downscale_factor))
+    return flatten(movedim(blocks, (-3, -1), (-4, -3)), -5, -3)
+
+
+@function
+def nms(
+    boxes: Operand,
+    scores: Operand,
+    iou_threshold: Operand,
+    *,
+    score_threshold: Operand | None = None,
+    max_output: int | None = None,
+) -> FunctionalTensor:
+    """The indices of the boxes to keep, best first. `boxes` is (N, 4) corners, and `scores` is (N,)."""
+    boxes, scores = lift(boxes, np.float32), lift(scores, np.float32)
+    if (boxes.ndim, scores.ndim, boxes.shape[-1:]) != (2, 1, (4,)):
+        raise InputError(f"It needs boxes of (N, 4) and scores of (N,), and has {boxes} and {scores}.")
+    limits = [None if each is None else flatten(lift(each, np.float32)) for each in (iou_threshold, score_threshold)]
+    most = indices([END if max_output is None else max_output])
+    return emit("NonMaxSuppression", boxes[None], scores[None, None], most, *limits)[:, 2]
+
+
+@function
+def batched_nms(
+    boxes: Operand,
+    scores: Operand,
+    idxs: Operand,
+    iou_threshold: Operand,
+    *,
+    score_threshold: Operand | None = None,
+    max_output: int | None = None,
+) -> FunctionalTensor:
+    """As `nms`, but a box suppresses only those of its own class in `idxs`."""
+    boxes = lift(boxes, np.float32)
+    apart = boxes + unsqueeze(lift(idxs, np.float32), -1) * ((amax(boxes) - amin(boxes)) * 1.5)
+    return nms(apart, scores, iou_threshold, score_threshold=score_threshold, max_output=max_output)
+
+
+@function
+def box_convert(boxes: Operand, in_fmt: str, out_fmt: str) -> FunctionalTensor:
+    """Between corners ("xyxy"), a corner and a size ("xywh"), and a centre and a size ("cxcywh")."""
+    for name, given in ("in_fmt", in_fmt), ("out_fmt", out_fmt):
+        choice(name, given, "xyxy", "xywh", "cxcywh")
+    first, second = split(boxes, [2, 2], -1)
+    low = first - second / 2 if in_fmt == "cxcywh" else first
+    span = second - first if in_fmt == "xyxy" else second
+    return cat([low + span / 2 if out_fmt == "cxcywh" else low, low + span if out_fmt == "xyxy" else span], -1)
+
+
+@function
+def box_iou(boxes1: Operand, boxes2: Operand) -> FunctionalTensor:
+    """Intersection over union for each pair, from corners."""
+    a, b = floats(boxes1, boxes2)
+    (low_a, high_a), (low_b, high_b) = split(unsqueeze(a, -2), [2, 2], -1), split(unsqueeze(b, -3), [2, 2], -1)
+    shared = prod(clamp(minimum(high_a, high_b) - maximum(low_a, low_b), 0), -1)
+    return shared / (prod(high_a - low_a, -1) + prod(high_b - low_b, -1) - shared)
+
+
+@function
+def roi_align(
+    x: Operand,
+    boxes: Operand,
+    output_size: Dims,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = -1,
+    aligned: bool = False,
+) -> FunctionalTensor:
+    """A row of `boxes` is a picture's index and then corners. It stays on the GPU with a positive `sampling_ratio`."""
+    data, rows = floats(x, boxes)
+    height, width = each_of(output_size, 2, "output_size")
+    return emit(
+        "RoiAlign",
+        data,
+        rows[:, 1:],
+        lift(rows[:, 0], np.int64),
+        output_height=height,
+        output_width=width,
+        spatial_scale=float(spatial_scale),
+        sampling_ratio=max(0, sampling_ratio),
+        coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
+    )

@@ -19,6 +19,7 @@ from framefit.inference.functional.shaping import (
     flatten,
     movedim,
     reshape,
+    shape_tensor,
     sizes,
     sliced,
     squeeze,
@@ -96,8 +97,7 @@ def take_along_dim(x: Operand, indices: Operand, dim: int | None = None) -> Func
     dim = axis(dim, x.ndim)
 
     def spread(one: FunctionalTensor, other: FunctionalTensor) -> FunctionalTensor:
-        pairs = enumerate(zip(one.shape, sizes(other), strict=False))
-        return broadcast_to(one, [theirs if ours == 1 and each != dim else -1 for each, (ours, theirs) in pairs])
+        return emit("Expand", one, shape_tensor([1 if each == dim else n for each, n in enumerate(sizes(other))]))
 
     return gather(spread(x, index), dim, spread(index, x))
 

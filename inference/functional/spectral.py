@@ -28,7 +28,7 @@ from framefit.inference.functional.tensors import (
 
 def _complex(x: Operand) -> FunctionalTensor:
     x = floating(x)
-    if x.ndim < 2 or x.shape[-1] != 2:
+    if x.ndim < 2 or not may_match(x.shape[-1:], [2]):
         raise InputError(f"The last axis of {x} must hold a real and an imaginary part. For a real signal, use rfft.")
     return x
 

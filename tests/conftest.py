@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["FRAMEFIT_DEBUG"] = "1"
+os.environ["FRAMEFIT_CACHE"] = os.devnull  # So that no tuning of this machine picks the kernels.
 
 from framefit.engine import App
 from framefit.inference.gpu.context import headless_gpu

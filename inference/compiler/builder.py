@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 
 from framefit.inference.compiler.fusion import Layer, layer_of
 from framefit.inference.compiler.layout import Layout, concat_parts
@@ -10,22 +10,31 @@ from framefit.inference.compiler.plan import Dispatch, NoKernel
 from framefit.inference.compiler.views import Role, Storage, View, round_up
 from framefit.inference.gpu.device import Device
 from framefit.inference.graph.movement import Concat, Expand, Reshape, Slice, Transpose
-from framefit.inference.graph.value import Value, in_order
+from framefit.inference.graph.value import Array, Value, in_order
 from framefit.inference.kernels.elementwise import copy, plan_elementwise
 from framefit.inference.transfer import fits_device
 
 # Adds the dispatches that compute a layer into a view.
 Planner = Callable[["Builder", Layer, View], None]
 
+_LARGEST_HALF_WEIGHT = 2**14  # With room for Winograd's transform to add several.
+
 
 class Builder:
     def __init__(
-        self, device: Device, layout: Layout, planners: Mapping[type, Planner], inputs: dict[Value, View]
+        self,
+        device: Device,
+        layout: Layout,
+        planners: Mapping[type, Planner],
+        inputs: dict[Value, View],
+        halves: bool,
     ) -> None:
         self.device = device
         self.dispatches: list[Dispatch] = []
-        self.packed_weights: dict[Hashable, Value] = {}  # So that layers which share weights share their packing.
-        self._layout = layout
+        self.halves = halves  # Whether the precision is float16.
+        self.may_be_halves: set[Storage] = set()
+        self.packed_weights: dict[object, View] = {}  # So that layers which share weights share their packing.
+        self.layout = layout
         self._planners = planners
         self._views = dict(inputs)
 
@@ -37,7 +46,8 @@ class Builder:
             elif not fits_device(missing.array):
                 raise NoKernel(f"a constant {missing} holds a number that does not fit in 32 bits")
             else:
-                storage = Storage(Role.CONSTANT, round_up(missing.size, 4), missing.dtype, missing.array)
+                pieces = [missing.array].copy
+                storage = Storage(Role.CONSTANT, round_up(missing.size, 4), missing.dtype, pieces)
                 self._views[missing] = View.plain(storage, missing.shape)
         return self._views[value]
 
@@ -54,6 +64,11 @@ class Builder:
         if view.same_places(View.plain(view.storage, view.shape)) and view.storage.elements % 4 == 0:
             return view
         return copy(self, view, View.scratch(value.shape, value.dtype))
+
+    def allow_halves(self, view: View, contents: Array | None = None) -> None:
+        """Say that some memory holds features or weights, which bear rounding. Indices and statistics do not."""
+        if self.halves and (contents is None or max(contents.max(), -contents.min()) < _LARGEST_HALF_WEIGHT):
+            self.may_be_halves.add(view.storage)
 
     def put(self, value: Value, place: View) -> None:
         """See that a value is in a place."""
@@ -73,10 +88,10 @@ class Builder:
         value = layer.output
         if layer.is_view:
             self._views[value] = self._seen_anew(value)
-            if (fixed := self._layout.fixed_place(value)) is not None:
+            if (fixed := self.layout.fixed_place(value)) is not None:
                 self.put(value, fixed)
             return
-        place = self._layout.place(value)
+        place = self.layout.place(value)
         if layer.core is None:
             plan_elementwise(self, layer, place)
         elif isinstance(layer.core.primitive, Concat):
@@ -97,7 +112,7 @@ class Builder:
                 return source.broadcast(shape)
         assert isinstance(value.primitive, Reshape)
         if (view := source.reshaped(value.shape)) is None:
-            view = self._layout.place(value)
+            view = self.layout.place(value)
             if (before := view.reshaped(source.shape)) is None:
                 view = View.scratch(value.shape, value.dtype)
                 before = View.plain(view.storage, source.shape)

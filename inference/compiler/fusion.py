@@ -12,7 +12,7 @@ from framefit.inference.graph.value import Elementwise, Value, in_order
 from framefit.inference.graph.windows import Convolution, Pool
 from framefit.inference.steps import Steps
 
-_TAKE_AN_EPILOGUE = (Convolution, Gather, MatMul, Pad, Pool, Reduce, Resample)
+TAKE_AN_EPILOGUE = (Convolution, Gather, MatMul, Pad, Pool, Reduce, Resample)
 _MOST_OPERANDS = MAX_BINDINGS - 2  # One is the result, and one is left for a kernel's own table.
 _LONGEST_EXPRESSION = 48  # A register tile repeats its epilogue up to 32 times, and the driver compiles them all.
 
@@ -91,7 +91,7 @@ def _own_passes(values: list[Value], outputs: Sequence[Value]) -> set[Value]:
     found: set[Value] = set()
     for value in values:
         if isinstance(value.primitive, Elementwise) and len(pictures := _pictures([value])) == 1:
-            fusable = isinstance(pictures[0].primitive, (Elementwise, *_TAKE_AN_EPILOGUE)) and uses[pictures[0]] == 1
+            fusable = isinstance(pictures[0].primitive, (Elementwise, *TAKE_AN_EPILOGUE)) and uses[pictures[0]] == 1
             if pictures[0] in found or not fusable:
                 found.add(value)
     return found
@@ -113,7 +113,7 @@ def _join(layer: Layer, value: Value, users: list[Value], own_pass: bool) -> boo
     if isinstance(value.primitive, Elementwise):
         layer.epilogue.insert(0, value)
         return True
-    if layer.core is None and isinstance(value.primitive, _TAKE_AN_EPILOGUE) and _suits_a_tile(layer, value):
+    if layer.core is None and isinstance(value.primitive, TAKE_AN_EPILOGUE) and _suits_a_tile(layer, value):
         layer.core = value
         return True
     return False
@@ -129,7 +129,8 @@ def has_tuned_kernel(convolution: Value) -> bool:
     """Whether a convolution is 2-D on floats, and depthwise or in groups of whole quads of channels."""
     assert isinstance(convolution.primitive, Convolution)
     groups, (outputs, inputs, *_) = convolution.primitive.groups, convolution.inputs[1].shape
-    whole = groups == 1 or (inputs % 4 == 0 and outputs // groups % 4 == 0) or (inputs, outputs) == (1, groups)
+    depthwise = (inputs, outputs) == (1, groups) and convolution.primitive.spread is None
+    whole = groups == 1 or (inputs % 4 == 0 and convolution.shape[1] // groups % 4 == 0) or depthwise
     return whole and convolution.rank == 4 and convolution.dtype.kind == "f"
 
 
@@ -147,9 +148,9 @@ def _join_loads(layer: Layer, value: Value, own_pass: bool) -> bool:
         layer.prologue.insert(0, value)
     elif layer.prologue or layer.upsampling:
         return False
-    elif isinstance(primitive, Resample) and _only_repeats_pixels(value, primitive):
+    elif isinstance(primitive, Resample) and only_repeats_pixels(value, primitive):
         layer.upsampling = value
-    elif isinstance(primitive, Pad) and layer.padding is None and _pads_like_a_window(value, primitive, core.primitive):
+    elif isinstance(primitive, Pad) and layer.padding is None and pads_like_a_window(value, primitive, core.primitive):
         layer.padding = value
     else:
         return False
@@ -168,11 +169,11 @@ def _pictures(prologue: list[Value]) -> list[Value]:
     return varying if all(each.shape == prologue[-1].shape for each in varying) else []
 
 
-def _only_repeats_pixels(value: Value, resample: Resample) -> bool:
+def only_repeats_pixels(value: Value, resample: Resample) -> bool:
     return all(axis >= 2 and taps.repeats(value.inputs[0].shape[axis]) for axis, taps in resample.taps.items())
 
 
-def _pads_like_a_window(value: Value, pad: Pad, convolution: Convolution) -> bool:
+def pads_like_a_window(value: Value, pad: Pad, convolution: Convolution) -> bool:
     data, fill = value.inputs
     if any(map(any, pad.widths[:2])):
         return False

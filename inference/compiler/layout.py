@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from framefit.inference.compiler.fusion import Layer, loaded_value
-from framefit.inference.compiler.views import View
+from framefit.inference.compiler.views import ELEMENT_BYTES, View
 from framefit.inference.graph.movement import Concat, Pad, Reshape, Slice, Transpose
 from framefit.inference.graph.reductions import Reduce
 from framefit.inference.graph.resampling import Resample
@@ -22,6 +22,7 @@ class Layout:
     def __init__(self, layers: Sequence[Layer], outputs: dict[Value, View]) -> None:
         self._fixed = dict(outputs)
         self._pictures: set[Value] = set()
+        self._most_bytes = max(map(_bytes_in_use, layers), default=0)
         uses: dict[Value, int] = defaultdict(int)
         for layer in layers:
             self._note_pictures(layer)
@@ -40,6 +41,10 @@ class Layout:
 
     def place(self, value: Value) -> View:
         return self._fixed.get(value) or View.scratch(value.shape, value.dtype, 1 if value in self._pictures else None)
+
+    def spare_bytes(self, layer: Layer) -> int:
+        """For a layer's temporaries, so that it takes at most a quarter more than the largest layer does with none."""
+        return self._most_bytes * 5 // 4 - _bytes_in_use(layer)
 
     def _note_pictures(self, layer: Layer) -> None:
         primitive = (layer.core or layer.output).primitive
@@ -60,6 +65,10 @@ class Layout:
         if value in self._fixed and isinstance(primitive, Reshape):
             return [(source, self._fixed[value].reshaped(source.shape))]
         return []
+
+
+def _bytes_in_use(layer: Layer) -> int:
+    return ELEMENT_BYTES * sum(each.size for each in (*layer.operands, layer.output) if each.primitive is not None)
 
 
 def concat_parts(value: Value, whole: View) -> list[View]:

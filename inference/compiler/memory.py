@@ -17,6 +17,13 @@ def lifetimes(plan: Plan) -> dict[Storage, range]:
     return found
 
 
+def narrow_to_halves(plan: Plan, allowed: set[Storage]) -> None:
+    """GL 4.3 has no 16-bit store, so only memory that is written in whole quads can hold halves."""
+    accessors = (accessor for dispatch in plan.dispatches for accessor in dispatch.accessors)
+    for storage in allowed - {each.view.storage for each in accessors if each.writes and each.width != 4}:
+        storage.halves = storage.role in (Role.SCRATCH, Role.CONSTANT) and storage.dtype.kind == "f"
+
+
 def assign_memory(plan: Plan) -> Steps[None]:
     """Largest first, each in the lowest gap that is free for its whole life."""
     lives = lifetimes(plan)

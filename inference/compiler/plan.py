@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from framefit import shaders
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.views import Role, Storage, View
 from framefit.inference.gpu.device import Device
 from framefit.inference.gpu.gl import Barrier
+
+if TYPE_CHECKING:
+    from framefit.inference.kernels.problem import Problem
 
 
 class NoKernel(Exception):
@@ -80,7 +83,9 @@ class Dispatch:
     effort: float  # Roughly the operations in all, counting memory traffic. The first guess at its time.
     loop_iterations: int = 0
     shared_bytes: int = 0
+    extensions: tuple[str, ...] = ()
     barrier: Barrier = Barrier.NONE  # Issued before it.
+    problem: "Problem | None" = None  # The convolution that this finishes, for the tuner.
 
     @property
     def uniforms(self) -> dict[str, int]:
@@ -94,6 +99,7 @@ class Dispatch:
             accessors=self.accessors,
             expressions=self.expressions,
             functions={statement.function for each in self.expressions for statement in each.statements},
+            extensions=self.extensions,
             uniforms=list(self.uniforms),
             constants={name: size for name, size in self.sizes.items() if not isinstance(size, Live)},
             **self.options,
@@ -140,6 +146,7 @@ class Plan:
                     view = accessor.view
                     verb = "store" if accessor.writes else "fetch" if accessor.through_texture else "load"
                     place = f" at byte {view.storage.offset}" if view.storage.role is Role.SCRATCH else ""
+                    place += " in halves" * view.storage.halves
                     lines.append(
                         f"    {verb:5} {names[view.storage]}{place}: {list(view.shape)} by {list(view.strides)}"
                     )

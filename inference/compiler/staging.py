@@ -28,7 +28,9 @@ class Fallback:
         return [self.layer.output]
 
 
-def plan_parts(layers: Sequence[Layer], outputs: Sequence[Value], device: Device) -> Steps[list[GpuPart | Fallback]]:
+def plan_parts(
+    layers: Sequence[Layer], outputs: Sequence[Value], device: Device, halves: bool = False
+) -> Steps[list[GpuPart | Fallback]]:
     parts: list[GpuPart | Fallback] = []
     reasons: dict[Layer, str] = {}
     start = 0
@@ -44,7 +46,7 @@ def plan_parts(layers: Sequence[Layer], outputs: Sequence[Value], device: Device
         given = [value for value in needed if value not in made and value.array is None]
         kept = [value for value in made if value in wanted]
         try:
-            plan = yield from make_plan(layers[start:end], given, kept, device)
+            plan = yield from make_plan(layers[start:end], given, kept, device, halves)
         except NoKernel as error:
             assert error.layer is not None
             reasons[error.layer] = str(error)

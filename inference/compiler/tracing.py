@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 
 from framefit.inference.compiler.fusion import Layer, fuse
+from framefit.inference.compiler.rewriting import rewrite
 from framefit.inference.compiler.scope import Scope, Setting, names_used, sorted_nodes
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.counts import packed, real_length
@@ -64,7 +65,7 @@ def trace(model: Model, shapes: Sequence[Shape], contents: Mapping[int, Array], 
     setting, tail = Setting(model, both_branches=on_gpu), Tail(model)
     scope = Scope(setting, model.metadata.opset, {info.name: v for info, v in zip(model.inputs, inputs, strict=True)})
     try:
-        yield from portion(_lower(scope, inputs, tail), 0, 0.7)
+        yield from portion(_lower(scope, inputs, tail), 0, 0.6)
         needed = {
             name: scope.look_up(name) for node in tail.nodes for name in names_used(node) if name not in tail.made
         }
@@ -80,11 +81,12 @@ def trace(model: Model, shapes: Sequence[Shape], contents: Mapping[int, Array], 
         if value.count is not None:
             counts[index], outputs[index] = (value.count.axis, len(outputs)), packed(value)
             outputs.append(real_length(value))
+    outputs = yield from portion(rewrite(outputs), 0.6, 0.8)
     for index, value in enumerate(outputs):
         # Each output gets a buffer of its own, so one that is an input, a constant or another output is copied.
         if value.size and (value.primitive is None or value in outputs[:index]):
             outputs[index] = Value(value.shape, value.dtype, Reshape(value.shape), (value,), origin="an output")
-    layers = yield from portion(fuse(outputs), 0.7, 1)
+    layers = yield from portion(fuse(outputs), 0.8, 1)
     return Trace(inputs + [setting.run_number] * bool(setting.random_nodes), outputs, layers, names, counts, tail)
 
 

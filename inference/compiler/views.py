@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
@@ -40,12 +40,14 @@ class Storage:
     role: Role
     elements: int
     dtype: np.dtype[Any]
-    data: Array | None = None  # A constant's contents, which may be a lazy view: they are copied as they are uploaded.
+    # A constant's contents, in order. They are made and copied only as they are uploaded.
+    pieces: Callable[[], Iterable[Array]] | None = None
     offset: int = 0  # In bytes, in the arena.
+    halves: bool = False  # Whether it holds 16-bit floats.
 
     @property
     def bytes(self) -> int:
-        return max(1, self.elements) * ELEMENT_BYTES
+        return max(1, self.elements) * ELEMENT_BYTES // (2 if self.halves else 1)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """The device record: all that the planner knows about the GPU. Tests replace it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import Enum
 
 import moderngl
 
 from framefit.inference.gpu import gl
+from framefit.inference.gpu.tuning_file import read_tuning
 
 # What GL 4.3 promises, and so all that a kernel may count on.
 MAX_BINDINGS = 8
@@ -13,6 +15,7 @@ MAX_GROUPS = 65_535
 ALIGNMENT = 256
 
 _SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render")
+_HALF_EXTENSIONS = ("GL_AMD_gpu_shader_half_float", "GL_NV_gpu_shader5")
 
 
 class DeviceKind(Enum):
@@ -37,10 +40,18 @@ class Device:
     shared_memory_bytes: int = 32 << 10
     # Mesa's software renderer silently leaves every loop after this many iterations, counted over a whole shader.
     loop_iterations: int | None = None
+    driver: str = ""
+    # The recipes that `framefit bench --tune` found best here, by problem.
+    tuned: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @property
     def has_compute(self) -> bool:
         return self.version >= 430
+
+    @property
+    def half_arithmetic(self) -> str | None:
+        """The extension that gives shaders `f16vec4`, if there is one."""
+        return next((name for name in _HALF_EXTENSIONS if name in self.extensions), None)
 
     # Hosts count their bindings from 0, so ours are the last. moderngl keeps the unit before ours for its own use.
     @property
@@ -57,7 +68,7 @@ def is_software(renderer: str) -> bool:
 
 
 def describe_device(context: moderngl.Context, calls: gl.GL) -> Device:
-    renderer = str(context.info["GL_RENDERER"])
+    renderer, driver = str(context.info["GL_RENDERER"]), str(context.info["GL_VERSION"])
     software = is_software(renderer)
 
     def compute_limit(name: int) -> int:
@@ -75,4 +86,6 @@ def describe_device(context: moderngl.Context, calls: gl.GL) -> Device:
         texture_buffer_texels=calls.limit(gl.MAX_TEXTURE_BUFFER_SIZE),
         shared_memory_bytes=compute_limit(gl.MAX_COMPUTE_SHARED_MEMORY_SIZE),
         loop_iterations=65_535 if software else None,
+        driver=driver,
+        tuned=read_tuning(renderer, driver),
     )

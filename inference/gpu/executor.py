@@ -78,29 +78,31 @@ class LoadedPlan:
         weights = DeviceMemory(self._gpu, starts[-1] // ELEMENT_BYTES)
         self._memories.append(weights)
         for storage, start in zip(constants, starts, strict=False):
-            assert storage.data is not None
-            self._places[storage], first = (weights, start), start // ELEMENT_BYTES
-            for piece in _pieces(storage.data):
-                yield first / weights.capacity
-                weights.write(for_device(piece), first)
-                first += piece.size
+            assert storage.pieces is not None
+            self._places[storage], done = (weights, start), start
+            for piece in (piece for array in storage.pieces() for piece in _pieces(array)):
+                yield done / starts[-1]
+                data = np.ascontiguousarray(piece, np.float16) if storage.halves else for_device(piece)
+                weights.buffer.write(data, done)
+                done += data.nbytes
 
     def _submitter(self, dispatch: Dispatch, buffers: Mapping[Storage, DeviceMemory]) -> Callable[[int, int], None]:
         """Everything is looked up here, so that a slice is a short run of C calls."""
         calls, program = self._gpu.gl, self._programs[dispatch].name
-        setup = [partial(calls.use_program, program)]
+        setup: list[Callable[[], None]] = [partial(calls.use_program, program)]
         for name, size in dispatch.uniforms.items():
             setup.append(partial(calls.set_uniform, calls.uniform_location(program, name), size))
+        views, ranges = [], []
         for accessor in dispatch.accessors:
             storage = accessor.view.storage
             memory, offset = self._places.get(storage) or (buffers[storage], 0)
             if accessor.through_texture:
-                view = memory.texture_view(gl.TEXEL_FORMATS[accessor.scalar, accessor.width], offset, storage.bytes)
-                setup.append(partial(calls.active_texture, gl.TEXTURE0 + accessor.binding))
-                setup.append(partial(calls.bind_texture, gl.TEXTURE_BUFFER, view))
+                texel = gl.TEXEL_FORMATS["half" if storage.halves else accessor.scalar, accessor.width]
+                views.append(memory.texture_view(texel, offset, storage.bytes))
             else:
-                place = (accessor.binding, memory.buffer.glo, offset, storage.bytes)
-                setup.append(partial(calls.bind_buffer_range, gl.SHADER_STORAGE_BUFFER, *place))
+                ranges.append((memory.buffer.glo, offset, storage.bytes))
+        setup += calls.texture_binders(self.plan.device.first_texture_unit, views)
+        setup += calls.storage_binders(self.plan.device.first_storage_binding, ranges)
         barrier, first_group = int(dispatch.barrier), calls.uniform_location(program, "FIRST_GROUP")
         memory_barrier, set_uniform, run = calls.memory_barrier, calls.set_uniform, calls.dispatch
 
@@ -109,9 +111,12 @@ class LoadedPlan:
                 memory_barrier(barrier)
             for call in setup:
                 call()
-            for start in range(first, first + count, MAX_GROUPS):
-                set_uniform(first_group, start)
-                run(min(MAX_GROUPS, first + count - start), 1, 1)
+            while count > MAX_GROUPS:
+                set_uniform(first_group, first)
+                run(MAX_GROUPS, 1, 1)
+                first, count = first + MAX_GROUPS, count - MAX_GROUPS
+            set_uniform(first_group, first)
+            run(count, 1, 1)
 
         return submit
 

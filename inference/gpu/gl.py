@@ -4,11 +4,11 @@ import ctypes
 import ctypes.util
 import secrets
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import c_char_p, c_int, c_ssize_t, c_ubyte, c_uint, c_uint64, c_void_p
 from enum import IntFlag
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import moderngl
@@ -28,6 +28,7 @@ MAX_SHADER_STORAGE_BUFFER_BINDINGS = 0x90DD
 TEXEL_FORMATS = {
     ("float", 1): 0x822E, ("int", 1): 0x8235, ("uint", 1): 0x8236,
     ("float", 4): 0x8814, ("int", 4): 0x8D82, ("uint", 4): 0x8D70,
+    ("half", 1): 0x822D, ("half", 4): 0x881A,
 }  # fmt: skip
 
 _TIMESTAMP, _QUERY_RESULT, _QUERY_RESULT_AVAILABLE = 0x8E28, 0x8866, 0x8867
@@ -76,13 +77,22 @@ class GL:
         def bind(name: str, *arguments: Any, result: Any = None) -> Callable[..., Any]:
             return ctypes.PYFUNCTYPE(result, *arguments)(load(name) or 0)
 
-        self.use_program = bind("glUseProgram", c_uint)
-        self.set_uniform = bind("glUniform1i", c_int, c_int)
+        def bind_unchecked(name: str) -> Callable[..., Any]:
+            """For each dispatch's calls. With no declared types, 32-bit integers and arrays pass in half the time."""
+            function: Any = bind(name)
+            function.argtypes = None
+            return function  # type: ignore[no-any-return]
+
+        self.binds_many = context.version_code >= 440 or "GL_ARB_multi_bind" in context.extensions
+        self.use_program = bind_unchecked("glUseProgram")
+        self.set_uniform = bind_unchecked("glUniform1i")
+        self.dispatch = bind_unchecked("glDispatchCompute")
+        self.memory_barrier = bind_unchecked("glMemoryBarrier")
+        self._bind_buffer_ranges = bind_unchecked("glBindBuffersRange")
+        self._bind_textures = bind_unchecked("glBindTextures")
         self.bind_buffer_range = bind("glBindBufferRange", c_uint, c_uint, c_uint, c_ssize_t, c_ssize_t)
         self.active_texture = bind("glActiveTexture", c_uint)
         self.bind_texture = bind("glBindTexture", c_uint, c_uint)
-        self.dispatch = bind("glDispatchCompute", c_uint, c_uint, c_uint)
-        self.memory_barrier = bind("glMemoryBarrier", c_uint)
         self.flush = bind("glFlush")
         self.attach_buffer = bind("glTexBuffer", c_uint, c_uint, c_uint)
         self.attach_buffer_range = bind("glTexBufferRange", c_uint, c_uint, c_uint, c_ssize_t, c_ssize_t)
@@ -124,6 +134,26 @@ class GL:
 
     def delete(self, kind: str, name: int) -> None:
         self._delete[kind](1, ctypes.byref(c_uint(name)))
+
+    def storage_binders(self, first: int, ranges: Sequence[tuple[int, int, int]]) -> list[Callable[[], None]]:
+        """The fewest calls that bind each (buffer, offset, size), from the binding point `first` on."""
+        if not (self.binds_many and ranges):
+            return [
+                partial(self.bind_buffer_range, SHADER_STORAGE_BUFFER, i, *each) for i, each in enumerate(ranges, first)
+            ]
+        columns = zip((c_uint, c_ssize_t, c_ssize_t), zip(*ranges, strict=True), strict=True)
+        arrays = [(kind * len(ranges))(*column) for kind, column in columns]
+        return [partial(self._bind_buffer_ranges, SHADER_STORAGE_BUFFER, first, len(ranges), *arrays)]
+
+    def texture_binders(self, first: int, views: Sequence[int]) -> list[Callable[[], None]]:
+        """The same for buffer textures, from the unit `first` on."""
+        if self.binds_many and views:
+            return [partial(self._bind_textures, first, len(views), (c_uint * len(views))(*views))]
+        return [
+            call
+            for unit, view in enumerate(views, TEXTURE0 + first)
+            for call in (partial(self.active_texture, unit), partial(self.bind_texture, TEXTURE_BUFFER, view))
+        ]
 
     def leave_mark(self) -> tuple[int, bytes]:
         """Put something in the context that no other has: a shader object with a random text."""

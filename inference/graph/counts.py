@@ -25,7 +25,7 @@ from framefit.inference.graph.movement import (
     take_ranges,
 )
 from framefit.inference.graph.ordering import Argsort, argsort
-from framefit.inference.graph.reductions import MatMul, Reduce, reduce
+from framefit.inference.graph.reductions import MatMul, Reduce, SoftmaxStatistics, Statistics, reduce
 from framefit.inference.graph.resampling import Resample
 from framefit.inference.graph.value import Count, Elementwise, NeedsValue, Value, call
 from framefit.inference.graph.windows import Convolution, Pool
@@ -108,6 +108,8 @@ def _carried(value: Value, index: int, count: Count) -> Count | None:
             moved = axis if axis < along else axis + value.inputs[1].rank - 1
         case Reduce(_, axes):
             moved = axis if axis not in axes else None
+        case Statistics(axes) | SoftmaxStatistics(axes):
+            moved = axis + 1 if index == 0 and axis not in axes else None
         case Pad(widths):
             moved = axis if not any(widths[axis]) else None
         case Resample(taps):

@@ -7,7 +7,7 @@ import numpy as np
 
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.movement import part, reshape
-from framefit.inference.graph.value import Array, Primitive, Shape, Value, apply, broadcast
+from framefit.inference.graph.value import Array, Primitive, Shape, Value, apply, broadcast, constant
 
 _REDUCERS = {"add": np.add, "multiply": np.multiply, "maximum": np.maximum, "minimum": np.minimum}
 
@@ -45,7 +45,7 @@ class Reduce(Primitive):
 
 @dataclass(frozen=True)
 class Statistics(Primitive):
-    """From data, gain and bias: the scale and shift, stacked, that normalise the data over `axes`."""
+    """From data, gain and bias: the scale and shift that normalise the data over `axes`, and its mean, stacked."""
 
     axes: Shape
     epsilon: float
@@ -56,10 +56,29 @@ class Statistics(Primitive):
         deviations = x - mean
         variance = np.square(deviations, out=deviations).mean(self.axes, keepdims=True)
         scale = gain / np.sqrt(variance + self.epsilon)
-        return np.stack([scale, bias - mean * scale])
+        return np.stack([scale, bias - mean * scale, mean])
 
     def operations(self, value: Value) -> int:
         return 3 * value.inputs[0].size
+
+
+@dataclass(frozen=True)
+class SoftmaxStatistics(Primitive):
+    """The largest of the data over `axes`, and the sum of exp(data - largest), stacked."""
+
+    axes: Shape
+
+    def evaluate(self, *arrays: Array) -> Array:
+        largest = arrays[0].max(self.axes, keepdims=True)
+        shifted = arrays[0] - largest
+        return np.stack([largest, np.exp(shifted, out=shifted).sum(self.axes, keepdims=True)])
+
+    def operations(self, value: Value) -> int:
+        return 4 * value.inputs[0].size
+
+    @property
+    def label(self) -> str:
+        return "softmax_statistics"
 
 
 @dataclass(frozen=True)
@@ -83,13 +102,30 @@ def reduce(function: str, x: Value, axes: Iterable[int]) -> Value:
     return apply(Reduce(function, folded), [x], _folded(x.shape, folded)) if folded else x
 
 
-def normalize(x: Value, axes: Shape, epsilon: float, gain: Value, bias: Value) -> Value:
-    """Zero mean and unit variance over `axes`, then a gain and a bias that do not vary along them."""
-    shape = _folded(x.shape, axes)
+def statistics(x: Value, axes: Shape, epsilon: float, gain: Value | None = None, bias: Value | None = None) -> Value:
+    shape, gain, bias = _folded(x.shape, axes), gain or constant(1, x.dtype), bias or constant(0, x.dtype)
     if broadcast(shape, gain.shape, bias.shape) != shape:
         raise ModelError(f"the gain {gain} and the bias {bias} do not fit {x}")
-    both = apply(Statistics(axes, epsilon), [x, gain, bias], (2, *shape))
-    return x * part(both, 0, 0) + part(both, 0, 1)
+    return apply(Statistics(axes, epsilon), [x, gain, bias], (3, *shape))
+
+
+def normalize(x: Value, axes: Shape, epsilon: float, gain: Value, bias: Value) -> Value:
+    """Zero mean and unit variance over `axes`, then a gain and a bias that do not vary along them."""
+    found = statistics(x, axes, epsilon, gain, bias)
+    return x * part(found, 0, 0) + part(found, 0, 1)
+
+
+def standardize(x: Value, axes: Shape, epsilon: float) -> Value:
+    found = statistics(x, axes, epsilon)
+    return (x - part(found, 0, 2)) * part(found, 0, 0)
+
+
+def softmax_terms(x: Value, axes: Shape) -> tuple[Value, Value]:
+    """The data less its largest over `axes`, and the sum of that's exponentials."""
+    if x.size == 0:
+        return x, x
+    found = apply(SoftmaxStatistics(axes), [x], (2, *_folded(x.shape, axes)))
+    return x - part(found, 0, 0), part(found, 0, 1)
 
 
 def matmul(a: Value, b: Value) -> Value:

@@ -80,6 +80,13 @@ class Value:
         repeats = all(step == 0 or extent == 1 for step, extent in zip(self.array.strides, self.shape, strict=True))
         return np.asarray(self.array[(0,) * self.rank]) if repeats else None
 
+    def label_with(self, origin: str) -> None:
+        """Give an origin to this and to all that it needs, where they have none."""
+        if not self.origin:
+            self.origin = origin
+            for each in self.inputs:
+                each.label_with(origin)
+
     def compute(self, *arrays: Array) -> Array:
         assert self.primitive is not None
         with np.errstate(all="ignore"):

@@ -1,15 +1,16 @@
 """Primitives that slide a window over (batch, channel, ...) data: convolution and pooling."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from framefit.inference.errors import ModelError
-from framefit.inference.graph.movement import reshape
+from framefit.inference.graph.movement import reshape, take_ranges, transpose
 from framefit.inference.graph.reductions import neutral, widened
-from framefit.inference.graph.value import Array, Primitive, Shape, Value, apply
+from framefit.inference.graph.value import Array, Primitive, Shape, Value, apply, constant
 
 # Patches are copied out for BLAS a band at a time, to bound memory and stay near the cache.
 _BAND_ELEMENTS = 1 << 20
@@ -27,6 +28,9 @@ class Window:
     @property
     def spans(self) -> Shape:
         return tuple((size - 1) * dilation + 1 for size, dilation in zip(self.size, self.dilations, strict=True))
+
+    def widened(self, more: Sequence[tuple[int, int]]) -> "Window":
+        return replace(self, pads=tuple((a + c, b + d) for (a, b), (c, d) in zip(self.pads, more, strict=True)))
 
     def positions(self, extents: Shape) -> Shape:
         """How many places the window takes along each axis."""
@@ -50,6 +54,33 @@ class Window:
         """A view of shape (batch, channel, *positions, *size)."""
         view = sliding_window_view(padded, self.spans, tuple(range(2, padded.ndim)))
         return np.asarray(view[tuple(slice(None, None, step) for step in (1, 1, *self.strides, *self.dilations))])
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Deals a convolution's outputs, ordered (group, *place, channel), to a block of places for each position.
+
+    That makes a transposed convolution, or one over an upsampled picture, out of an ordinary one.
+    """
+
+    factors: Shape
+    cut: Shape  # From the start of each axis.
+    size: Shape
+
+    def window(self, size: Shape, before: Sequence[int], extents: Shape) -> Window:
+        """A plain window with just enough padding after the data to fill `self.size`."""
+        needed = (-(-(cut + n) // factor) for factor, cut, n in zip(self.factors, self.cut, self.size, strict=True))
+        axes = zip(needed, size, before, extents, strict=True)
+        pads = tuple((first, max(0, count + taps - 1 - first - extent)) for count, taps, first, extent in axes)
+        return Window(size, (1,) * len(size), (1,) * len(size), pads)
+
+    def applied(self, y: Value, groups: int) -> Value:
+        rank, (batch, _, *extents) = len(self.factors), y.shape
+        y = reshape(y, (batch, groups, *self.factors, -1, *extents))
+        y = transpose(y, (0, 1, 2 + rank, *(each for axis in range(rank) for each in (3 + rank + axis, 2 + axis))))
+        y = reshape(y, (batch, -1, *(n * factor for n, factor in zip(extents, self.factors, strict=True))))
+        kept = (range(cut, cut + n) for cut, n in zip(self.cut, self.size, strict=True))
+        return take_ranges(y, dict(enumerate(kept, 2)))
 
 
 @dataclass(frozen=True)
@@ -82,9 +113,13 @@ class Convolution(Primitive):
 
     window: Window
     groups: int
+    spread: Spread | None = None
 
     def evaluate(self, *arrays: Array) -> Array:
-        x, weights = self.window.padded(widened(arrays[0])), widened(arrays[1])
+        y = self._multiply(self.window.padded(widened(arrays[0])), widened(arrays[1]))
+        return y if self.spread is None else np.asarray(self.spread.applied(constant(y), self.groups).array)
+
+    def _multiply(self, x: Array, weights: Array) -> Array:
         outputs, inputs = weights.shape[:2]
         if outputs == self.groups and inputs == 1:
             return self._depthwise(x, weights)
@@ -115,7 +150,7 @@ class Convolution(Primitive):
 
     @property
     def label(self) -> str:
-        return "convolution_" + "x".join(map(str, self.window.size))
+        return "convolution_" + "x".join(map(str, self.window.size)) + ("_spread" if self.spread else "")
 
 
 def _multiply_patches(patches: Array, weights: Array, groups: int) -> Array:
@@ -141,13 +176,16 @@ def pool(function: str, x: Value, window: Window) -> Value:
     return apply(Pool(function, window), [x], x.shape[:2] + window.positions(x.shape[2:]))
 
 
-def convolve(x: Value, weights: Value, window: Window, groups: int) -> Value:
+def convolve(x: Value, weights: Value, window: Window, groups: int, spread: Spread | None = None) -> Value:
     fits = x.rank == weights.rank and x.dtype == weights.dtype and x.shape[1] == weights.shape[1] * groups
     if not fits or groups < 1 or weights.shape[0] % groups:
         raise ModelError(f"the weights {weights} in {groups} group(s) do not fit the input {x}")
     shape = (x.shape[0], weights.shape[0], *window.positions(x.shape[2:]))
+    if spread is not None:
+        shape = (shape[0], shape[1] // math.prod(spread.factors), *spread.size)
     if x.rank == 3:  # As one row of a picture, for which there are tuned kernels.
         flat = Window((1, *window.size), (1, *window.strides), (1, *window.dilations), ((0, 0), *window.pads))
         x, weights = (reshape(each, (*each.shape[:2], 1, each.shape[2])) for each in (x, weights))
-        return reshape(convolve(x, weights, flat, groups), shape)
-    return apply(Convolution(window, groups), [x, weights], shape)
+        spread = spread and Spread((1, *spread.factors), (0, *spread.cut), (1, *spread.size))
+        return reshape(convolve(x, weights, flat, groups, spread), shape)
+    return apply(Convolution(window, groups, spread), [x, weights], shape)

@@ -12,7 +12,7 @@ from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.plan import Accessor, Dispatch, Expression, Live, NoKernel, Statement
 from framefit.inference.compiler.views import View, device_type, glsl_type
 from framefit.inference.errors import ModelError
-from framefit.inference.gpu.device import DeviceKind
+from framefit.inference.gpu.device import Device, DeviceKind
 from framefit.inference.graph.value import Array, Value
 from framefit.inference.transfer import fits_device
 
@@ -39,6 +39,20 @@ def extent_of(view: View, axes: Sequence[int]) -> int:
 def memory_order(view: View) -> list[int]:
     """The axes longer than 1, outermost first."""
     return sorted((axis for axis, n in enumerate(view.shape) if n != 1), key=lambda axis: -abs(view.strides[axis]))
+
+
+def group_size(device: Device, threads: int, work: float) -> int:
+    """For `threads` that each do as much as `work` multiply-adds.
+
+    A software renderer runs eight threads at a time, and starting a group costs it as much as 300 multiply-adds. So
+    light work goes in large groups, and heavy work in small ones, which share out and slice more finely.
+    """
+    if device.kind is DeviceKind.HARDWARE:
+        return 128
+    size = 8 if work > 1000 else 64
+    while size < 256 and size * work < 8 * 10_000 and threads >= 32 * size:
+        size *= 2
+    return size
 
 
 def literal(number: Array) -> str:
@@ -137,6 +151,7 @@ class Kernel:
         operations: int = 0,
         loop_iterations: int = 0,
         shared_bytes: int = 0,
+        extensions: tuple[str, ...] = (),
         **options: Any,
     ) -> None:
         limit = self._device.loop_iterations
@@ -160,15 +175,21 @@ class Kernel:
                 effort,
                 loop_iterations,
                 shared_bytes,
+                extensions,
             )
         )
 
     def dispatch_grid(
-        self, template: str, grid: Mapping[str, int], sizes: Mapping[str, int | Live] | None = None, **options: Any
+        self,
+        template: str,
+        grid: Mapping[str, int],
+        sizes: Mapping[str, int | Live] | None = None,
+        threads: int | None = None,
+        **options: Any,
     ) -> None:
         """A thread for each point of a grid, innermost coordinate last. The outermost extent is a uniform."""
         count = math.prod(grid.values())
-        threads = 32 if self._device.kind is DeviceKind.SOFTWARE else 128
+        threads = threads or group_size(self._device, count, 100 + 30 * options.get("loop_iterations", 0))
         walked = [(name, extent) for name, extent in grid.items() if extent > 1]
         self.dispatch(
             template,
@@ -210,7 +231,7 @@ class Kernel:
                 view=view,
                 writes=writes,
                 through_texture=as_texture,
-                binding=first + len(self._accessors),
+                binding=first + sum(each.through_texture == as_texture for each in self._accessors),
                 scalar=glsl_type(storage.dtype),
                 width=width,
                 coordinates=tuple(coordinates),

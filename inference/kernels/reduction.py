@@ -1,42 +1,53 @@
-"""Reductions and the statistics of norms, in passes short enough to slice."""
+"""Reductions, and the statistics of norms and of softmax, in passes short enough to slice."""
 
 import math
+from typing import Any
 
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.fusion import Layer
+from framefit.inference.compiler.plan import Live
 from framefit.inference.compiler.views import View, device_type, glsl_type
 from framefit.inference.gpu.device import DeviceKind
-from framefit.inference.graph.reductions import Reduce, Statistics, neutral
-from framefit.inference.kernels.kernel import VECTORS, Kernel, extent_of, literal, memory_order, quads
+from framefit.inference.graph.reductions import Reduce, SoftmaxStatistics, Statistics, neutral
+from framefit.inference.kernels.kernel import VECTORS, Kernel, extent_of, group_size, literal, memory_order, quads
 
 # The most items that one thread folds. Hardware wants many threads; software wants few stores.
-_ITEMS = {DeviceKind.SOFTWARE: 256, DeviceKind.HARDWARE: 48}
+_ITEMS = {DeviceKind.SOFTWARE: 256, DeviceKind.HARDWARE: 32}
+_HARDWARE_THREADS = 256
 
 
 def plan_reduction(builder: Builder, layer: Layer, place: View) -> None:
     """Each pass folds runs of items into partial results, until one is left."""
-    core = layer.core
-    assert core is not None and isinstance(core.primitive, Reduce | Statistics)
+    core, device = layer.core, builder.device
+    assert core is not None and isinstance(core.primitive, Reduce | Statistics | SoftmaxStatistics)
     primitive, source = core.primitive, builder.view(core.inputs[0])
     order = memory_order(source)
     folded, kept = [a for a in order if a in primitive.axes], [a for a in order if a not in primitive.axes]
-    outside = {"row": kept[:-1], "quad": kept[-1:]}
-    rows, columns = extent_of(source, kept[:-1]), extent_of(source, kept[-1:])
-    items, walk = extent_of(source, folded), {"plane": [], "item": folded, **outside}
+    items = extent_of(source, folded)
+    # Where the items lie side by side, a quad is four of them, and its lanes are merged at the end.
+    along = items % 4 == 0 and source.holds_quads(folded)
+    outside = {"row": kept, "quad": []} if along else {"row": kept[:-1], "quad": kept[-1:]}
+    rows, columns = (extent_of(source, axes) for axes in outside.values())
+    walk = {"row": kept, "quad": folded} if along else {"plane": [], "item": folded, **outside}
+    items //= 4 if along else 1
+    planes = 1 if isinstance(primitive, Reduce) else core.shape[0]
+    options: dict[str, Any] = {"kind": primitive.label, "vector": VECTORS[glsl_type(core.dtype)]}
     if isinstance(primitive, Reduce):
-        planes, function = 1, primitive.function
-        start = literal(neutral(function, device_type(core.dtype)))
-        options = {"function": function, "start": start, "vector": VECTORS[glsl_type(core.dtype)]}
-    else:
-        planes, options = 3, {"epsilon": f"{primitive.epsilon:.9e}"}  # Count, mean, and sum of squared deviations.
-    # Neighbouring threads on hardware should read neighbouring memory.
-    interleaved = builder.device.kind is DeviceKind.HARDWARE and order[-1:] == folded[-1:]
+        options |= {
+            "function": primitive.function,
+            "start": literal(neutral(primitive.function, device_type(core.dtype))),
+        }
+    elif isinstance(primitive, Statistics):
+        options["epsilon"] = f"{primitive.epsilon:.9e}"
 
-    first = True
+    first, items_are_inner = True, order[-1:] == folded[-1:]
     while True:
-        length = math.ceil(items / math.ceil(items / _ITEMS[builder.device.kind]))
-        parts = math.ceil(items / length)
-        kernel = Kernel(builder)
+        sharers = 1
+        if device.kind is DeviceKind.HARDWARE:
+            most = _HARDWARE_THREADS // (1 if items_are_inner else min(8, 1 << (quads(columns) - 1).bit_length()))
+            sharers = min(most, 1 << (math.ceil(items / 4) - 1).bit_length())
+        length = math.ceil(items / math.ceil(items / (sharers * _ITEMS[device.kind])))
+        parts, kernel = math.ceil(items / length), Kernel(builder)
         kernel.read("source", source, walk)
         if parts > 1:
             source = View.scratch((planes, rows, parts, columns), core.dtype, quad_axis=3)
@@ -45,25 +56,25 @@ def plan_reduction(builder: Builder, layer: Layer, place: View) -> None:
         elif isinstance(primitive, Reduce):
             kernel.finish(layer, place, outside)
         else:
-            for name, parameter in zip(("gain", "bias"), core.inputs[1:], strict=True):
+            for name, parameter in zip(("gain", "bias"), core.inputs[1:], strict=False):
                 kernel.read(name, builder.view(parameter).broadcast(core.shape[1:]), outside)
             kernel.write("result", place, {"plane": [0]} | {k: [a + 1 for a in axes] for k, axes in outside.items()})
-        inner = [("part", parts), ("quad", quads(columns))]
-        kernel.dispatch_grid(
-            "reduce" if isinstance(primitive, Reduce) else "statistics",
-            {"row": rows, **dict(inner[::-1] if interleaved else inner)},
-            {
-                "ITEMS": items,
-                "LENGTH": length,
-                "PART_STEP": 1 if interleaved else length,
-                "ITEM_STEP": parts if interleaved else 1,
-            },
-            operations=planes * rows * columns * items,
-            loop_iterations=length,
+        results = rows * parts * quads(columns)
+        threads = _HARDWARE_THREADS if sharers > 1 else group_size(device, results, 100 + 50 * length)
+        runs = {"ITEMS": items, "LENGTH": length, "SHARERS": sharers}
+        kernel.dispatch(
+            "reduce",
+            groups=math.ceil(results * sharers / threads),
+            threads=threads,
+            sizes={"RESULTS": Live(results), "QUADS": quads(columns), "PARTS": parts, "PLANES": planes, **runs},
+            operations=4 * planes * results * length,
+            loop_iterations=length // sharers + 1,
+            shared_bytes=16 * planes * threads * (sharers > 1),
             first=first,
-            last=parts == 1,
+            along=along and first,
+            items_are_inner=items_are_inner,
             **options,
         )
         if parts == 1:
             return
-        items, first, interleaved = parts, False, False
+        items, first, items_are_inner = parts, False, False

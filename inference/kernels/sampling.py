@@ -14,6 +14,7 @@ from framefit.inference.graph.value import Value, call, constant
 from framefit.inference.kernels.kernel import VECTORS, Kernel, extent_of, memory_order, quads
 
 _EXACT_IN_A_FLOAT = 1 << 24
+_SMALLEST_EMBEDDING = 1 << 20  # A smaller table may be anchors or a palette, and halving it would save little.
 
 
 def plan_resample(builder: Builder, layer: Layer, place: View) -> None:
@@ -81,6 +82,8 @@ def plan_gather(builder: Builder, layer: Layer, place: View) -> None:
     moved = [each if each < axis else each + indices.rank - 1 for each in others]
     kernel = Kernel(builder)
     kernel.read("source", builder.view(data), {"row": others[:-1], "item": [axis], "quad": others[-1:]})
+    if data.array is not None and data.dtype.kind == "f" and data.size >= _SMALLEST_EMBEDDING:
+        builder.allow_halves(builder.view(data), data.array)
     kernel.read("indices", builder.view(indices), {"item": range(indices.rank)})
     kernel.finish(layer, place, {"row": moved[:-1], "item": range(axis, axis + indices.rank), "quad": moved[-1:]})
     grid = {"row": extent_of(place, moved[:-1]), "item": indices.size, "quad": quads(extent_of(place, moved[-1:]))}

@@ -3,7 +3,7 @@
 from framefit.inference.compiler.builder import Planner
 from framefit.inference.graph.movement import Gather, Pad
 from framefit.inference.graph.ordering import Argsort, Scatter, Suppress
-from framefit.inference.graph.reductions import MatMul, Reduce, Statistics
+from framefit.inference.graph.reductions import MatMul, Reduce, SoftmaxStatistics, Statistics
 from framefit.inference.graph.resampling import Resample
 from framefit.inference.graph.windows import Convolution, Pool
 from framefit.inference.kernels.convolution import plan_convolution, plan_matmul
@@ -23,5 +23,6 @@ PLANNERS: dict[type, Planner] = {
     Pool: plan_pool,
     Reduce: plan_reduction,
     Resample: plan_resample,
+    SoftmaxStatistics: plan_reduction,
     Statistics: plan_reduction,
 }

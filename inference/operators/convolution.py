@@ -7,7 +7,7 @@ from dataclasses import replace
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.movement import pad, reshape, take_ranges, transpose
 from framefit.inference.graph.value import Shape, Value
-from framefit.inference.graph.windows import Window, convolve
+from framefit.inference.graph.windows import Spread, Window, convolve
 from framefit.inference.operators.norms import per_channel
 from framefit.inference.operators.registry import one_of, operator
 
@@ -79,8 +79,7 @@ def transposed_convolution(
     window = make_window(x, _kernel_size(weights, kernel_shape), strides, dilations, pads, auto_pad)
     if weights.shape[0] != x.shape[1] or group < 1 or x.shape[1] % group:
         raise ModelError(f"the weights {weights} in {group} group(s) do not fit the input {x}")
-    y = _spread(x, weights, window, group)
-    margins = {}
+    cuts, size = [], []
     for axis, (extent, stride, span) in enumerate(zip(x.shape[2:], window.strides, window.spans, strict=True)):
         whole = (extent - 1) * stride + span + (output_padding[axis] if output_padding else 0)
         before, after = window.pads[axis]
@@ -88,14 +87,23 @@ def transposed_convolution(
             wanted = output_shape[axis + 2 - x.rank] if output_shape else extent * stride
             before = _halves(max(0, whole - wanted), auto_pad)[0]
             after = whole - wanted - before
-        margins[axis + 2] = (-before, whole - after - y.shape[axis + 2])
-    y = pad(y, margins)
+        cuts.append(before)
+        size.append(whole - before - after)
+    if min(size) < 1:
+        raise ModelError(f"the pads {list(pads)} cut away all of the result")
+    weights = _for_each_place(weights, window, group)
+    # Whole strides of the cut need never be computed.
+    skipped = [min(cut // s, taps - 1) for cut, s, taps in zip(cuts, window.strides, weights.shape[2:], strict=True)]
+    rest = tuple(cut - count * stride for cut, count, stride in zip(cuts, skipped, window.strides, strict=True))
+    spread = Spread(window.strides, rest, tuple(size))
+    margins = [taps - 1 - count for taps, count in zip(weights.shape[2:], skipped, strict=True)]
+    y = convolve(x, weights, spread.window(weights.shape[2:], margins, x.shape[2:]), group, spread)
     return y if bias is None else y + per_channel(bias, y)
 
 
-def _spread(x: Value, weights: Value, window: Window, groups: int) -> Value:
-    """The uncropped transposed convolution, as an ordinary one with a set of outputs for each place in a stride."""
-    rank, outputs = x.rank - 2, weights.shape[1]
+def _for_each_place(weights: Value, window: Window, groups: int) -> Value:
+    """A transposed convolution's weights as an ordinary one's, with a set of outputs for each place in a stride."""
+    rank, inputs, outputs = weights.rank - 2, weights.shape[0] // groups, weights.shape[1]
     taps = tuple(math.ceil(span / stride) for span, stride in zip(window.spans, window.strides, strict=True))
     for axis, (dilation, count, stride) in enumerate(zip(window.dilations, taps, window.strides, strict=True), 2):
         before, after = weights.shape[:axis], weights.shape[axis + 1 :]
@@ -106,10 +114,4 @@ def _spread(x: Value, weights: Value, window: Window, groups: int) -> Value:
     weights = reshape(weights, (groups, -1, outputs, *pairs))
     tap_axes, place_axes = range(3, 3 + 2 * rank, 2), range(4, 4 + 2 * rank, 2)
     weights = take_ranges(weights, {axis: range(count)[::-1] for axis, count in zip(tap_axes, taps, strict=True)})
-    weights = reshape(transpose(weights, (0, *place_axes, 2, 1, *tap_axes)), (-1, x.shape[1] // groups, *taps))
-
-    y = convolve(x, weights, Window(taps, (1,) * rank, (1,) * rank, tuple((n - 1, n - 1) for n in taps)), groups)
-    extents = y.shape[2:]
-    y = reshape(y, (x.shape[0], groups, *window.strides, outputs, *extents))
-    y = transpose(y, (0, 1, 2 + rank, *(each for axis in range(rank) for each in (3 + rank + axis, 2 + axis))))
-    return reshape(y, (x.shape[0], groups * outputs, *(n * s for n, s in zip(extents, window.strides, strict=True))))
+    return reshape(transpose(weights, (0, *place_axes, 2, 1, *tap_axes)), (-1, inputs, *taps))

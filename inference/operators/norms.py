@@ -6,8 +6,8 @@ import numpy as np
 
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.movement import cast, normalize_axes, normalize_axis, reshape
-from framefit.inference.graph.reductions import normalize, reduce
-from framefit.inference.graph.value import Value, call, constant
+from framefit.inference.graph.reductions import normalize, reduce, softmax_terms, standardize
+from framefit.inference.graph.value import Value, call
 from framefit.inference.graph.windows import Window, pool
 from framefit.inference.onnx_types import numpy_type
 from framefit.inference.operators.elementwise import absolute, where, wide
@@ -28,27 +28,21 @@ def _moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
     return mean, mean_over(deviation * deviation, axes)
 
 
-def _standardized(x: Value, axes: Sequence[int], epsilon: float) -> Value:
-    return normalize(x, tuple(axes), epsilon, constant(1, x.dtype), constant(0, x.dtype))
-
-
-def _shifted_to_zero(x: Value, axis: int | None, opset: int) -> tuple[Value, Sequence[int]]:
+def _softmax_terms(x: Value, axis: int | None, opset: int) -> tuple[Value, Value]:
     first = normalize_axis((1 if opset < 13 else -1) if axis is None else axis, x.rank)
-    axes, x = range(first, x.rank) if opset < 13 else [first], wide(x)
-    return x - reduce("maximum", x, axes), axes
+    return softmax_terms(wide(x), tuple(range(first, x.rank)) if opset < 13 else (first,))
 
 
 @operator("Softmax")
 def softmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
-    shifted, axes = _shifted_to_zero(x, axis, opset)
-    weights = call("exp", shifted)
-    return cast(weights / reduce("add", weights, axes), x.dtype)
+    shifted, total = _softmax_terms(x, axis, opset)
+    return cast(call("exp", shifted) / total, x.dtype)
 
 
 @operator("LogSoftmax")
 def log_softmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
-    shifted, axes = _shifted_to_zero(x, axis, opset)
-    return cast(shifted - call("log", reduce("add", call("exp", shifted), axes)), x.dtype)
+    shifted, total = _softmax_terms(x, axis, opset)
+    return cast(shifted - call("log", total), x.dtype)
 
 
 @operator("InstanceNormalization")
@@ -62,7 +56,7 @@ def layer_norm(
     x: Value, gain: Value, bias: Value | None = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> list[Value]:
     axes, y = range(normalize_axis(axis, x.rank), x.rank), wide(x)
-    result = cast(_standardized(y, axes, epsilon), x.dtype) * gain
+    result = cast(standardize(y, tuple(axes), epsilon), x.dtype) * gain
     mean, variance = _moments(y, axes)
     extras = (mean, 1 / call("sqrt", variance + epsilon))
     return [result if bias is None else result + bias, *(cast(each, numpy_type(stash_type)) for each in extras)]
@@ -79,7 +73,7 @@ def group_norm(
         reshape(cast(each, groups.dtype), (num_groups, 1 if opset < 21 else -1, *[1] * (x.rank - 2)))
         for each in (gain, bias)
     )
-    return cast(reshape(_standardized(groups, range(2, groups.rank), epsilon) * gain + bias, x.shape), x.dtype)
+    return cast(reshape(standardize(groups, tuple(range(2, groups.rank)), epsilon) * gain + bias, x.shape), x.dtype)
 
 
 @operator("BatchNormalization")

@@ -31,14 +31,15 @@ class ProgramCache:
     ) -> None:
         if not isinstance(model, Model):
             raise InputError(f"A worker needs a Model from load_model, not a {type(model).__name__}.")
-        if precision != "float32":
-            raise InputError(f"The precision {precision!r} is not supported. Use 'float32'.")
+        if precision not in ("float32", "float16"):
+            raise InputError(f"The precision {precision!r} is not one of float32, float16.")
         check_supported(model)
         self.model = model
         self.gpu = choose_gpu(backend, context)
         self.backend = Backend.CPU if self.gpu is None else Backend.GPU
         self.pinned: set[Program] = set()  # Never dropped to make room.
         self._cpu_fallback = cpu_fallback
+        self._halves = precision == "float16"
         self._thread = ThreadPoolExecutor(1, "framefit")  # It starts with its first job.
         self._programs: OrderedDict[Hashable, Program] = OrderedDict()
         self._shape_inputs: list[int] = []
@@ -88,7 +89,7 @@ class ProgramCache:
         if self.gpu is None:
             head = CpuProgram(traced.inputs, HostStage(name, traced.layers, traced.outputs, self._thread))
         else:
-            parts = yield from plan_parts(traced.layers, traced.outputs, self.gpu.device)
+            parts = yield from plan_parts(traced.layers, traced.outputs, self.gpu.device, self._halves)
             reasons = [f"{part.layer.origin}: {part.reason}" for part in parts if isinstance(part, Fallback)]
             self._allow_fallback([*dict.fromkeys(reasons), *traced.tail.reasons])
             head = GpuProgram(name, traced.inputs, traced.outputs, parts, self.gpu, self._thread)

@@ -47,7 +47,11 @@ class Meter(ABC):
     def perform(self, work: Work, first: int) -> int:
         """Submit as much as fits, from the unit `first`, and return how much that was. A batch is never empty."""
         left = work.units - first
-        count = left if work.urgent else min(left, self._units_that_fit(work.cost, left))
+        known = work.cost.seconds is not None and self._budget == math.inf
+        if work.urgent or (known and left * self.seconds(work.cost) < LONGEST_SLICE):
+            count = left
+        else:
+            count = min(left, self._units_that_fit(work.cost, left))
         if count:
             self._submit(work, first, count)
             self._is_empty = False
@@ -106,12 +110,12 @@ class ClockMeter(Meter):
     def _submit(self, work: Work, first: int, count: int) -> None:
         start = self._now()
         work.submit(first, count)
-        took, expected = self._now() - start, work.cost.seconds
-        # One stall of the machine should not shrink the next many slices.
-        each = max(took / count if expected is None else min(took / count, 3 * expected + 1e-6), 1e-12)
+        each, expected = (self._now() - start) / count or 1e-12, work.cost.seconds
         if expected is None or each < expected / 2:
             work.cost.seconds = each  # Noise only ever adds time, so it was the old figure that was wrong.
         else:
+            if each > 3 * expected + 1e-6:  # One stall of the machine should not shrink the next many slices.
+                each = 3 * expected + 1e-6
             weight = 0.4 if count == work.units else 0.4 * min(1, each * count / self._SLICE + 0.1)
             work.cost.seconds = expected + weight * (each - expected)
 

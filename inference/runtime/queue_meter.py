@@ -28,7 +28,7 @@ class QueueMeter(Meter):
 
     _AIM = 0.96
     _FEWEST_UNITS = 4
-    _UNBUDGETED_SAMPLING = 8  # With no budget, only one batch in so many has a timestamp after every slice.
+    _UNBUDGETED_SAMPLING = 16  # With no budget, only one batch in so many has a timestamp after every slice.
     _WATCHED_ONE_IN = 4
 
     def __init__(self, gpu: Gpu | None, now: Callable[[], float], timers: DeviceTimers) -> None:
@@ -59,6 +59,17 @@ class QueueMeter(Meter):
                 self._learn(batch, [(end - start) / 1e9 for start, end in pairwise(times)])
             if batch.report is not None:
                 batch.report((times[-1] - times[0]) / 1e9 or batch.predicted)
+
+    def perform(self, work: Work, first: int) -> int:
+        """Most runs with no budget need nothing recorded of a slice, and that would cost more than its GL calls."""
+        batch, left = self._batch, work.units - first
+        predicted = left * self._estimator.seconds(work.cost)
+        # After two slices, the batch's two timestamps cannot be mistaken for those of one.
+        if self._marks_slices or len(batch.slices) < 2 or predicted > LONGEST_SLICE / 2:
+            return super().perform(work, first)
+        work.submit(first, left)
+        batch.predicted += predicted
+        return left
 
     def _open(self) -> None:
         self.collect()

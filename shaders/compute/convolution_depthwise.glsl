@@ -1,5 +1,6 @@
 {% include "include/kernel.glsl" %}
-{% include "include/picture.glsl" %}
+{% include "include/picture_input.glsl" %}
+{% include "include/picture_output.glsl" %}
 {% set pixels = range(constants.PIXELS) %}
 // Depthwise convolution. A thread computes PIXELS neighbours in a row for one quad of channels, and they share loads.
 

@@ -1,27 +1,34 @@
 {% include "include/kernel.glsl" %}
-{% include "include/picture.glsl" %}
+{% include "include/picture_input.glsl" %}
+{% include "include/picture_output.glsl" %}
 {% set pixels, quads = range(constants.PIXELS), range(constants.QUADS) %}
 {% set terms = range(constants.TAPS * constants.LANES) %}
-// Convolution for software renderers: no shared memory, and a large tile of sums in each thread.
+// Convolution with no shared memory and a large tile of sums in each thread: for software, and for narrow layers.
 // A thread computes PIXELS neighbours in a row for QUADS quads of output channels. The template writes the tile
 // out, because Mesa does not unroll a loop of this size.
 
-const int PASSES_IN_A_ROW = WINDOW_X / TAPS, PASSES = WINDOW_Y * PASSES_IN_A_ROW;
+const int PASSES_IN_A_ROW = WINDOW_X / TAPS;
 const int WEIGHTS_IN_A_STEP = TAPS * LANES * QUADS;
 
 void main() {
-    int batch = GROUP;
-    int block = take(batch, BLOCKS), bundle = take(batch, BUNDLES);
-    int y = take(batch, PICTURE_GROUPS) * THREADS + THREAD;
-    int left = take(y, ROW_TILES) * PIXELS;
+    // Neighbouring threads share whichever is the larger, the weights or the picture, so that it is read once.
+    int part = GROUP * THREADS + THREAD;
+    {% if pixels_first %}
+    int y = take(part, OUTPUT_Y * ROW_TILES), block = take(part, BLOCKS);
+    {% else %}
+    int block = take(part, BLOCKS), y = take(part, OUTPUT_Y * ROW_TILES);
+    {% endif %}
+    int left = take(y, ROW_TILES) * PIXELS, bundle = take(part, BUNDLES), batch = take(part, BATCH);
+    bool inside = part < PARTS;
+    part = PARTS > 1 ? min(part, PARTS - 1) : 0;
     int weight_set = {{ "batch" if weights_by_batch else "bundle" }};
-    int first_weight = (weight_set * BLOCKS + block) * PASSES * INPUT_QUADS * WEIGHTS_IN_A_STEP;
+    int first_weight = (weight_set * BLOCKS + block) * STEPS * WEIGHTS_IN_A_STEP;
 
     {% for p in pixels %}{% for q in quads %}
     vec4 sum{{ p }}_{{ q }} = vec4(0);
     {% endfor %}{% endfor %}
 
-    for (int step = 0; step < PASSES * INPUT_QUADS; step++) {
+    for (int step = part * PART_STEPS; step < min((part + 1) * PART_STEPS, STEPS); step++) {
         int tap_y = step;
         int quad = take(tap_y, INPUT_QUADS), shift = take(tap_y, PASSES_IN_A_ROW) * TAPS * DILATION_X;
         int row = input_row(y, tap_y), at = first_weight + step * WEIGHTS_IN_A_STEP;
@@ -43,6 +50,6 @@ void main() {
     }
 
     {% for p in pixels %}{% for q in quads %}
-    store_output(sum{{ p }}_{{ q }}, batch, y, left + {{ p }}, bundle, block * QUADS + {{ q }}, y < OUTPUT_Y);
+    store_output(sum{{ p }}_{{ q }}, part * BATCH + batch, y, left + {{ p }}, bundle, block * QUADS + {{ q }}, inside);
     {% endfor %}{% endfor %}
 }

@@ -1,5 +1,6 @@
 {% include "include/kernel.glsl" %}
-{% include "include/picture.glsl" %}
+{% include "include/picture_input.glsl" %}
+{% include "include/picture_output.glsl" %}
 {% set pixels, quads = range(constants.PIXELS), range(constants.QUADS) %}
 {% set input_loads = range(constants.GROUP_PIXELS * constants.STEP_QUADS // threads) %}
 {% set weight_loads = range(-(-4 * constants.STEP_QUADS * constants.GROUP_QUADS // threads)) %}
@@ -11,8 +12,10 @@ const int DEPTH = WINDOW_Y * WINDOW_X * INPUT_QUADS, STEP_WEIGHTS = 4 * STEP_QUA
 // Two spare entries put the threads that fill one pixel on different banks.
 const int PITCH = GROUP_PIXELS + 2;
 
-shared vec4 inputs[STEP_QUADS * PITCH];
-shared vec4 weights[STEP_WEIGHTS];
+// With half arithmetic, a step's sixteen products are summed in halves, and the steps in floats.
+{% set factor = "f16vec4" if extensions else "vec4" %}
+shared {{ factor }} inputs[STEP_QUADS * PITCH];
+shared {{ factor }} weights[STEP_WEIGHTS];
 
 // `depth` counts quads of input channels through all the taps. Past the end it gives zero.
 vec4 fetch_input(int batch, int bundle, int y, int x, int depth) {
@@ -31,9 +34,10 @@ vec4 fetch_input(int batch, int bundle, int y, int x, int depth) {
 {% endfor %}
 {% endmacro %}
 void main() {
-    int batch = GROUP;
-    int block = take(batch, BLOCKS), bundle = take(batch, BUNDLES);
-    int first_pixel = take(batch, PICTURE_GROUPS) * GROUP_PIXELS;
+    int part = GROUP;
+    int block = take(part, BLOCKS), bundle = take(part, BUNDLES);
+    int first_pixel = take(part, PICTURE_GROUPS) * GROUP_PIXELS, batch = take(part, BATCH);
+    int first_step = PARTS > 1 ? part * PART_STEPS : 0, end_step = min(first_step + PART_STEPS, STEPS);
     int first_weight = ({{ "batch" if weights_by_batch else "bundle" }} * BLOCKS + block) * STEPS * STEP_WEIGHTS;
 
     // Each thread has one place in loading the tiles, and another in multiplying them.
@@ -51,32 +55,42 @@ void main() {
     vec4 sum{{ p }}_{{ q }} = vec4(0);
     {% endfor %}{% endfor %}
 
-{{ fetch("0") }}
-    for (int step = 0; step < STEPS; step++) {
+{{ fetch("first_step") }}
+    for (int step = first_step; step < end_step; step++) {
         {% for i in input_loads %}
-        inputs[own_depth * PITCH + own_pixel + {{ i }} * THREADS / STEP_QUADS] = next_input{{ i }};
+        inputs[own_depth * PITCH + own_pixel + {{ i }} * THREADS / STEP_QUADS] = {{ factor }}(next_input{{ i }});
         {% endfor %}
         {% for i in weight_loads %}
-        if (STEP_WEIGHTS >= THREADS || THREAD < STEP_WEIGHTS) weights[THREAD + {{ i }} * THREADS] = next_weight{{ i }};
+        if (STEP_WEIGHTS >= THREADS || THREAD < STEP_WEIGHTS) weights[THREAD + {{ i }} * THREADS] = {{ factor }}(next_weight{{ i }});
         {% endfor %}
         memoryBarrierShared();
         barrier();
 
         // The next step's operands travel while this step's are multiplied.
-        int next = min(step + 1, STEPS - 1);
+        int next = min(step + 1, end_step - 1);
 {{ fetch("next") | indent(4, first=True) }}
+        {% for p in pixels if extensions %}{% for q in quads %}
+        f16vec4 short{{ p }}_{{ q }} = f16vec4(0);
+        {% endfor %}{% endfor %}
         for (int quad = 0; quad < STEP_QUADS; quad++) {
-            vec4 weight;
+            {{ factor }} weight;
             {% for p in pixels %}
-            vec4 pixel{{ p }} = inputs[quad * PITCH + down + {{ p }} * LANES_DOWN];
+            {{ factor }} pixel{{ p }} = inputs[quad * PITCH + down + {{ p }} * LANES_DOWN];
             {% endfor %}
             {% for lane in range(4) %}{% for q in quads %}
             weight = weights[(4 * quad + {{ lane }}) * GROUP_QUADS + across + {{ q }} * LANES_ACROSS];
             {% for p in pixels %}
+            {% if extensions %}
+            short{{ p }}_{{ q }} += weight * pixel{{ p }}[{{ lane }}];
+            {% else %}
             sum{{ p }}_{{ q }} = fma(weight, vec4(pixel{{ p }}[{{ lane }}]), sum{{ p }}_{{ q }});
+            {% endif %}
             {% endfor %}
             {% endfor %}{% endfor %}
         }
+        {% for p in pixels if extensions %}{% for q in quads %}
+        sum{{ p }}_{{ q }} += vec4(short{{ p }}_{{ q }});
+        {% endfor %}{% endfor %}
         barrier();
     }
 
@@ -85,7 +99,7 @@ void main() {
     y = first_pixel + down + {{ p }} * LANES_DOWN;
     x = take(y, OUTPUT_X);
     {% for q in quads %}
-    store_output(sum{{ p }}_{{ q }}, batch, y, x, bundle, first_quad + {{ q }} * LANES_ACROSS, y < OUTPUT_Y);
+    store_output(sum{{ p }}_{{ q }}, part * BATCH + batch, y, x, bundle, first_quad + {{ q }} * LANES_ACROSS, true);
     {% endfor %}
     {% endfor %}
 }

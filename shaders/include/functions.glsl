@@ -24,7 +24,9 @@
 #define to_int16(a) ((a) << 16 >> 16)
 #define to_uint8(a) ((a) & 255u)
 #define to_uint16(a) ((a) & 65535u)
-#define to_float16(a) vec4(unpackHalf2x16(packHalf2x16((a).xy)), unpackHalf2x16(packHalf2x16((a).zw)))
+#define to_float16(a) from_halves(to_halves(a))
+uvec2 to_halves(vec4 a) { return uvec2(packHalf2x16(a.xy), packHalf2x16(a.zw)); }
+vec4 from_halves(uvec2 a) { return vec4(unpackHalf2x16(a.x), unpackHalf2x16(a.y)); }
 
 // GLSL's own max and min drop a NaN.
 {% for name, builtin in ("maximum", "max"), ("minimum", "min") %}

@@ -1,4 +1,7 @@
 #version 430
+{% for name in extensions %}
+#extension {{ name }} : require
+{% endfor %}
 // The preamble of every planned kernel: its sizes, its accessors and its fused expressions.
 {% set prefixes = {"float": "", "int": "i", "uint": "u"} %}
 {% macro parameters(coordinates) %}{% for name in coordinates %}int {{ name }}{{ ", " if not loop.last }}{% endfor %}{% endmacro %}
@@ -27,20 +30,26 @@ int take(inout int index, int extent) {
 {% include "include/functions.glsl" %}
 
 {% for a in accessors %}
-{% set vector = prefixes[a.scalar] ~ "vec4" %}
+{% set vector, halves = prefixes[a.scalar] ~ "vec4", a.view.storage.halves %}
 {% if a.through_texture %}
 layout(binding = {{ a.binding }}) uniform {{ prefixes[a.scalar] }}samplerBuffer {{ a.name }}_data;
 #define {{ a.name }}_item(index) texelFetch({{ a.name }}_data, index){{ ".x" if a.width == 1 }}
 {% else %}
 layout(std430, binding = {{ a.binding }}) {{ "writeonly" if a.writes else "readonly" }} restrict buffer {{ a.name }}_block {
-    {{ vector if a.width == 4 else a.scalar }} {{ a.name }}_data[];
+    {{ (("uint", "uvec2") if halves else (a.scalar, vector))[a.width // 4] }} {{ a.name }}_data[];
 };
+{% if a.writes or not halves %}
 #define {{ a.name }}_item(index) {{ a.name }}_data[index]
+{% elif a.width == 4 %}
+#define {{ a.name }}_item(index) from_halves({{ a.name }}_data[index])
+{% else %}
+#define {{ a.name }}_item(index) unpackHalf2x16({{ a.name }}_data[(index) >> 1] >> 16 * ((index) & 1)).x
+{% endif %}
 {% endif %}
 {% if a.writes %}
 void store_{{ a.name }}({{ vector }} value, {{ parameters(a.coordinates) }}) {
     int address = {{ a.address }};
-    {{ a.name }}_item(address) = value{{ ".x" if a.width == 1 }};
+    {{ a.name }}_item(address) = {{ "to_halves(value)" if halves else "value.x" if a.width == 1 else "value" }};
     {% for lane in range(1, a.lanes) if a.width == 1 %}
     if ({{ lane }} <= {{ a.last_lane or 3 }}) {{ a.name }}_item(address + {{ lane * a.lane_stride }}) = value[{{ lane }}];
     {% endfor %}

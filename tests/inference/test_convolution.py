@@ -6,7 +6,7 @@ import pytest
 
 from framefit.assets import MODELS
 from framefit.inference import Worker
-from framefit.inference.kernels import tiles
+from framefit.inference.kernels import recipes
 from support import assert_same, check_against_oracle, floats, ints, johnson_like, make_model, normal, oracle, run_model
 
 CASES = {
@@ -58,21 +58,28 @@ def test_transposed_convolution(target, attributes):
     )
 
 
-@pytest.mark.parametrize("tile", tiles.SHARED_TILES, ids=str)
+@pytest.mark.parametrize("tile", recipes.SHARED_TILES, ids=str)
 @pytest.mark.parametrize("family", ["hardware"], indirect=True)
 def test_every_shared_memory_tile(family, tile, monkeypatch):
-    monkeypatch.setattr(tiles, "SHARED_TILES", [tile])
+    monkeypatch.setattr(recipes, "choose_recipe", lambda *_: recipes.Recipe(tile))
     weights = {"w": normal(4 * tile.group_quads + 3, 7, 3, 3)}
     check_against_oracle("gpu", "y = Conv<pads=[1,1,1,1]>(x, w)", {"x": normal(1, 7, 17, 19)}, weights)
 
 
 def test_the_device_chooses_the_family(family):
-    with Worker(make_model("y = Conv(x, w)", {"x": (1, 8, 9, 9)}, {"w": normal(8, 8, 3, 3)}), "gpu") as worker:
+    with Worker(make_model("y = Conv(x, w)", {"x": (1, 32, 64, 64)}, {"w": normal(32, 32, 3, 3)}), "gpu") as worker:
         assert {"software": "convolution_rows", "hardware": "convolution_shared"}[family] in worker.summary()
 
 
-@pytest.mark.parametrize("mode", ["constant", "reflect", "edge"])
-def test_norm_upsampling_and_padding_fold_into_the_loads(target, mode):
+@pytest.mark.parametrize(
+    ("mode", "core"),
+    [
+        ("constant", "convolution_2x2_spread"),
+        ("edge", "pad + convolution_2x2_spread"),
+        ("reflect", "resample + pad + convolution_3x3"),  # It mirrors further than one pixel's repeats.
+    ],
+)
+def test_norm_upsampling_and_padding_fold_into_the_loads(target, mode, core):
     body = (
         "n = InstanceNormalization(x, g, b); r = Relu(n);"
         'u = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(r, , scales);'
@@ -85,7 +92,7 @@ def test_norm_upsampling_and_padding_fold_into_the_loads(target, mode):
     with Worker(make_model(body, feeds, constants), target) as worker:
         assert list(worker.start_manual_schedule(feeds)) == [
             "statistics",
-            "multiply + add + maximum + resample + pad + convolution_3x3 + add + tanh",
+            f"multiply + add + maximum + {core} + add + tanh",
         ]
 
 

@@ -30,10 +30,3 @@ vec4 load_input(int batch, int y, int x, int quad) {
 vec4 real_lanes(vec4 value, int quad) {
     return INPUTS % 4 == 0 ? value : mix(vec4(0), value, lessThan(4 * quad + ivec4(0, 1, 2, 3), ivec4(INPUTS)));
 }
-
-// The epilogue runs outside the branch, so that the compiler can share its loads among a tile's results.
-void store_output(vec4 sum, int batch, int y, int x, int bundle, int quad, bool inside) {
-    int channel_quad = bundle * OUTPUT_QUADS + min(quad, OUTPUT_QUADS - 1);
-    vec4 value = finish(sum, batch, min(y, OUTPUT_Y - 1), min(x, OUTPUT_X - 1), channel_quad);
-    if (inside && x < OUTPUT_X && quad < OUTPUT_QUADS) store_result(value, batch, y, x, channel_quad);
-}

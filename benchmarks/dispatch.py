@@ -1,0 +1,41 @@
+"""What Python costs for each dispatch. The driver's calls are swapped for a C function that does nothing."""
+
+import ctypes
+import time
+
+from framefit.inference import Tensor, Worker, load_model
+from framefit.inference.gpu.context import find_gpu
+from framefit.inference.gpu.timers import DeviceTimers
+from framefit.inference.runtime.meters import ClockMeter
+from framefit.inference.runtime.queue_meter import QueueMeter
+from measuring import alternate, picture
+from networks import mobilenet_v2
+
+_CALLS = ("use_program", "set_uniform", "_bind_buffer_ranges", "_bind_textures", "memory_barrier", "dispatch")
+_RUNS = 32  # In each timing, so that the meter's occasional work is counted.
+
+
+def main() -> None:
+    gpu, nothing = find_gpu(), ctypes.cast(ctypes.pythonapi.Py_IsInitialized, ctypes.c_void_p).value
+    for name in _CALLS:
+        real = getattr(gpu.gl, name)
+        setattr(gpu.gl, name, idle := type(real)(nothing))
+        idle.argtypes = real.argtypes
+    worker = Worker(load_model(mobilenet_v2()), "gpu")
+    worker.set_input(Tensor(picture(224, 224), "gpu"))
+    count = _RUNS * len(worker._program.plans[0].dispatches)
+    ways = {
+        "start": lambda: [worker.start_manual_schedule() for _ in range(_RUNS)],
+        "whole": lambda: [worker.schedule() for _ in range(_RUNS)],
+        "budget": lambda: [worker.start_manual_schedule().advance(ms=1000) for _ in range(_RUNS)],
+    }
+    for meter in ClockMeter(gpu, time.perf_counter), QueueMeter(gpu, time.perf_counter, gpu.service(DeviceTimers)):
+        worker._meter = meter
+        times = alternate(ways, 40)
+        whole, budget = ((times[way] - times["start"]) / count * 1e6 for way in ("whole", "budget"))
+        kind = "software" if isinstance(meter, ClockMeter) else "hardware"
+        print(f"With the meter for {kind}: {whole:.1f} µs a dispatch, and {budget:.1f} under a budget")
+
+
+if __name__ == "__main__":
+    main()

@@ -4,7 +4,7 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from framefit.inference.gpu.context import Gpu
 from framefit.inference.runtime.tasks import Cost, Work
@@ -25,10 +25,16 @@ class Meter(ABC):
         self._start = 0.0
         self._is_empty = True
         self.spent = 0.0  # By the last batch.
+        # A profiler's: entered around each batch that has no report of its own, and gives it one.
+        self.observer: Callable[[], AbstractContextManager[Report]] | None = None
 
     @contextmanager
     def batch(self, seconds: float = math.inf, report: Report | None = None) -> Iterator[None]:
         """`report` gets the batch's device time when that is known, which may be some frames later."""
+        if report is None and self.observer is not None:
+            with self.observer() as observed, self.batch(seconds, observed):
+                yield
+            return
         gpu = self._gpu
         if gpu is not None:
             gpu.activate()

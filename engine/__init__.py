@@ -9,21 +9,38 @@ from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputMode, OutputPlaceholder
 from framefit.engine.ml.timing import FrameTiming, ModelState
 from framefit.engine.ml.transformer import Transformer
-from framefit.engine.rendering.components import Camera, Light, MeshRenderer
+from framefit.engine.rendering.canvas import Canvas
+from framefit.engine.rendering.components import Camera, InstanceRenderer, Light, MeshRenderer
+from framefit.engine.rendering.effects import PostEffect
 from framefit.engine.rendering.mesh import Mesh
+from framefit.engine.rendering.screen import ScreenImage, ScreenText
 from framefit.engine.rendering.target import RenderTarget
 from framefit.engine.scene import Scene, SceneObject
+from framefit.engine.scripting.behavior import Behavior
+from framefit.engine.scripting.scene_file import load_scene
+from framefit.engine.sources.components import (
+    ArraySource,
+    PictureSource,
+    TextureSource,
+    VideoSource,
+    WebcamSource,
+    source_for,
+)
 from framefit.engine.transform import Transform
 
 __all__ = [
     "App",
+    "ArraySource",
+    "Behavior",
     "Budget",
     "Camera",
+    "Canvas",
     "Clock",
     "Component",
     "FrameTiming",
     "InputBuilder",
     "InputPlaceholder",
+    "InstanceRenderer",
     "Light",
     "MLComponent",
     "Mesh",
@@ -32,10 +49,19 @@ __all__ = [
     "OutputBuilder",
     "OutputMode",
     "OutputPlaceholder",
+    "PictureSource",
+    "PostEffect",
     "RenderTarget",
     "Scene",
     "SceneObject",
+    "ScreenImage",
+    "ScreenText",
+    "TextureSource",
     "Transform",
     "Transformer",
     "TransformerBuilder",
+    "VideoSource",
+    "WebcamSource",
+    "load_scene",
+    "source_for",
 ]

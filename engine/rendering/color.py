@@ -1,6 +1,6 @@
 """Colours as scripts write them."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from functools import lru_cache
 
 from PIL import ImageColor
@@ -14,7 +14,7 @@ Color = str | Sequence[float]
 def rgba(color: Color) -> tuple[float, ...]:
     if isinstance(color, str):
         return _parse(color)
-    if len(color) not in (3, 4):
+    if not isinstance(color, Sized) or len(color) not in (3, 4):
         raise InputError(f"A colour is a name, or three or four numbers from 0 to 1, not {color!r}.")
     return (*map(float, color), 1.0)[:4]
 

@@ -1,20 +1,77 @@
 """The components that make a 3-D picture."""
 
+import math
+from collections.abc import Sequence
+
+import moderngl
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pyglm import glm
+
 from framefit.engine.component import Component
 from framefit.engine.rendering.color import Color
 from framefit.engine.rendering.mesh import Mesh
 from framefit.engine.rendering.target import RenderTarget
+from framefit.engine.rendering.textures import TextureLike
+from framefit.inference.errors import InputError, StateError
+from framefit.inference.tensor import Tensor
 
 
 class Camera(Component):
     """Draws the scene's meshes into its target, or with no target to the screen. Lower `render_order` draws first."""
 
     field_of_view: float = 50.0  # Vertical, in degrees.
+    orthographic_size: float | None = None  # Half the height of a view with no perspective.
     near: float = 0.1
     far: float = 500.0
-    background: Color = "black"
+    background: Color | None = "black"  # None draws over what earlier cameras drew.
     target: RenderTarget | None = None
+    viewport: tuple[float, float, float, float] = (0, 0, 1, 1)  # Left, top, width and height, in fractions.
+    layers: Sequence[str] | None = None  # None sees them all.
     render_order: int = 0
+
+    @property
+    def texture(self) -> moderngl.Texture:
+        if self.target is None:
+            raise StateError("A camera that draws to the screen has no texture. Give it a target.")
+        return self.target.texture
+
+    @property
+    def view_projection(self) -> glm.mat4:
+        """From the world to GL's clip space, for shaders of your own."""
+        width, height = self._area()[2:]
+        aspect, half = max(width, 1) / max(height, 1), self.orthographic_size
+        if half is None and 0 < self.field_of_view < 180 and 0 < self.near < self.far < math.inf:
+            projection = glm.perspective(glm.radians(self.field_of_view), aspect, self.near, self.far)
+        elif half is not None and half > 0 and self.near < self.far < math.inf:
+            projection = glm.ortho(-half * aspect, half * aspect, -half, half, self.near, self.far)
+        else:
+            raise InputError(
+                "A camera needs 0 < near < far, and a field_of_view from 0 to 180 or an orthographic_size above 0. "
+                f"This one has {self.near}, {self.far}, {self.field_of_view} and {half}."
+            )
+        return glm.mat4(projection @ glm.inverse(self.transform.matrix))
+
+    def world_to_screen(self, points: ArrayLike) -> NDArray[np.float64]:
+        """From (..., xyz) to (..., xy), in pixels from the top left of what it draws to. Behind the camera is NaN."""
+        matrix = np.array(self.view_projection.to_list())
+        clip = np.asarray(points, np.float64) @ matrix[:3] + matrix[3]
+        left, top, width, height = self._area()
+        flat = clip[..., :2] / np.where(clip[..., 3:] > 0, clip[..., 3:], np.nan)
+        return np.asarray((flat * (0.5, -0.5) + 0.5) * (width, height) + (left, top))
+
+    @property
+    def _covers_screen(self) -> bool:
+        return self.target is None and self.background is not None and self.viewport == (0, 0, 1, 1)
+
+    def _area(self) -> tuple[int, int, int, int]:
+        """`viewport` in pixels."""
+        if len(self.viewport) != 4 or not all(0 <= part <= 1 for part in self.viewport):
+            raise InputError(f"A viewport is (left, top, width, height), each from 0 to 1, not {self.viewport}.")
+        left, top, width, height = self.viewport
+        across, down = self.target.size if self.target else self.app.size
+        x, y = round(left * across), round(top * down)
+        return x, y, round((left + width) * across) - x, round((top + height) * down) - y
 
 
 class Light(Component):
@@ -28,6 +85,19 @@ class MeshRenderer(Component):
     """Shows a mesh at its object's place."""
 
     mesh: Mesh | None = None
-    color: Color = "white"  # Multiplies the mesh's colours.
+    color: Color = "white"  # Multiplies the mesh's colours, as the texture does.
+    texture: TextureLike | None = None
     lit: bool = True
     gloss: float = 0.0  # The strength of highlights.
+    layer: str = "default"
+
+
+class InstanceRenderer(MeshRenderer):
+    """Shows its mesh once for each row of a float32 tensor. A GPU tensor is drawn from where it lies.
+
+    `columns` names what a row holds: the place `x y z`, the heading `dx dy dz` that the mesh's -Z turns to, `scale`,
+    the colour `r g b`, and `_` for anything else.
+    """
+
+    tensor: Tensor | None = None
+    columns: str = "x y z"

@@ -1,7 +1,7 @@
 """2-D drawing over the frame: pictures, rectangles and text."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import moderngl
 import numpy as np
@@ -10,12 +10,18 @@ from numpy.typing import ArrayLike, NDArray
 from framefit import shaders
 from framefit.engine.rendering.color import Color, rgba
 from framefit.engine.rendering.glyphs import LARGEST_TEXT, AtlasFull, GlyphAtlas
+from framefit.engine.rendering.textures import TextureLike, current_texture
 from framefit.inference.errors import InputError, StateError
 from framefit.inference.gpu.context import Gpu
+from framefit.inference.textures.transform import check_choice
 
 Rect = Sequence[float]  # Left, top, width and height.
+Fit = Literal["stretch", "contain", "cover"]
+Alignment = Literal["left", "center", "right"]
 
+LINE_SPACING = 1.25
 _BATCH = 2048
+_WHITE = (1, 1, 1, 1)
 _OVER: Any = (moderngl.SRC_ALPHA, moderngl.ONE_MINUS_SRC_ALPHA, moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA)
 _ALIGNMENTS = {"left": 0.0, "center": 0.5, "right": 1.0}
 
@@ -34,15 +40,36 @@ class Draw:
         self._size: tuple[int, int] | None = None
 
     def image(
-        self, texture: moderngl.Texture, rect: Rect | None = None, *, region: Rect = (0, 0, 1, 1), blend: bool = False
-    ) -> None:
-        """Show a texture, or the `region` of it given in fractions from its top left. No `rect` fills the target."""
-        size = self._target_size()
-        self.flush()
-        left, top, width, height = region
+        self,
+        texture: TextureLike | None,
+        rect: Rect | None = None,
+        *,
+        region: Rect = (0, 0, 1, 1),
+        fit: Fit = "stretch",
+        color: Color = "white",
+        blend: bool = False,
+    ) -> Rect | None:
+        """Show a texture, or the `region` of it given in fractions from its top left. No `rect` fills the target.
+
+        `color` multiplies it. Returns where the whole region lies, or None if there is no picture yet.
+        """
+        size, shown, tint = self._target_size(), current_texture(texture), rgba(color)
+        check_choice("fit", fit, *get_args(Fit))
         place = (0, 0, *size) if rect is None else rect
-        if blend or not self._copy_pixels(texture, np.multiply(region, [*texture.size] * 2), place):
-            self._submit(np.array([(*place, left, 1 - top, width, -height, 1, 1, 1, 1)], np.float32), texture, blend)
+        if shown is None or 0 in (*place[2:], *region[2:]):
+            return None
+        self.flush()
+        whole = place if fit == "stretch" else _fitted(np.multiply(region[2:], shown.size), place, fit)
+        if fit == "cover":
+            kept = np.multiply(region[2:], place[2:]) / whole[2:]
+            region = (*(region[:2] + (region[2:] - kept) / 2), *kept)
+        else:
+            place = whole
+        left, top, width, height = region
+        blend = blend or tint[3] < 1
+        if blend or tint != _WHITE or not self._copy_pixels(shown, np.multiply(region, [*shown.size] * 2), place):
+            self._submit(np.array([(*place, left, 1 - top, width, -height, *tint)], np.float32), shown, blend)
+        return whole
 
     def rect(self, rect: Rect, color: Color) -> None:
         self.rects([rect], color)
@@ -53,6 +80,13 @@ class Draw:
         quads = self._queue(len(places), color)
         quads[:, :4], quads[:, 4:8] = places, GlyphAtlas.WHITE
 
+    def outline(self, rect: Rect, color: Color, width: float = 1) -> None:
+        """A frame just inside a rectangle."""
+        left, top, across, down = rect
+        width = min(width, across / 2, down / 2)
+        bars = [(left, y, across, width) for y in (top, top + down - width)]
+        self.rects(bars + [(x, top + width, width, down - 2 * width) for x in (left, left + across - width)], color)
+
     def text(
         self,
         text: str,
@@ -60,18 +94,20 @@ class Draw:
         *,
         size: int = 14,
         color: Color = "white",
-        align: Literal["left", "center", "right"] = "left",
+        align: Alignment = "left",
     ) -> None:
-        """One line of text, with its top at `position`."""
+        """Text with its top at `position`. Each line is aligned by itself."""
         if align not in _ALIGNMENTS:
             raise InputError(f"Text is aligned to one of {', '.join(_ALIGNMENTS)}, not {align!r}.")
-        letters, width = self._line(text, size)
-        quads = self._queue(len(letters), color)
-        quads[:, :8] = letters
-        quads[:, :2] += (round(position[0] - width * _ALIGNMENTS[align]), round(position[1]))
+        for index, line in enumerate(str(text).splitlines()):
+            letters, width = self._line(line, size)
+            quads = self._queue(len(letters), color)
+            quads[:, :8] = letters
+            top = position[1] + index * size * LINE_SPACING
+            quads[:, :2] += (round(position[0] - width * _ALIGNMENTS[align]), round(top))
 
     def text_width(self, text: str, size: int = 14) -> float:
-        return self._line(text, size)[1]
+        return max((self._line(line, size)[1] for line in str(text).splitlines()), default=0.0)
 
     def flush(self) -> None:
         """Draw the rectangles and text so far. Only needed before drawing over them with moderngl in the same hook."""
@@ -134,3 +170,10 @@ class Draw:
             self._buffer.write(batch)
             self._array.render(moderngl.TRIANGLE_STRIP, 4, instances=len(batch))
         self._context.enable_only(moderngl.NOTHING)
+
+
+def _fitted(size: NDArray[np.float64], place: Rect, fit: Fit) -> Rect:
+    """A rectangle of the same proportions as `size`, centred on `place`."""
+    room = np.array(place[2:], np.float64)
+    extent = size * (min if fit == "contain" else max)(room / size)
+    return (*(place[:2] + (room - extent) // 2).tolist(), *extent.tolist())

@@ -14,21 +14,30 @@ from framefit.inference.errors import InputError
 
 
 class Mesh:
-    """Flat-shaded triangles. It never changes: each method returns a new mesh.
+    """Triangles. It never changes: each method returns a new mesh.
 
-    `triangles` is (count, 3 corners, xyz), anticlockwise seen from outside. `colors` is RGB from 0 to 1, and is
-    broadcast to that shape.
+    `triangles` is (count, 3 corners, xyz), anticlockwise seen from outside. `colors` is RGB from 0 to 1, `normals` is
+    xyz, and `uvs` is places in a texture from its bottom left. Each is broadcast to one for every corner. With no
+    normals each face is flat. With no uvs a texture lies on each side of the unit cube.
     """
 
-    def __init__(self, triangles: ArrayLike, colors: ArrayLike = (1, 1, 1)) -> None:
+    def __init__(
+        self,
+        triangles: ArrayLike,
+        colors: ArrayLike = (1, 1, 1),
+        *,
+        normals: ArrayLike | None = None,
+        uvs: ArrayLike | None = None,
+    ) -> None:
         self.triangles: NDArray[np.float32] = np.array(triangles, np.float32)
         if self.triangles.shape[1:] != (3, 3) or not len(self.triangles):
             raise InputError(f"A mesh's triangles have the shape (count, 3, 3), not {self.triangles.shape}.")
         self.triangles.flags.writeable = False
-        try:
-            self.colors: NDArray[np.float32] = np.broadcast_to(np.array(colors, np.float32), self.triangles.shape)
-        except ValueError:
-            raise InputError(f"Colours of shape {np.shape(colors)} do not fit {self.triangles.shape}.") from None
+        self.colors = self._for_each_corner("Colours", colors, 3)
+        self.normals = self._for_each_corner(
+            "Normals", _faces(self.triangles) if normals is None else _unit(normals), 3
+        )
+        self.uvs = self._for_each_corner("UVs", _box_uvs(self.triangles) if uvs is None else uvs, 2)
 
     @staticmethod
     def lathe(profile: Sequence[tuple[float, float]], sides: int = 16) -> Mesh:
@@ -42,6 +51,12 @@ class Mesh:
         return Mesh(np.concatenate([lower, upper]).reshape(-1, 3, 3))
 
     # Each of these shapes is centred on the origin, and one unit across.
+    @staticmethod
+    def quad() -> Mesh:
+        """A square that faces +Z."""
+        corners = np.array([(-0.5, -0.5, 0), (0.5, -0.5, 0), (0.5, 0.5, 0), (-0.5, 0.5, 0)])
+        return Mesh(corners[[[0, 1, 2], [0, 2, 3]]])
+
     @staticmethod
     def cube() -> Mesh:
         return Mesh.lathe([(0, -0.5), (0.5**0.5, -0.5), (0.5**0.5, 0.5), (0, 0.5)], 4)
@@ -62,10 +77,21 @@ class Mesh:
     @staticmethod
     def combine(*meshes: Mesh) -> Mesh:
         """One mesh, and so one draw call, from many."""
-        return Mesh(np.concatenate([m.triangles for m in meshes]), np.concatenate([m.colors for m in meshes]))
+        if not meshes:
+            raise InputError("There are no meshes to combine.")
+        parts = zip(*((mesh.triangles, mesh.colors, mesh.normals, mesh.uvs) for mesh in meshes), strict=True)
+        triangles, colors, normals, uvs = map(np.concatenate, parts)
+        return Mesh(triangles, colors, normals=normals, uvs=uvs)
 
     def painted(self, color: Color) -> Mesh:
-        return Mesh(self.triangles, rgba(color)[:3])
+        return Mesh(self.triangles, rgba(color)[:3], normals=self.normals, uvs=self.uvs)
+
+    def smoothed(self) -> Mesh:
+        """Shaded as a curved surface: faces that meet at a corner share a normal there."""
+        _, corner = np.unique(self.triangles.reshape(-1, 3).round(5), axis=0, return_inverse=True)
+        sums = np.zeros((corner.max() + 1, 3))
+        np.add.at(sums, corner.reshape(-1, 3), _faces(self.triangles))
+        return Mesh(self.triangles, self.colors, normals=sums[corner.reshape(-1, 3)], uvs=self.uvs)
 
     def placed(
         self,
@@ -75,11 +101,37 @@ class Mesh:
     ) -> Mesh:
         """Scaled, then turned (in degrees about X, Y and Z), then moved."""
         turn = np.array(glm.mat3_cast(euler_rotation(*rotation)).to_list())
-        return Mesh((self.triangles * np.asarray(scale)) @ turn + np.asarray(position), self.colors)
+        x, y, z = np.broadcast_to(scale, 3)
+        triangles = (self.triangles * (x, y, z)) @ turn + np.asarray(position)
+        return Mesh(triangles, self.colors, normals=(self.normals * (y * z, x * z, x * y)) @ turn, uvs=self.uvs)
+
+    def _for_each_corner(self, what: str, values: ArrayLike, count: int) -> NDArray[np.float32]:
+        shape = (len(self.triangles), 3, count)
+        try:
+            return np.broadcast_to(np.array(values, np.float32), shape)
+        except ValueError:
+            raise InputError(f"{what} of shape {np.shape(values)} do not fit {shape}.") from None
 
     def _vertices(self) -> NDArray[np.float32]:
-        """Position, normal and colour of each corner."""
-        first, second, third = self.triangles.transpose(1, 0, 2)
-        normals = np.cross(second - first, third - first)
-        normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-20)
-        return np.concatenate([self.triangles, np.repeat(normals[:, None], 3, axis=1), self.colors], axis=2)
+        """Position, normal, colour and uv of each corner."""
+        return np.concatenate([self.triangles, self.normals, self.colors, self.uvs], axis=2)
+
+
+def _unit(vectors: ArrayLike) -> NDArray[np.float32]:
+    values = np.asarray(vectors, np.float32)
+    return np.asarray(values / np.maximum(np.linalg.norm(values, axis=-1, keepdims=True), 1e-20), np.float32)
+
+
+def _faces(triangles: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The normal of each triangle, as (count, 1, xyz)."""
+    first, second, third = triangles.transpose(1, 0, 2)
+    return _unit(np.cross(second - first, third - first))[:, None]
+
+
+def _box_uvs(triangles: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Each triangle as seen from the side of a cube that it faces most."""
+    normals = _faces(triangles)
+    axis, side = np.abs(normals).argmax(axis=2), np.sign(normals)
+    x, y, z = triangles.transpose(2, 0, 1)
+    across, up = np.choose(axis, [-z * side[..., 0], x, x * side[..., 2]]), np.choose(axis, [y, -z * side[..., 1], y])
+    return np.asarray(np.stack([across, up], axis=2) + 0.5, np.float32)

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
+import moderngl
 
 from framefit.engine.ml.timing import FrameTiming
+from framefit.engine.rendering.canvas import Canvas
+from framefit.engine.rendering.capture import FrameReader, NextFrame, as_rgb
 from framefit.engine.rendering.components import Camera
 from framefit.engine.rendering.renderer import Renderer
+from framefit.engine.rendering.screen import ScreenImage
 from framefit.engine.rendering.target import RenderTarget
+from framefit.engine.rendering.textures import Pixels
+from framefit.inference.readback import Readback
 
 if TYPE_CHECKING:
     from framefit.engine.app import App
+
+Ordered = TypeVar("Ordered", Camera, ScreenImage)
 
 
 class Pipeline:
@@ -22,6 +28,8 @@ class Pipeline:
         self._app, self._window = app, app._window
         self._renderer = app._gpu.service(Renderer)
         self._effect_targets: list[RenderTarget] = []
+        self._reader = FrameReader(app._gpu)
+        self._wanted: list[NextFrame] = []
 
     def render(self, draw_on_top: Callable[[], None]) -> None:
         """`draw_on_top` comes last, with the window's framebuffer bound and `app.draw` ready."""
@@ -29,33 +37,42 @@ class Pipeline:
             self._render(draw_on_top)
         finally:
             self._app.draw._end()
+        if self._wanted:
+            download = self._reader.request(self._window.framebuffer, self._window.size)
+            while self._wanted:
+                self._wanted.pop().download = download
 
-    def capture(self) -> NDArray[np.uint8]:
+    def capture(self) -> Pixels:
         """Wait for the frame just drawn, and return it as (height, width, RGB) with the top row first."""
-        width, height = self._window.size
-        pixels = self._window.framebuffer.read((0, 0, width, height))
-        self._app.context.clear_errors()  # moderngl reads a window rightly, but asks for an attachment that it lacks.
-        return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)[::-1].copy()
+        return as_rgb(self._reader.request(self._window.framebuffer, self._window.size).result()).copy()
+
+    def capture_async(self) -> Readback:
+        """The next frame to be drawn, in the same form. It never waits."""
+        self._wanted.append(wanted := NextFrame())
+        return Readback(wanted, as_rgb)
 
     def close(self) -> None:
         self._effect_targets.clear()
+        self._reader.free()
+        while self._wanted:
+            self._wanted.pop().is_abandoned = True
 
     def _render(self, draw_on_top: Callable[[], None]) -> None:
-        scene, draw, ml, screen = self._app.scene, self._app.draw, self._app._ml, self._window.framebuffer
+        scene, draw, screen = self._app.scene, self._app.draw, self._window.framebuffer
         effects = list(scene._with_hook("on_render_image"))
         targets = self._targets_for(len(effects))
         stages = [target.framebuffer for target in targets] + [screen]
         screen.viewport = screen.scissor = (0, 0, *self._window.size)
 
-        cameras = [camera for camera in scene.find_components(Camera) if camera.is_active]
-        if all(camera.target for camera in cameras):  # A camera clears what it draws to.
-            stages[0].clear(0, 0, 0, 1)
-        for camera in sorted(cameras, key=lambda camera: camera.render_order):
-            ml.reach(FrameTiming.ON_RENDER, before_order=camera.render_order)
-            self._renderer.draw(scene, camera, camera.target.framebuffer if camera.target else stages[0])
-        ml.reach(FrameTiming.ON_RENDER)
+        for canvas in scene.find_components(Canvas):
+            if canvas.is_active:
+                scene._guard(canvas, "Canvas.flush", canvas.flush)
+        self._draw_cameras(stages[0])
 
         draw._begin(self._window.size)
+        for image in self._in_order(ScreenImage):
+            stages[0].use()
+            scene._guard(image, "ScreenImage.draw", image._show)
         for effect, source, destination in zip(effects, targets, stages[1:], strict=True):
             destination.use()
             if not scene._invoke(effect, "on_render_image", source.texture, destination):
@@ -69,6 +86,19 @@ class Pipeline:
         screen.use()
         draw_on_top()
         draw.flush()
+
+    def _draw_cameras(self, screen: moderngl.Framebuffer) -> None:
+        scene, ml, cameras = self._app.scene, self._app._ml, self._in_order(Camera)
+        if not any(camera._covers_screen for camera in cameras):
+            screen.clear(0, 0, 0, 1)
+        for camera in cameras:
+            ml.reach(FrameTiming.ON_RENDER, before_order=camera.render_order)
+            scene._guard(camera, "Camera.draw", self._renderer.draw, scene, camera, screen)
+        ml.reach(FrameTiming.ON_RENDER)
+
+    def _in_order(self, kind: type[Ordered]) -> list[Ordered]:
+        active = (each for each in self._app.scene.find_components(kind) if each.is_active)
+        return sorted(active, key=lambda each: each.render_order)
 
     def _targets_for(self, effects: int) -> list[RenderTarget]:
         """The source of each post effect. Two targets take turns."""

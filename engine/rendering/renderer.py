@@ -1,7 +1,8 @@
 """Drawing a scene's meshes for one camera."""
 
 import weakref
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import moderngl
 import numpy as np
@@ -9,59 +10,149 @@ from pyglm import glm
 
 from framefit import shaders
 from framefit.engine.rendering.color import rgba
-from framefit.engine.rendering.components import Camera, Light, MeshRenderer
+from framefit.engine.rendering.components import Camera, InstanceRenderer, Light, MeshRenderer
 from framefit.engine.rendering.mesh import Mesh
+from framefit.engine.rendering.textures import current_texture
 from framefit.engine.scene import Scene
 from framefit.inference.errors import InputError
 from framefit.inference.gpu.context import Gpu
+from framefit.inference.tensor import Tensor
 
 MAX_LIGHTS = 4
+# What a row of instances may hold, and the value of each where it does not.
+_COLUMNS = dict.fromkeys(("x", "y", "z", "dx", "dy", "dz"), 0.0) | dict.fromkeys(("scale", "r", "g", "b"), 1.0)
+
+
+class _Binding(NamedTuple):
+    """A vertex array, and the program and buffers that it joins."""
+
+    parts: tuple[object, ...]
+    array: moderngl.VertexArray
+    free: Callable[[], object]
 
 
 class Renderer:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._program: Any = gpu.context.program(
-            shaders.render("render/mesh.vert", lights=MAX_LIGHTS), shaders.render("render/mesh.frag")
-        )
-        self._arrays: weakref.WeakKeyDictionary[Mesh, moderngl.VertexArray] = weakref.WeakKeyDictionary()
+        self._programs: dict[tuple[bool, tuple[str, ...]], Any] = {}
+        self._buffers: weakref.WeakKeyDictionary[Mesh, moderngl.Buffer] = weakref.WeakKeyDictionary()
+        self._bindings: weakref.WeakKeyDictionary[MeshRenderer, _Binding] = weakref.WeakKeyDictionary()
+        self._view: dict[str, Any] = {}  # The uniforms of the camera that is drawing.
+        self._told: set[moderngl.Program] = set()  # The programs that have been given them.
+        self._has_light = False
 
-    def draw(self, scene: Scene, camera: Camera, framebuffer: moderngl.Framebuffer) -> None:
-        context, program = self._gpu.context, self._program
-        framebuffer.use()
-        framebuffer.clear(*rgba(camera.background))  # type: ignore[arg-type]
-        width, height = framebuffer.viewport[2:]
-        projection = glm.perspective(glm.radians(camera.field_of_view), width / height, camera.near, camera.far)
-        program["view_projection"].write(projection @ glm.inverse(camera.transform.matrix))
-        program["eye"].write(camera.transform.world_position)
-        has_light = self._set_lights([light for light in scene.find_components(Light) if light.enabled])
-        context.enable_only(moderngl.DEPTH_TEST | moderngl.CULL_FACE)
-        for shown in scene.find_components(MeshRenderer):
-            if shown.enabled and shown.mesh is not None:
-                program["model"].write(shown.transform.matrix)
-                program["tint"].value = rgba(shown.color)[:3]
-                program["gloss"].value = shown.gloss
-                program["lit"].value = shown.lit and has_light
-                self._vertex_array(shown.mesh).render()
-        context.enable_only(moderngl.NOTHING)
+    def draw(self, scene: Scene, camera: Camera, screen: moderngl.Framebuffer) -> None:
+        framebuffer = camera.target.framebuffer if camera.target else screen
+        context, whole = self._gpu.context, framebuffer.viewport
+        left, top, width, height = camera._area()
+        self._view = {"view_projection": camera.view_projection, "eye": camera.transform.world_position}
+        self._add_lights([light for light in scene.find_components(Light) if light.is_active])
+        self._told.clear()
+        layers = [camera.layers] if isinstance(camera.layers, str) else camera.layers
+        framebuffer.viewport = framebuffer.scissor = (left, whole[3] - top - height, width, height)
+        try:
+            framebuffer.use()
+            _clear(framebuffer, None if camera.background is None else rgba(camera.background))
+            context.enable_only(moderngl.DEPTH_TEST | moderngl.CULL_FACE)
+            for shown in scene.find_components(MeshRenderer):
+                if shown.is_active and shown.mesh is not None and (layers is None or shown.layer in layers):
+                    try:
+                        self._draw_mesh(shown, shown.mesh, framebuffer)
+                    except Exception as error:
+                        scene._fail(shown, error)
+        finally:
+            context.enable_only(moderngl.NOTHING)
+            framebuffer.viewport = framebuffer.scissor = whole
 
-    def _set_lights(self, lights: list[Light]) -> bool:
+    def _draw_mesh(self, shown: MeshRenderer, mesh: Mesh, framebuffer: moderngl.Framebuffer) -> None:
+        columns: tuple[str, ...] = ()
+        rows, count = None, 1
+        if isinstance(shown, InstanceRenderer):
+            if shown.tensor is None or not shown.tensor.size:
+                return
+            rows, count, columns = _instances(shown.tensor, shown.columns)
+        texture = current_texture(shown.texture)
+        if texture is not None:
+            if texture in (framebuffer.color_attachments or ()):
+                return  # GL cannot read a texture while drawing into it.
+            texture.use(0)
+        program, matrix = self._program(texture is not None, columns), shown.transform.matrix
+        program["model"].write(matrix)
+        program["turn_normal"].write(glm.inverseTranspose(glm.mat3(matrix)))
+        program["tint"].value = rgba(shown.color)[:3]
+        program["gloss"].value = shown.gloss
+        program["lit"].value = bool(shown.lit) and self._has_light
+
+        parts = (program, self._buffer(mesh), rows)
+        binding = self._bindings.get(shown)
+        if binding is None or any(old is not new for old, new in zip(binding.parts, parts, strict=True)):
+            if binding is not None:
+                binding.free()
+            array = self._vertex_array(*parts, columns)
+            binding = self._bindings[shown] = _Binding(parts, array, self._gpu.own(shown, array.release))
+        binding.array.render(vertices=3 * len(mesh.triangles), instances=count)
+
+    def _add_lights(self, lights: list[Light]) -> None:
         if len(lights) > MAX_LIGHTS:
             raise InputError(f"A scene can have {MAX_LIGHTS} enabled lights, and this one has {len(lights)}.")
         directions, colors, ambients = np.zeros((3, MAX_LIGHTS, 3), np.float32)
         for index, light in enumerate(lights):
             directions[index] = tuple(-light.transform.forward)
             colors[index], ambients[index] = rgba(light.color)[:3], rgba(light.ambient)[:3]
-        self._program["to_light"].write(directions)
-        self._program["light_color"].write(colors)
-        self._program["ambient"].write(ambients.sum(axis=0))
-        return bool(lights)
+        self._view |= {"to_light": directions, "light_color": colors, "ambient": ambients.sum(axis=0)}
+        self._has_light = bool(lights)
 
-    def _vertex_array(self, mesh: Mesh) -> moderngl.VertexArray:
-        if mesh not in self._arrays:
-            buffer = self._gpu.context.buffer(mesh._vertices())
-            array = self._gpu.context.vertex_array(self._program, buffer, "position", "normal", "color")
-            self._gpu.own(mesh, array.release)
+    def _program(self, textured: bool, columns: tuple[str, ...]) -> Any:
+        if (textured, columns) not in self._programs:
+            settings = {"lights": MAX_LIGHTS, "textured": textured, "columns": columns, "defaults": _COLUMNS}
+            self._programs[textured, columns] = self._gpu.context.program(
+                shaders.render("render/mesh.vert", **settings), shaders.render("render/mesh.frag", **settings)
+            )
+        program = self._programs[textured, columns]
+        if program not in self._told:
+            self._told.add(program)
+            for name, value in self._view.items():
+                program[name].write(value)
+        return program
+
+    def _buffer(self, mesh: Mesh) -> moderngl.Buffer:
+        if not isinstance(mesh, Mesh):
+            raise InputError(f"mesh takes a Mesh, such as Mesh.cube(), not {mesh!r}.")
+        if mesh not in self._buffers:
+            self._buffers[mesh] = buffer = self._gpu.context.buffer(mesh._vertices())
             self._gpu.own(mesh, buffer.release)
-            self._arrays[mesh] = array
-        return self._arrays[mesh]
+        return self._buffers[mesh]
+
+    def _vertex_array(
+        self, program: Any, vertices: moderngl.Buffer, rows: moderngl.Buffer | None, columns: tuple[str, ...]
+    ) -> moderngl.VertexArray:
+        content = [(vertices, "3f 3f 3f 2f", "position", "normal", "color", "uv")]
+        if rows is not None:
+            content.append((rows, " ".join(["f"] * len(columns)) + "/i", *columns))  # type: ignore[arg-type]
+        # What the shader has no attribute for is stepped over.
+        return self._gpu.context.vertex_array(program, content, skip_errors=True)
+
+
+def _instances(tensor: Tensor, layout: str) -> tuple[moderngl.Buffer, int, tuple[str, ...]]:
+    """The buffer, the number of rows, and the name of each column."""
+    columns = tuple(layout.split())
+    named = [name for name in columns if name != "_"]
+    if not set(named) <= set(_COLUMNS) or len(set(named)) != len(named):
+        raise InputError(f"columns is made of _ and, once each, {' '.join(_COLUMNS)}. {layout!r} is not.")
+    if not isinstance(tensor, Tensor) or tensor.dtype != np.float32 or tensor.shape[-1:] != (len(columns),):
+        raise InputError(
+            f"The columns {layout!r} need a float32 Tensor whose last axis is {len(columns)}, not {tensor!r}."
+        )
+    memory = tensor._on_device()
+    memory.make_visible()
+    return memory.buffer, tensor.size // len(columns), columns
+
+
+def _clear(framebuffer: moderngl.Framebuffer, color: tuple[float, ...] | None) -> None:
+    """Clear the viewport's depth, and with a colour its pixels too."""
+    if color is not None:
+        return framebuffer.clear(*color[:4], viewport=framebuffer.viewport)  # type: ignore[misc, arg-type]
+    framebuffer.color_mask = (False,) * 4
+    framebuffer.clear(viewport=framebuffer.viewport)
+    framebuffer.color_mask = (True,) * 4
+    framebuffer.use()  # Setting the mask does not reach GL.

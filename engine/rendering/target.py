@@ -2,7 +2,7 @@
 
 import moderngl
 
-from framefit.inference.errors import InputError
+from framefit.engine.rendering.textures import check_size
 from framefit.inference.gpu.context import Gpu, find_gpu
 
 
@@ -11,9 +11,7 @@ class RenderTarget:
 
     def __init__(self, size: tuple[int, int]) -> None:
         gpu = find_gpu()
-        largest = gpu.context.info["GL_MAX_TEXTURE_SIZE"]
-        if not all(0 < side <= largest for side in size):
-            raise InputError(f"A render target's sides are from 1 to {largest} pixels on this device, not {size}.")
+        check_size(gpu, size, "A render target")
         self.texture = gpu.context.texture(size, 4)
         self.texture.repeat_x = self.texture.repeat_y = False
         depth = gpu.context.depth_renderbuffer(size)

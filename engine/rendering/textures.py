@@ -1,0 +1,56 @@
+"""Whatever has a picture to give, and pictures on their way between NumPy and textures."""
+
+from typing import Protocol
+
+import moderngl
+import numpy as np
+from numpy.typing import NDArray
+
+from framefit.engine.ml.component import MLComponent
+from framefit.engine.ml.placeholders import OutputPlaceholder
+from framefit.inference.errors import InputError, StateError
+from framefit.inference.gpu.context import Gpu, is_released
+
+Pixels = NDArray[np.uint8]  # (height, width, channels), with the top row first.
+
+
+class HasTexture(Protocol):
+    @property
+    def texture(self) -> moderngl.Texture | None: ...
+
+
+# An ML component stands for its first output.
+TextureLike = moderngl.Texture | HasTexture | MLComponent
+
+
+def current_texture(source: TextureLike | None) -> moderngl.Texture | None:
+    """None while there is nothing to show, as before a model's first result or a source's first frame."""
+    if isinstance(source, MLComponent):
+        return None if source.output_frame is None else source.get_output().texture
+    if (isinstance(source, OutputPlaceholder) and source._port is None) or not getattr(source, "is_ready", True):
+        return None
+    texture = getattr(source, "texture", source)
+    if not isinstance(texture, moderngl.Texture | None):
+        raise InputError(f"A texture, or something that has one, is needed, not a {type(source).__name__}.")
+    if texture is not None and is_released(texture):
+        raise StateError("This texture has been released.")
+    return texture
+
+
+def new_texture(gpu: Gpu, size: tuple[int, int], owner: str) -> moderngl.Texture:
+    """An RGBA texture that is freed once nothing refers to it, so that whoever still shows it is safe."""
+    check_size(gpu, size, owner)
+    texture = gpu.context.texture(size, 4)
+    texture.repeat_x = texture.repeat_y = False
+    gpu.own(texture, texture.mglo.release)
+    return texture
+
+
+def upload(texture: moderngl.Texture, pixels: Pixels) -> None:
+    texture.write(np.ascontiguousarray(pixels[::-1]))
+
+
+def check_size(gpu: Gpu, size: tuple[int, int], owner: str) -> None:
+    largest = gpu.context.info["GL_MAX_TEXTURE_SIZE"]
+    if len(size) != 2 or not all(isinstance(side, int | np.integer) and 0 < side <= largest for side in size):
+        raise InputError(f"{owner} has a width and a height from 1 to {largest} pixels on this device, not {size}.")

@@ -1,0 +1,178 @@
+"""Filling a scene from a TOML file."""
+
+import importlib
+import os
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import moderngl
+
+from framefit.engine.app import App
+from framefit.engine.component import Component
+from framefit.engine.ml.component import MLComponent
+from framefit.engine.ml.placeholders import InputPlaceholder, OutputPlaceholder, Placeholder
+from framefit.engine.scene import SceneObject
+from framefit.engine.scripting.references import Declared, InputLink, find
+from framefit.engine.scripting.scripts import blaming, components_in, load_module
+from framefit.engine.scripting.values import COMMON_INPUTS, Located, Reader, inputs_of
+from framefit.engine.sources.components import TextureSource
+from framefit.engine.spelling import suggestion
+from framefit.engine.watching import read_text
+from framefit.inference.errors import FramefitError, InputError
+
+VERSION = 1
+
+_DEEPEST = 64
+_Triple = tuple[float, float, float]
+_TOP = {"version": int, "scripts": list[str], "objects": dict[str, dict[str, Any]]}
+_OBJECT = {
+    "parent": str,
+    "tag": str,
+    "enabled": bool,
+    "position": _Triple,
+    "rotation": _Triple,
+    "look_at": _Triple,
+    "scale": _Triple | float,
+}
+
+
+def load_scene(app: App, path: str | os.PathLike[str]) -> dict[str, SceneObject]:
+    """Add what a scene file declares to the app's scene, and return its objects by name. If it fails, none stay."""
+    path = Path(path)
+    try:
+        document = tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    loader = _Loader(app, path.absolute().parent)
+    # A mistake in the file is the caller's to see, not a stopped script.
+    on_error, app.on_error = app.on_error, "raise"
+    try:
+        loader.load(document)
+    except BaseException as error:
+        for thing, _ in loader.objects.values():
+            thing.destroy()
+        if isinstance(error, Located):
+            raise InputError(f"{path}: {error}") from error
+        raise
+    finally:
+        app.on_error = on_error
+    return {name: thing for name, (thing, _) in loader.objects.items()}
+
+
+class _Loader:
+    def __init__(self, app: App, folder: Path) -> None:
+        self.objects: dict[str, tuple[SceneObject, list[Declared]]] = {}
+        self._app, self._folder = app, folder
+        self._reader = Reader(folder, lambda name, kinds: find(name, kinds, self.objects))
+        self._kinds = components_in(importlib.import_module("framefit.engine"))
+        del self._kinds[TextureSource.__name__]
+
+    def load(self, document: dict[str, Any]) -> None:
+        # Before the other keys, which a newer format may have changed.
+        if isinstance(version := document.get("version"), int) and version != VERSION:
+            raise Located("version", f"this framefit reads version {VERSION}, not {version}. Is it out of date?")
+        top = self._reader.table(document, _TOP, "")
+        if "version" not in top:
+            raise Located("version", f"this is missing. Start the file with: version = {VERSION}")
+        for script in top.get("scripts", ()):
+            self._kinds |= self._components_from(script)
+        for name in top.get("objects", ()):
+            self._declare(name, top["objects"], ())
+
+        placed = [(self.objects[name][0], each) for name in top.get("objects", ()) for each in self.objects[name][1]]
+        links = [(thing, link) for thing, each in placed for link in self._initialise(each)]
+        for thing, each in placed:
+            self._run(each, thing.add_component, each.component)
+        for _, each in placed:  # By now they are all decoding.
+            if isinstance(source := each.component, TextureSource) and (source._is_loading or source._opened().error):
+                self._run(each, getattr, source, "texture")
+        for thing, link in links:
+            thing.add_component(link)
+
+    def _components_from(self, script: str) -> dict[str, type[Component]]:
+        if script.lower().endswith(".py"):
+            return components_in(load_module(self._app, self._reader.read(script, Path, "scripts")))
+        with blaming(f"The script {script!r}"):
+            return components_in(importlib.import_module(script))
+
+    def _declare(self, name: str, tables: dict[str, dict[str, Any]], children: tuple[str, ...]) -> SceneObject:
+        if name in self.objects:
+            return self.objects[name][0]
+        where, table = f"objects.{name}", tables[name]
+        if "." in name:
+            raise Located(where, "an object's name cannot have a dot in it.")
+        values = self._reader.table(table, _OBJECT | dict.fromkeys(self._kinds, Any), where)
+        if (parent := values.get("parent")) is not None and parent not in tables:
+            raise Located(f"{where}.parent", f"there is no object {parent!r}.{suggestion(parent, tables)}")
+        if parent in (*children, name) or len(children) > _DEEPEST:
+            raise Located(f"{where}.parent", f"its parents go round in a circle, or are over {_DEEPEST} deep.")
+        above = None if parent is None else self._declare(parent, tables, (*children, name))
+        thing = self._app.scene.create_object(name, parent=above, position=values.get("position", (0, 0, 0)))
+        self.objects[name] = thing, (declared := [])
+        thing.tag, thing.enabled = values.get("tag"), values.get("enabled", True)
+        thing.transform.scale = values.get("scale", 1)
+        thing.transform.set_rotation(*values.get("rotation", ()))
+        if "look_at" in values:
+            if "rotation" in values:
+                raise Located(where, "it takes rotation or look_at, not both.")
+            self._reader.construct(thing.transform.look_at, {"point": values["look_at"]}, f"{where}.look_at")
+        for key in (key for key in values if key not in _OBJECT):
+            for each in values[key] if isinstance(values[key], list) else [values[key]]:
+                inputs = self._reader.read(each, dict, f"{where}.{key}")
+                declared.append(Declared(object.__new__(self._kinds[key]), key, inputs, f"{where}.{key}"))
+        return thing
+
+    def _initialise(self, declared: Declared) -> list[InputLink]:
+        component = declared.component
+        links: list[InputLink] = []
+        hints = inputs_of(type(component)) | COMMON_INPUTS
+        if isinstance(component, MLComponent) and hints.pop("placeholders", None):
+            hints |= dict.fromkeys(("inputs", "outputs"), dict[str, dict[str, Any]])
+        inputs = self._reader.table(declared.values, hints, declared.where)
+        common = {key: inputs.pop(key) for key in COMMON_INPUTS if key in inputs}
+        if isinstance(component, MLComponent) and inputs.keys() & {"inputs", "outputs"}:
+            tables = inputs.pop("inputs", {}), inputs.pop("outputs", {})
+            inputs["placeholders"] = list(self._placeholders(*tables, declared.where, links))
+        self._run(declared, self._reader.construct, component.__init__, inputs, declared.where)  # type: ignore[misc]
+        for key, value in common.items():
+            setattr(component, key, value)
+        return links
+
+    def _placeholders(
+        self, inputs: dict[str, Any], outputs: dict[str, Any], where: str, links: list[InputLink]
+    ) -> Iterator[Placeholder]:
+        transformers = {}
+        for name, table in inputs.items():
+            source, made = self._placeholder(InputPlaceholder, name, table, f"{where}.inputs", texture=moderngl.Texture)
+            if source is not None:
+                links.append(InputLink(placeholder=made, source=source))
+            if made.transformer is not None:
+                transformers[name] = made.transformer
+            yield made
+        for name, table in outputs.items():
+            undone, made = self._placeholder(OutputPlaceholder, name, table, f"{where}.outputs", undo=str)
+            if undone is not None:
+                if undone not in transformers or made.transformer is not None:
+                    problem = "this names an input with a transformer, and stands in place of one."
+                    problem += suggestion(undone, transformers)
+                    raise Located(f"{where}.outputs.{name}.undo", problem)
+                made.transformer = transformers[undone].inverse()
+            yield made
+
+    def _placeholder(self, kind: type, name: str, table: object, where: str, **extra: type) -> tuple[Any, Any]:
+        """The value of the one key that only a file has, and the placeholder."""
+        hints = {key: hint for key, hint in inputs_of(kind).items() if key != "name"}
+        settings = self._reader.table(table, hints | extra, f"{where}.{name}")
+        value = settings.pop(next(iter(extra)), None)
+        return value, self._reader.construct(kind, settings | {"name": name}, f"{where}.{name}")
+
+    def _run(self, declared: Declared, function: Any, *arguments: object) -> None:
+        try:
+            with blaming(type(declared.component).__name__):
+                function(*arguments)
+        except Located:
+            raise
+        except FramefitError as error:
+            raise Located(declared.where, error) from error

@@ -1,0 +1,154 @@
+"""Loading a user's script, and loading it again when it is saved."""
+
+import ast
+import importlib.util
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+from framefit.engine.app import App
+from framefit.engine.component import Component
+from framefit.engine.script_errors import user_frames
+from framefit.engine.scripting.patching import run_changes
+from framefit.engine.watching import FileWatch, read_text
+from framefit.inference.errors import FramefitError, InputError
+
+
+class _Source:
+    """A module's file, and which of its statements have run."""
+
+    def __init__(self, module: ModuleType, has_run: bool) -> None:
+        self.module, self.path = module, Path(str(module.__file__))
+        self.watch = FileWatch(self.path)
+        self._done = set(map(ast.dump, self._parsed().body)) if has_run else set()
+
+    def run(self) -> None:
+        with blaming(self.path):
+            run_changes(self.module, self._parsed(), self._done)
+
+    def _parsed(self) -> ast.Module:
+        tree = ast.parse(read_text(self.path), str(self.path))
+        for statement in tree.body:
+            calls = [each.context_expr for each in statement.items] if isinstance(statement, ast.With) else []
+            for call in [*calls, getattr(statement, "value", None)]:
+                if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] == "App":
+                    raise InputError(
+                        f"{self.path}, line {call.lineno}: this script opens an App of its own. Run it with python, "
+                        "or move what fills the scene into def setup(app)."
+                    )
+        return tree
+
+
+class Reloader(Component):
+    """Watches scripts, and the modules beside them that they import."""
+
+    def awake(self) -> None:
+        self._sources: dict[Path, _Source] = {}
+        self._folders: set[Path] = set()
+        self._modules_seen = 0
+        self._imported_before = set(sys.modules)
+
+    def on_destroy(self) -> None:
+        """The next app reads the files afresh."""
+        for source in self._sources.values():
+            if source.module.__name__ not in self._imported_before:
+                sys.modules.pop(source.module.__name__, None)
+
+    def load(self, path: Path) -> ModuleType:
+        path = path.absolute()
+        self._folders.add(path.parent)
+        if str(path.parent) not in sys.path:
+            sys.path.insert(0, str(path.parent))
+        self._find_imports()
+        if path not in self._sources:
+            module = ModuleType(_free_name(path))
+            module.__file__, sys.modules[module.__name__] = str(path), module
+            self._sources[path] = _Source(module, has_run=False)
+            self._sources[path].run()
+            self._find_imports()
+        return self._sources[path].module
+
+    def update(self) -> None:
+        if len(sys.modules) != self._modules_seen:
+            self._find_imports()
+        saved = [source for source in self._sources.values() if source.watch.was_saved(self.time.unscaled_delta)]
+        if saved and all([self._reload(source) for source in saved]):  # noqa: C419  Each must be tried.
+            for other in reversed(list(self._sources.values())):  # It may have imported a value that has changed.
+                if other not in saved:
+                    self._reload(other)
+            self.app.scene._reloaded()
+
+    def _reload(self, source: _Source) -> bool:
+        try:
+            source.run()
+        except FramefitError as error:
+            self.app._errors.show(source.path, error.__cause__ or error, "It did not reload")
+            return False
+        self.app._errors.clear(source.path)
+        return True
+
+    def _find_imports(self) -> None:
+        """A module counts if its name leads to it from a script's folder, which leaves out a .venv there."""
+        self._modules_seen = len(sys.modules)
+        for name, module in list(sys.modules.items()):
+            file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+            for folder in self._folders:
+                if isinstance(file, str) and file.startswith(str(folder)) and Path(file) not in self._sources:
+                    place = folder.joinpath(*name.split("."))
+                    if file in (f"{place}.py", str(place / "__init__.py")):
+                        self._sources[Path(file)] = _Source(module, has_run=True)
+
+
+def load_module(app: App, path: Path) -> ModuleType:
+    """Run a script's top level, and from then on reload it when it is saved."""
+    reloaders = app.scene.find_components(Reloader) or [app.scene.create_object("scripts").add_component(Reloader())]
+    return reloaders[0].load(path)
+
+
+def load_script(app: App, path: Path) -> None:
+    """Call a script's `setup(app)`. With none, put each component that it defines on an object of its own."""
+    module = load_module(app, path)
+    kinds = [kind for kind in components_in(module).values() if kind.__module__ == module.__name__]
+    with blaming(path):
+        if hasattr(module, "setup"):
+            module.setup(app)
+        elif not kinds:
+            raise InputError(f"{path} has nothing to run. Give it a def setup(app), or a subclass of Component.")
+        else:
+            for kind in kinds:
+                if not any(kind in other.__mro__[1:] for other in kinds):
+                    app.scene.create_object(kind.__name__).add_component(kind())
+
+
+def components_in(module: ModuleType) -> dict[str, type[Component]]:
+    kinds = {name: each for name, each in vars(module).items() if isinstance(each, type) and name[0] != "_"}
+    return {name: kind for name, kind in kinds.items() if issubclass(kind, Component) and kind is not Component}
+
+
+@contextmanager
+def blaming(subject: object) -> Iterator[None]:
+    """Turn an exception into a short message, with the last line of the user's own code that it passed through."""
+    try:
+        yield
+    except SyntaxError as error:
+        line = f", line {error.lineno}" if error.lineno else ""
+        raise InputError(f"{error.filename or subject}{line}: {error.msg}") from error
+    except Exception as error:
+        frames = list(user_frames(error))
+        if isinstance(error, FramefitError) and not frames:
+            raise
+        place = f"{frames[-1][0].f_code.co_filename}, line {frames[-1][1]}" if frames else subject
+        kind = "" if isinstance(error, FramefitError) else f"{type(error).__name__}: "
+        raise InputError(f"{place}: {kind}{error}") from error
+
+
+def _free_name(path: Path) -> str:
+    """The file's own, by which its neighbours would import it, unless that is another module's."""
+    name = path.stem
+    if name.isidentifier() and name not in sys.modules:
+        importlib.invalidate_caches()
+        if (found := importlib.util.find_spec(name)) and found.origin == str(path):
+            return name
+    return f"{name.replace('.', '_')} at {len(sys.modules)}"

@@ -1,0 +1,1 @@
+"""Textures that come from outside: pictures, videos, cameras and arrays."""

@@ -1,6 +1,7 @@
 """The entry point, which gathers the commands and turns our errors into short messages."""
 
 import logging
+import os
 import pkgutil
 import sys
 import warnings
@@ -22,6 +23,7 @@ def _about() -> None:
 
 
 def main() -> None:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     logging.basicConfig(format="framefit: %(message)s")
     warnings.formatwarning = lambda message, *rest, **more: f"framefit: {message}\n"
     try:

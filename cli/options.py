@@ -1,0 +1,64 @@
+"""The flags that `demo` and `run` share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from framefit.engine import Budget
+from framefit.engine.scripting.values import SIZE
+from framefit.inference import Backend, InputError
+
+
+class WindowKind(StrEnum):
+    PYGAME = "pygame"
+    GLFW = "glfw"
+    HEADLESS = "headless"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    window: Annotated[WindowKind | None, Option(help="By default pygame, or headless with no display.")] = None
+    size: Annotated[str, Option(metavar="WxH")] = "864x486"
+    fps: Annotated[float, Option(min=0, help="0 is unpaced.")] = 60
+    frames: Annotated[int | None, Option(min=1, help="Stop this many frames after loading ends.")] = None
+    backend: Annotated[Backend | None, Option(help="For each model.")] = None
+    budget_ms: Annotated[float | None, Option(help="Milliseconds of a frame for each model.")] = None
+    layers_per_frame: Annotated[int | None, Option(min=1, help="Layers a frame for each model.")] = None
+    set: Annotated[list[str] | None, Option(metavar="Spin.speed=90", help="A component's input. Repeatable.")] = None
+    screenshot: Annotated[Path | None, Option(metavar="PNG", help="Save the last picture.")] = None
+    record: Annotated[Path | None, Option(metavar="FILE", help="Save the frames as a .gif or an .mp4.")] = None
+    trace: Annotated[Path | None, Option(metavar="JSON", help="Save a trace that Perfetto opens.")] = None
+    report: Annotated[Path | None, Option(metavar="JSON", help="Save the frame times.")] = None
+
+    @property
+    def budget(self) -> Budget | None:
+        limits = self.budget_ms, self.layers_per_frame
+        return None if limits == (None, None) else Budget(ms=limits[0], layers=limits[1])
+
+
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the shared flags in place of its parameter `options`, which then receives them."""
+    shared = inspect.signature(Options).parameters
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
+
+    @functools.wraps(command)
+    def flagged(**flags: Any) -> None:
+        options = Options(**{name: flags.pop(name) for name in shared})
+        command(**flags, options=options)
+
+    parameters = [*own, *shared.values()]
+    flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flagged.__annotations__ = {each.name: each.annotation for each in parameters}
+    return flagged
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    if not (match := SIZE.fullmatch(text)):
+        raise InputError(f"--size is a width and a height, such as 1280x720, not {text!r}.")
+    return int(match[1]), int(match[2])

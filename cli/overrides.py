@@ -1,0 +1,92 @@
+"""What the flags change in the components of a scene, as each is added."""
+
+import logging
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from framefit.cli.options import Options
+from framefit.engine import Component, MLComponent
+from framefit.engine.scripting.values import COMMON_INPUTS, Reader, inputs_of
+from framefit.engine.spelling import suggestion
+from framefit.inference import InputError
+
+_log = logging.getLogger("framefit")
+
+
+@dataclass
+class _Setting:
+    owner: str  # The name of an object, or nothing for all.
+    kind: str
+    name: str
+    text: str
+    was_used: bool = False
+
+    @classmethod
+    def parse(cls, flag: str) -> "_Setting":
+        key, equals, text = flag.partition("=")
+        if not equals or "." not in key:
+            raise InputError(f"--set is like Spin.speed=90, or cube.Spin.speed=90 for one object, not {flag!r}.")
+        owner, kind, name = ["", *key.strip().rsplit(".", 2)][-3:]
+        return cls(owner, kind, name, text)
+
+    def value_for(self, kind: type[Component], reader: Reader) -> Any:
+        hints, errors = inputs_of(kind) | COMMON_INPUTS, []
+        for reading in self._readings():
+            try:
+                return reader.table({self.name: reading}, hints, f"--set {self.kind}")[self.name]
+            except InputError as error:
+                errors.append(error)
+        raise errors[0]
+
+    def _readings(self) -> Iterator[object]:
+        """As TOML, as a list without its brackets, or as it stands."""
+        text = self.text.strip()
+        for toml in (text.lower() if text in ("True", "False") else text, f"[{text}]" if "," in text else ""):
+            with suppress(tomllib.TOMLDecodeError):
+                yield tomllib.loads(f"it = {toml}")["it"]
+        yield self.text
+
+
+class Overrides:
+    def __init__(self, options: Options) -> None:
+        self._backend, self._budget = options.backend, options.budget
+        self._settings = [_Setting.parse(flag) for flag in options.set or ()]
+        self._reader = Reader(Path.cwd(), _find_nothing)
+
+    def apply(self, component: Component) -> None:
+        kinds = [kind.__name__ for kind in type(component).__mro__]
+        for setting in self._settings:
+            if setting.kind in kinds and setting.owner in ("", component.scene_object.name):
+                setattr(component, setting.name, setting.value_for(type(component), self._reader))
+                setting.was_used = True
+        if isinstance(component, MLComponent):
+            self.apply_to_model(component)
+
+    def apply_to_model(self, ml: MLComponent) -> None:
+        ml.backend, ml.budget = self._backend or ml.backend, self._budget or ml.budget
+
+    def check_unused(self) -> None:
+        """A script may yet add the component, so only a name that cannot be right is an error."""
+        known = {kind.__name__: kind for kind in _subclasses(Component)}
+        for setting in self._settings:
+            if setting.kind not in known:
+                raise InputError(f"--set: there is no component {setting.kind!r}.{suggestion(setting.kind, known)}")
+            if not setting.was_used:
+                setting.value_for(known[setting.kind], self._reader)
+                place = f"an object called {setting.owner!r}" if setting.owner else "any object"
+                _log.warning("--set has changed nothing so far: there is no %s on %s.", setting.kind, place)
+
+
+def _subclasses(kind: type[Component]) -> Iterator[type[Component]]:
+    for each in kind.__subclasses__():
+        if each.__name__[0] != "_":
+            yield each
+        yield from _subclasses(each)
+
+
+def _find_nothing(name: str, kinds: tuple[type, ...]) -> object:
+    raise InputError("a flag cannot name a part of the scene. Set this in the file.")

@@ -1,0 +1,217 @@
+"""`framefit run`, and what it shares with `demo`: flags, files written, and ways of ending."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import av
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image, ImageSequence
+
+from framefit.cli import main, playing, recording
+from framefit.engine import App
+from support import FakeClock, no_display
+
+SCRIPT = """
+from pathlib import Path
+import pygame
+from framefit.engine import *
+
+class Slide(Component):
+    speed: float = 1.0
+    color: str | tuple[float, float, float] = "red"
+    label: str = ""
+    quits: bool = False
+
+    def on_render(self):
+        self.app.draw.rect((self.speed * self.time.frame, 0, 8, 16), self.color)
+        if self.time.frame == 4:
+            print("running", self.scene_object.name, repr(self.label), Path("note.txt").read_text(), flush=True)
+            if self.quits:
+                pygame.event.post(pygame.event.Event(pygame.QUIT))
+
+class Spawner(Component):
+    def start(self):
+        self.app.scene.create_object("late").add_component(Slide(color="black"))
+        self.app.scene.create_object("front").add_component(Slide())
+
+def setup(app):
+    app.scene.create_object().add_component(Spawner())
+"""
+MODEL_SCENE = """
+version = 1
+[objects.painter.MLComponent]
+model = "framefit:models/brushwork.onnx"
+inputs.image = { shape = [16, 16, 3] }
+auto_run = true
+"""
+OUTPUTS = ["--report", "r.json", "--trace", "t.json", "--screenshot", "s.png", "--record", "v.gif"]
+
+
+@pytest.fixture
+def game(tmp_path):
+    (tmp_path / "game").mkdir()
+    (tmp_path / "game/note.txt").write_text("beside")
+    (tmp_path / "game/slide.py").write_text(SCRIPT)
+    return "game/slide.py"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, gpu):
+    """In this process, and on a fake clock."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(gpu, "blocks", True)
+    monkeypatch.setattr(playing, "App", lambda *given, **named: App(*given, **named, clock=FakeClock()))
+    monkeypatch.setattr(main.warnings, "formatwarning", main.warnings.formatwarning)
+
+    def call(*arguments, status=0):
+        flags = ["--window", "headless", "--size", "65X17", "--frames", "12"]
+        monkeypatch.setattr(sys, "argv", ["framefit", "run", *flags, *arguments])
+        with pytest.raises(SystemExit) as ended:
+            main.main()
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed
+        return printed.out + printed.err
+
+    return call
+
+
+def left_edge(picture):
+    return int(np.argmax(np.asarray(picture.convert("RGB"))[8].max(1) > 128))
+
+
+def test_set_reaches_components_that_come_later_and_paths_are_the_scripts(run, game, tmp_path):
+    settings = "Slide.speed=2", "front.Slide.color=0,1,0", "late.Slide.label=007", "front.Slide.label=a, b=c"
+    text = run(game, *(f"--set={each}" for each in settings), *OUTPUTS)
+    assert "running late '007' beside\nrunning front 'a, b=c' beside" in text
+    picture = Image.open(tmp_path / "s.png")
+    assert (picture.size, left_edge(picture), picture.getpixel((30, 8))) == ((65, 17), 28, (0, 255, 0))
+    assert json.loads((tmp_path / "r.json").read_text())["frames"] == 12
+    names = [event["name"] for event in json.loads((tmp_path / "t.json").read_text())["traceEvents"]]
+    assert [names.count(phase) for phase in ("Update", "LateUpdate")] == [12, 12]
+
+
+def test_a_gif_has_every_other_frame_and_the_right_length(run, game, tmp_path):
+    run(game, "--record", "v.GIF", "--set", "Slide.speed=3")
+    with Image.open(tmp_path / "v.GIF") as gif:
+        frames = [(left_edge(each), each.info["duration"]) for each in ImageSequence.Iterator(gif)]
+    assert [edge for edge, _ in frames] == [6, 12, 18, 24, 30, 36]
+    assert sum(duration for _, duration in frames) == 200
+
+
+def test_an_mp4_has_every_frame_and_shows_a_stutter(run, game, tmp_path):
+    hitch = "        self.app._clock.seconds += 1 / 15 * (self.time.frame == 5)\n        self.app.draw"
+    (tmp_path / game).write_text(SCRIPT.replace("        self.app.draw", hitch))
+    run(game, "--record", "v.mp4", "--fps", "30", "--set", "Slide.speed=2")
+    with av.open(tmp_path / "v.mp4") as video:
+        frames = list(video.decode(video=0))
+    assert [left_edge(each.to_image()) for each in frames] == list(range(4, 28, 2))
+    assert sorted(round(30 * step) for step in np.diff([each.time for each in frames])) == [1] * 10 + [4]
+    assert_allclose(frames[0].to_image().getpixel((8, 8)), (255, 0, 0), atol=12)
+
+
+def test_the_flags_reach_a_scene_files_model(run, tmp_path):
+    (tmp_path / "scene.TOML").write_text(MODEL_SCENE)
+    run("scene.TOML", "--backend", "cpu", "--report", "r.json")
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert (report["backend"], report["runs_finished"]) == ("cpu", 12)
+    run("scene.TOML", "--backend", "cpu", "--layers-per-frame", "1", "--report", "r.json")
+    assert json.loads((tmp_path / "r.json").read_text())["runs_finished"] < 2
+
+
+def test_an_exception_stops_only_its_script(run, game, tmp_path, caplog):
+    (tmp_path / game).write_text(SCRIPT.replace("def setup", "    def update(self):\n        1 / 0\ndef setup"))
+    assert "running front" in run(game)
+    assert [record.message.count("slide.py, line 25") for record in caplog.records] == [1]
+
+
+SOURCE = "from framefit.engine import *\ndef setup(app): app.scene.create_object().add_component({})"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "files", "message"),
+    [
+        (["gone.py"], {}, "gone.py cannot be read"),
+        (["net.onnx"], {}, "neither a script"),
+        (["a.py"], {"a.py": "\udcff"}, "not text in UTF-8"),
+        (["a.py"], {"a.py": SOURCE.format("VideoSource(path='a.py')")}, "a.py is not a video"),
+        (["a.py"], {"a.py": SOURCE.format("MLComponent('gone.onnx')")}, "gone.onnx cannot be read"),
+        (["a.py"], {"a.py": SOURCE.format("Camera(near=0)")}, "0 < near"),
+        (["a.toml"], {"a.toml": MODEL_SCENE.replace("image", "imag")}, "'image'"),
+        (["game/slide.py", "--set", "Slid.speed=1"], {}, "Did you mean 'Slide'"),
+        (["game/slide.py", "--set", "Slide.sped=1"], {}, "Did you mean 'speed'"),
+        (["game/slide.py", "--set", "Slide.speed=fast"], {}, "takes a number, not 'fast'"),
+        (["game/slide.py", "--set", "speed=1"], {}, "like Spin.speed=90"),
+        (["game/slide.py", "--record", "v.avi"], {}, ".gif or .mp4"),
+        (["game/slide.py", "--trace", "r.json"], {}, "two flags"),
+        (["game/slide.py", "--size", "0x9"], {}, "from 1 to"),
+    ],
+)
+def test_a_mistake_gets_a_short_message_and_writes_nothing(run, game, tmp_path, caplog, arguments, files, message):
+    for name, text in (files | {"r.json": "mine"}).items():
+        (tmp_path / name).write_text(text, errors="surrogateescape")
+    text = run(*arguments, "--report", "r.json", status=2) + caplog.text
+    assert text.count(message) == 1
+    assert "Traceback" not in text
+    assert (tmp_path / "r.json").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("error", "status"), [(OSError(28, "No space left on device"), 2), (KeyboardInterrupt(), 130)])
+@pytest.mark.parametrize("flag", range(0, len(OUTPUTS), 2))
+def test_a_save_that_is_cut_off_leaves_the_old_file(run, game, tmp_path, monkeypatch, flag, error, status):
+    def fail(descriptor):
+        raise error
+
+    (path := tmp_path / OUTPUTS[flag + 1]).write_text("mine")
+    monkeypatch.setattr(os, "fsync", fail)
+    run(game, *OUTPUTS[flag : flag + 2], status=status)
+    assert path.read_text() == "mine"
+    assert {each.name for each in tmp_path.iterdir()} == {"game", path.name}
+
+
+def test_a_recording_that_fails_does_not_cost_the_report(run, game, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(recording._Gif, "add", fail)
+    assert "v.gif cannot be written: No space" in run(game, *OUTPUTS, status=2)
+    assert {each.name for each in tmp_path.iterdir()} == {"game", "r.json", "t.json", "s.png"}
+
+
+def check_outputs(folder):
+    assert json.loads((folder / "r.json").read_text())["frames"] >= 3
+    assert json.loads((folder / "t.json").read_text())["traceEvents"]
+    for name in ("s.png", "v.gif"):
+        with Image.open(folder / name) as picture:
+            assert picture.convert("RGB").size == (64, 16)
+
+
+@contextmanager
+def started(game, tmp_path, environment, *flags):
+    command = [sys.executable, "-m", "framefit.cli", "run", game, "--size", "64x16", *OUTPUTS, *flags]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=tmp_path, env=environment, text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_still_writes_everything(game, tmp_path, number):
+    with started(game, tmp_path, no_display(), "--window", "headless") as process:
+        assert process.stdout.readline().startswith("running")
+        process.send_signal(number)
+        assert (process.communicate(timeout=120)[1], process.returncode) == ("", 0)
+    check_outputs(tmp_path)
+
+
+def test_closing_the_window_still_writes_everything(game, tmp_path, display):
+    with started(game, tmp_path, display, "--set", "Slide.quits=True") as process:
+        assert (process.communicate(timeout=120)[1], process.returncode) == ("", 0)
+    check_outputs(tmp_path)

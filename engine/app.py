@@ -166,6 +166,7 @@ class App:
         finally:
             self._closed = True
             self.profiler._close()
+            self.overlay._close()
             self._pipeline.close()
             self._window.close()
 

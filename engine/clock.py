@@ -16,8 +16,7 @@ class Clock:
     # A sleep can run long, so the last of a wait is spent spinning.
     _SPIN_SECONDS = 0.0005
 
-    def now(self) -> float:
-        return time.perf_counter()
+    now = staticmethod(time.perf_counter)  # With no call in between: the profiler reads it for every script.
 
     def wait_until(self, moment: float) -> None:
         if (seconds := moment - self.now() - self._SPIN_SECONDS) > 0:

@@ -55,8 +55,7 @@ class ScriptErrors:
         if self.problems:
             if self._panel is None or (self._panel.window, self._panel.scale) != (size, scale):
                 self._panel = self._lay_out(Panel(draw, size, scale))
-            self._panel.draw_rects()
-            self._panel.draw_texts()
+            self._panel.draw()
 
     def _lay_out(self, panel: Panel) -> Panel:
         width, height = (side / panel.scale for side in panel.window)

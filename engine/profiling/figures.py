@@ -83,7 +83,7 @@ def model_figures(ml: MLComponent, timelines: Sequence[Timeline], layer_count: i
         status += f" on the {built.backend.name}"
         reports = sorted(built.program.report(ml.app._ml.meter), key=lambda each: -(each.seconds or 0))[:layer_count]
         layers = [
-            (f"{each.layer.label}   {each.layer.origin}", 1000 * each.seconds) for each in reports if each.seconds
+            (f"{each.layer.origin}:  {each.layer.label}", 1000 * each.seconds) for each in reports if each.seconds
         ]
     latency = "-"
     if last is not None and last.last_frame is not None:

@@ -15,7 +15,7 @@ from framefit.inference.gpu.context import Gpu
 COLORS = {
     "models": "#ffb454",
     "update": "#5cb8ff",
-    "late": "#b79bff",
+    "late update": "#b79bff",
     "render": "#4fd1a5",
     "other": "#8793ab",
     "idle": "#2b364d",
@@ -40,28 +40,16 @@ class Graph:
             shaders.render("overlay/graph.vert"), shaders.render("overlay/graph.frag", colors=colors)
         )
         self._array = context.vertex_array(self._program, [])
-        self._texture = context.texture((2, KEPT_TIMELINES), 4, dtype="f4")
+        self._texture = context.texture((2, KEPT_TIMELINES), 4)
         self._texture.filter = (moderngl.NEAREST, moderngl.NEAREST)
 
-    def draw(
-        self,
-        rows: NDArray[np.float64],
-        bars: int,
-        area: tuple[float, ...],
-        *,
-        top_ms: float,
-        target_ms: float,
-        line: float,
-        picked: int | None,
-    ) -> None:
-        """`area` is in fractions of the target, `line` is a share of its height, and `picked` is an index of `rows`."""
-        heights = np.zeros((bars, 8), np.float32)
-        heights[bars - len(rows) :] = rows @ _STACKING / top_ms
+    def draw(self, rows: NDArray[np.float64], bars: int, top_ms: float, **uniforms: object) -> None:
+        """The rows fill the rightmost of the bars."""
+        heights = np.zeros((bars, 8), np.uint8)
+        heights[bars - len(rows) :] = np.ceil(rows @ _STACKING * (255 / top_ms)).clip(0, 255)
         self._texture.write(heights, (0, 0, 2, bars))
         self._texture.use(0)
-        chosen = -1 if picked is None else picked + bars - len(rows)
-        for name, value in {"area": area, "count": bars, "picked": chosen, "target": target_ms / top_ms}.items():
+        for name, value in {"count": bars, **uniforms}.items():
             self._program[name].value = value
-        self._program["line"].value = line
         self._context.enable_only(moderngl.NOTHING)
         self._array.render(moderngl.TRIANGLE_STRIP, 4)

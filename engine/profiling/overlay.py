@@ -13,6 +13,8 @@ from framefit.engine.profiling.graph import Graph
 from framefit.engine.profiling.panel import Panel
 from framefit.engine.profiling.profiler import KEPT_TIMELINES
 from framefit.engine.profiling.timeline import Column, Timeline
+from framefit.engine.rendering.color import rgba
+from framefit.engine.rendering.target import RenderTarget
 from framefit.inference.errors import InputError, StateError
 
 if TYPE_CHECKING:
@@ -31,6 +33,8 @@ class Overlay:
         self._app = app
         self._mode: Mode = "off"
         self._page: pages.Page | None = None
+        self._drawn: pages.Page | None = None  # The one that the pixels show.
+        self._pixels: RenderTarget | None = None
         self._page_frame, self._page_time = 0, 0.0
         self._frozen: tuple[NDArray[np.float64], list[Timeline]] | None = None
         self._picked = 0  # An index of the frozen frames.
@@ -112,20 +116,44 @@ class Overlay:
         if self._mode == "off" or not app.profiler._count:
             return
         page = self._current_page()
+        self._show(page)
         panel = page.panel
-        panel.draw_rects()
-        app.draw.flush()
-        area = panel.pixels(*page.graph)
+        _, top, width, height = area = panel.pixels(*page.graph)
+        _, label_top, label_width, label_height = panel.pixels(*page.label)
+        above = 1 - (label_top - top) / height
         app._gpu.service(Graph).draw(
             self._frozen[0] if self._frozen else app.profiler._rows(page.bars),
             page.bars,
-            tuple(value / side for value, side in zip(area, app.size * 2, strict=True)),
-            top_ms=page.top_ms,
-            target_ms=1000 * app._period,
-            line=round(panel.scale) / area[3],
-            picked=self._picked if self._frozen else None,
+            page.top_ms,
+            area=tuple(value / side for value, side in zip(area, app.size * 2, strict=True)),
+            label=(label_width / width, above - label_height / height, above),
+            target=1000 * app._period / page.top_ms,
+            line=round(panel.scale) / height,
+            picked=self._picked + page.bars - self._frozen_count if self._frozen else -1,
         )
-        panel.draw_texts()
+
+    def _show(self, page: pages.Page) -> None:
+        """Text is slow to draw on a software renderer, so a page is drawn once, and its pixels are copied after."""
+        app = self._app
+        left, top, width, height = place = page.panel.pixels(*page.area)
+        app.draw.flush()
+        if self._pixels is None or self._pixels.size[0] < width or self._pixels.size[1] < height:
+            self._close()
+            self._pixels = RenderTarget((width, height))
+        across, down = self._pixels.size
+        if page is not self._drawn:
+            self._drawn, framebuffer = page, self._pixels.framebuffer
+            framebuffer.viewport = (-left, down + top - app.size[1], *app.size)
+            framebuffer.use()
+            framebuffer.clear(*rgba(pages.BACKGROUND))  # type: ignore[arg-type]
+            page.panel.draw()
+            app.draw.flush()
+            app._window.framebuffer.use()
+        app.draw.image(self._pixels.texture, place, region=(0, 0, width / across, height / down))
+
+    def _close(self) -> None:
+        if self._pixels is not None:
+            self._pixels.dispose()
 
     def _current_page(self) -> pages.Page:
         app, page = self._app, self._page

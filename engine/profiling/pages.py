@@ -20,15 +20,16 @@ if TYPE_CHECKING:
     from framefit.engine.app import App
 
 Rows = NDArray[np.float64]
+Area = tuple[float, float, float, float]
 
 COMPACT_BARS = 120
 FULL_GRAPH = (20, 74, 480, 66)
 _LEFT, _RIGHT, _LINE = 20, 500, 16
-_BACKGROUND, _RULE, _INK = "#0d1220f0", "#2b364d", "#0d1220"
+BACKGROUND, _RULE = "#0d1220", "#2b364d"
 _MOST_SCRIPTS, _MOST_MODELS = 5, 4
 _SPAN_COLORS = {
     "Update": COLORS["update"],
-    "LateUpdate": COLORS["late"],
+    "LateUpdate": COLORS["late update"],
     "OnRender": COLORS["render"],
     "Wait": "#66728c",
     "phase": COLORS["other"],
@@ -43,7 +44,9 @@ _SPAN_COLORS = {
 @dataclass(frozen=True)
 class Page:
     panel: Panel
-    graph: tuple[int, int, int, int]
+    area: Area
+    graph: Area
+    label: Area  # Of the target, over the graph.
     bars: int
     top_ms: float
 
@@ -51,43 +54,38 @@ class Page:
 def compact(panel: Panel, rows: Rows, target_ms: float) -> Page:
     frames = rows[:, Column.FRAME]
     results = 1000 * rows[:, Column.RUNS_FINISHED].sum() / max(frames.sum(), 1e-9)
-    panel.rect(10, 10, 256, 102, _BACKGROUND)
     panel.text(f"{frame_rates(frames)[0] or 0:.0f} fps", 18, 15, 16)
     caption = f"worst {frames.max():.1f} ms" + (f"    {results:.1f} results/s" if results else "")
     panel.text(caption, 258, 19, 12, DIM, "right")
-    page = Page(panel, (18, 40, 240, 48), COMPACT_BARS, 1.5 * target_ms)
-    _label_target(page, target_ms)
     x = 18.0
     for name in ("models", "update", "render", "device"):
         x = _key(panel, name, x, 93) + 9
-    return page
+    return _page(panel, (10, 10, 256, 102), (18, 40, 240, 48), COMPACT_BARS, 1.5 * target_ms, target_ms)
 
 
 def full(panel: Panel, app: App, rows: Rows, timelines: Sequence[Timeline]) -> Page:
-    page, y = _top(panel, app, rows, rows[-figures.RECENT_FRAMES :], "F3 hide     F4 or click the graph: pause")
+    y = _top(panel, rows, rows[-figures.RECENT_FRAMES :], "F3 hide     F4 or click the graph: pause")
     y = _scripts(panel, timelines, rows[-figures.RECENT_FRAMES :], y)
     components = app.scene.find_components(MLComponent)
     for ml in components[:_MOST_MODELS]:
         y = _model(panel, figures.model_figures(ml, timelines, (3, 2, 0, 0)[len(components[:_MOST_MODELS]) - 1]), y)
     more = f"     {len(components) - _MOST_MODELS} more models" if len(components) > _MOST_MODELS else ""
-    _bottom(panel, figures.describe_memory(app._gpu, components) + more, y)
-    return page
+    return _bottom(panel, app, rows, figures.describe_memory(app._gpu, components) + more, y)
 
 
 def paused(panel: Panel, app: App, rows: Rows, timelines: Sequence[Timeline], picked: int) -> Page:
     row = rows[picked : picked + 1]
-    page, y = _top(panel, app, rows, row, "Paused     click, or , and . to pick     F4 resume")
+    y = _top(panel, rows, row, "Paused     click, or , and . to pick     F4 resume")
     y = _timeline(panel, timelines[picked], row[0], y)
-    _bottom(panel, app._gpu.device.renderer, _scripts(panel, [timelines[picked]], row, y))
-    return page
+    return _bottom(panel, app, rows, app._gpu.device.renderer, _scripts(panel, [timelines[picked]], row, y))
 
 
-def _top(panel: Panel, app: App, rows: Rows, averaged: Rows, keys: str) -> tuple[Page, float]:
-    frames, target_ms = rows[:, Column.FRAME], 1000 * app._period
+def _top(panel: Panel, rows: Rows, averaged: Rows, keys: str) -> float:
+    frames = rows[:, Column.FRAME]
     fps, low = frame_rates(frames)
     panel.text(f"{fps or 0:.1f} fps", _LEFT, 16, 18)
     panel.text(keys, _RIGHT, 20, 12, DIM, "right")
-    p50, p95, p99, worst = np.percentile(frames, [50, 95, 99, 100])
+    p50, p99, worst = np.percentile(frames, [50, 99, 100])
     missed = int(rows[:, Column.MISSED].sum())
     tiles = {"p50": f"{p50:.1f} ms", "p99": f"{p99:.1f} ms", "worst": f"{worst:.1f} ms"}
     tiles |= {"missed": f"{missed} of {len(rows)}", "1% low": f"{low or 0:.1f} fps"}
@@ -95,36 +93,36 @@ def _top(panel: Panel, app: App, rows: Rows, averaged: Rows, keys: str) -> tuple
         panel.text(name, _LEFT + 100 * index, 39, 12, DIM)
         panel.text(value, _LEFT + 100 * index, 53, 14, COLORS["missed"] if name == "missed" and missed else TEXT)
 
-    top_ms = 1.5 * target_ms
-    while top_ms < p95:
-        top_ms *= 2
-    page = Page(panel, FULL_GRAPH, KEPT_TIMELINES, top_ms)
-    _label_target(page, target_ms)
     mean = averaged.mean(axis=0)
     columns = Column.MODELS, Column.UPDATE, Column.LATE_UPDATE, Column.RENDER
-    parts = {name: mean[column] for name, column in zip(("models", "update", "late", "render"), columns, strict=True)}
+    parts = {
+        name: mean[column] for name, column in zip(("models", "update", "late update", "render"), columns, strict=True)
+    }
     parts["other"] = max(0, mean[Column.WORK] - sum(parts.values()))
     parts["idle"] = max(0, mean[Column.FRAME] - mean[Column.WORK])
     parts["device"] = mean[Column.INFERENCE] + mean[Column.DRAWING]
-    for index, (name, ms) in enumerate(parts.items()):
-        _key(panel, name, _LEFT + 70 * index, 144)
-        panel.text(f"{ms:.2f} ms", _LEFT + 12 + 70 * index, 158)
-    return page, 178
+    for x, (name, ms) in zip((20, 84, 148, 236, 304, 372, 440), parts.items(), strict=True):
+        _key(panel, name, x, 144)
+        panel.text(f"{ms:.{2 if ms < 10 else 1 if ms < 100 else 0}f} ms", x + 12, 158)
+    return 178
 
 
-def _bottom(panel: Panel, text: str, y: float) -> None:
+def _bottom(panel: Panel, app: App, rows: Rows, text: str, y: float) -> Page:
     y = _rule(panel, y)
     panel.text(text, _LEFT, y, color=DIM, room=_RIGHT - _LEFT)
     panel.text("1% low: the average rate of the slowest 1% of the frames in the graph", _LEFT, y + _LINE, color=DIM)
-    panel.background(10, 10, 500, y + 2 * _LINE - 4, _BACKGROUND)
+    target_ms, most = 1000 * app._period, np.percentile(rows[:, Column.FRAME], 95)
+    top_ms = 1.5 * target_ms
+    while top_ms < most:
+        top_ms *= 2
+    return _page(panel, (10, 10, 500, y + 2 * _LINE - 4), FULL_GRAPH, KEPT_TIMELINES, top_ms, target_ms)
 
 
-def _label_target(page: Page, target_ms: float) -> None:
-    left, top, _, height = page.graph
-    y = top + height * (1 - target_ms / page.top_ms) - 15
-    text = f"{target_ms:.1f} ms"
-    page.panel.plate(left, y + 1, page.panel.width(text, 11) + 6, 13, COLORS["empty"])
-    page.panel.text(text, left + 3, y + 1, 11, DIM)
+def _page(panel: Panel, area: Area, graph: Area, bars: int, top_ms: float, target_ms: float) -> Page:
+    left, top, _, height = graph
+    text, y = f"{target_ms:.1f} ms", top + height * (1 - target_ms / top_ms) - 15
+    panel.text(text, left + 3, y, 11, DIM)
+    return Page(panel, area, graph, (left, y, panel.width(text, 11) + 6, 13), bars, top_ms)
 
 
 def _key(panel: Panel, name: str, x: float, y: float) -> float:
@@ -204,7 +202,7 @@ def _timeline(panel: Panel, timeline: Timeline, row: NDArray[np.float64], y: flo
             if width > 30:
                 timed = f"{text} {1000 * (end - start):.2f}"
                 panel.text(
-                    timed if panel.width(timed, 11) < width - 6 else text, x + 3, y + 1, 11, _INK, room=width - 6
+                    timed if panel.width(timed, 11) < width - 6 else text, x + 3, y + 1, 11, BACKGROUND, room=width - 6
                 )
         return y + 17
 

@@ -1,4 +1,4 @@
-"""Rectangles and text that are laid out now and then, and drawn every frame."""
+"""Rectangles and text that are laid out first, and drawn later."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,11 +20,9 @@ class Panel:
         self._rects: list[tuple[str, list[tuple[int, int, int, int]]]] = []
         self._texts: list[Callable[[], None]] = []
 
-    def draw_rects(self) -> None:
+    def draw(self) -> None:
         for color, rects in self._rects:
             self._draw.rects(rects, color)
-
-    def draw_texts(self) -> None:
         for text in self._texts:
             text()
 
@@ -37,14 +35,6 @@ class Panel:
         if not self._rects or self._rects[-1][0] != color:
             self._rects.append((color, []))
         self._rects[-1][1].append(self.pixels(x, y, width, height))
-
-    def background(self, x: float, y: float, width: float, height: float, color: str) -> None:
-        """A rectangle behind all the others."""
-        self._rects.insert(0, (color, [self.pixels(x, y, width, height)]))
-
-    def plate(self, x: float, y: float, width: float, height: float, color: str) -> None:
-        """A rectangle that is drawn among the texts."""
-        self._texts.append(partial(self._draw.rect, self.pixels(x, y, width, height), color))
 
     def text(
         self,

@@ -116,6 +116,7 @@ class Profiler:
         return chrome_trace(timelines, {"renderer": self._renderer, "dropped_frames": wanted - len(timelines)})
 
     def _rows(self, count: int) -> NDArray[np.float64]:
+        """A copy of the last frames' figures."""
         first = self._count - min(count, self._count, _KEPT_FRAMES)
         return self._table[np.arange(first, self._count) % len(self._table)]
 

@@ -72,7 +72,8 @@ class PygameWindow(Window):
             self._windowed_size = self.size
             self._set_mode((0, 0), pygame.FULLSCREEN)
         else:
-            self.resize(self._windowed_size)
+            for _ in range(2):  # The first only leaves full screen, and SDL gives the window the screen's size.
+                self.resize(self._windowed_size)
         self.is_fullscreen = fullscreen
 
     def present(self) -> None:
@@ -96,8 +97,8 @@ class PygameWindow(Window):
             for self.vsync in dict.fromkeys((wants_vsync, False)):
                 try:
                     self.resize(size)
-                except pygame.error as error:
-                    failure = error
+                except (pygame.error, Warning) as error:
+                    failure = pygame.error(error)
                 else:
                     if self.vsync != wants_vsync:
                         warn_of_no_vsync(failure)
@@ -108,6 +109,7 @@ class PygameWindow(Window):
         """pygame keeps the GL context from one mode to the next."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Requested window was forcibly resized")
+            warnings.filterwarnings("error", ".*vsync")  # Where pygame-ce raises, pygame only warns.
             pygame.display.set_mode(size, pygame.OPENGL | pygame.DOUBLEBUF | flags, vsync=int(self.vsync))
         self.size = pygame.display.get_window_size()
 

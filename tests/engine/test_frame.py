@@ -1,8 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from framefit.engine import App, Camera, Component
 from framefit.inference import InputError, StateError, Tensor
+from support import live_gl_objects
 
 HOOKS = "awake on_enable start fixed_update update late_update on_render_image on_render on_disable on_destroy"
 
@@ -150,7 +154,7 @@ def test_input_changes_between_frames_and_keeps_a_quick_tap(app):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"window": "qt"}, "pygame, glfw, headless"), ({"size": (0, 4)}, "size"), ({"fps": -1}, "rate")],
+    [({"window": "qt"}, "pygame, glfw, headless"), ({"size": (0, 4)}, "size"), ({"fps": -1}, "rate"), ({"on_error": "log"}, "show")],
 )
 def test_wrong_settings_are_refused(arguments, message):
     with pytest.raises(InputError, match=message):
@@ -161,3 +165,122 @@ def test_a_closed_app_says_so(app):
     app.close()
     with pytest.raises(StateError, match="closed"):
         app.step()
+    for call in (app.scene.create_object, app.run, app.capture_frame, lambda: setattr(app, "size", (8, 8))):
+        with pytest.raises(StateError, match="closed"):
+            call()
+
+
+def test_another_thread_may_only_quit_and_inject_input(app):
+    script = add(app, Component())
+    refused = [
+        app.step,
+        app.run,
+        app.close,
+        app.scene.create_object,
+        lambda: script.scene_object.add_component(Component()),
+        lambda: script.start_coroutine(iter(())),
+        lambda: setattr(script, "enabled", False),
+        lambda: setattr(script.scene_object, "enabled", False),
+    ]
+    with ThreadPoolExecutor(1) as thread:
+        for call in refused:
+            with pytest.raises(StateError, match="one thread"):
+                thread.submit(call).result()
+        thread.submit(app.input.press, "a").result()
+        thread.submit(app.quit).result()
+    app.step()
+    assert (app.input.was_pressed("a"), app.is_running, script.is_active) == (True, False, True)
+    assert app.scene.find_components(Component) == [script]
+
+
+def test_execution_order_by_class_by_keyword_and_later(app):
+    log = []
+
+    class Named(Component):
+        name: str = ""
+
+        def start(self):
+            log.append(self.name.upper())
+
+        def update(self):
+            log.append(self.name)
+
+    class Early(Named):
+        execution_order = -1
+
+    scripts = [Named(name="a", execution_order=1), Named(name="b"), Early(name="c"), Named(name="d")]
+    for script in scripts:
+        add(app, script)
+    app.step()
+    scripts[2].execution_order = 5
+    app.step()
+    assert "".join(log) == "CBDAcbdabdac"
+
+
+def test_a_script_may_give_its_own_attributes_any_likely_name(app):
+    log = []
+    script = add(app, recorder(log))
+    for name in ("_started", "_active", "_enabled", "_live", "_failed", "_object", "error", "time", "input"):
+        setattr(script, name, None)
+    app.run(2)
+    assert log.count("update") == 2
+
+
+def test_scale_slows_the_fixed_steps_and_delta_is_the_step_inside_them(app, clock):
+    seen = []
+
+    class Stepper(Component):
+        def fixed_update(self):
+            seen.append(self.time.delta)
+
+    add(app, Stepper())
+    app.time.scale = 0.5
+    app.step()
+    clock.seconds += 0.1
+    app.step()
+    time = app.time
+    assert seen == [0.02, 0.02]
+    assert (time.delta, time.unscaled_delta, time.elapsed, time.unscaled_elapsed) == (0.05, 0.1, 0.05, 0.1)
+    assert time.fixed_fraction == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(("name", "value"), [("scale", -1), ("scale", np.nan), ("fixed_delta", 0), ("max_delta", "1")])
+def test_a_wrong_time_setting_is_refused_where_it_is_made(app, name, value):
+    with pytest.raises(InputError, match=name):
+        setattr(app.time, name, value)
+
+
+def test_the_wheel_text_files_and_movement_last_one_frame(app):
+    events = app.input
+    for x in (10, 14, 19):
+        events.move_mouse(x, 5)
+        events.scroll(0, 1)
+        events.type_text("é")
+    events.drop_file("a.png")
+    events.press("left")
+    app.step()
+    assert (events.mouse_delta, events.mouse_wheel, events.text) == ((9, 0), (0, 3), "ééé")
+    assert (events.dropped_files, events.axis("left", "right")) == ((Path("a.png"),), -1)
+    app.step()
+    assert (events.mouse_delta, events.mouse_wheel, events.text, events.dropped_files) == ((0, 0), (0, 0), "", ())
+    assert events.mouse_position == (19, 5)
+
+
+def test_a_headless_window_is_resized_between_frames_and_leaks_nothing(app, gpu):
+    add(app, Camera(background="red"))
+    app.step()
+    before = live_gl_objects(gpu)
+    for size in ((100, 30), (7, 9)):
+        app.size = size
+        assert app.size != size
+        frame = app.capture_frame()
+        assert frame.shape == (*size[::-1], 3) and (frame == (255, 0, 0)).all()
+    assert live_gl_objects(gpu) == before
+
+
+def test_with_vsync_presenting_is_waiting_and_the_screen_sets_the_target(app, clock, monkeypatch):
+    app.fps, app._window.vsync, app._window.refresh_rate = 0, True, 25
+    monkeypatch.setattr(app._window, "present", lambda: setattr(clock, "seconds", clock.seconds + 0.04))
+    app.run(5)
+    report = app.profiler.report()
+    assert (report["frame_ms"]["max"], report["work_ms"]["max"], report["missed_frames"]) == (40, 0, 0)

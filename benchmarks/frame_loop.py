@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from framefit.engine import App, Component, SceneObject
 
 SCRIPTS = 1000
+SPELLS = 5
 
 
 class Count(Component):
@@ -33,12 +34,15 @@ class Spin(Component):
 
 
 def pacing(app: App, fps: float, seconds: float) -> None:
-    app.fps = fps
+    """In several spells, since one stall of the machine loses frames that the pacer rightly does not make up."""
+    app.fps, frames, rates = fps, round(fps * seconds), []
     app.run(10)
-    frames, start = round(fps * seconds), time.perf_counter()
-    app.run(frames)
-    rate = frames / (time.perf_counter() - start)
-    print(f"fps={fps}: {rate:.3f} frames a second, off by {abs(rate / fps - 1):.3%}")
+    for _ in range(SPELLS):
+        start = time.perf_counter()
+        app.run(frames)
+        rates.append(frames / (time.perf_counter() - start))
+    rate = statistics.median(rates)
+    print(f"fps={fps}: {rate:.2f} frames a second, off by {abs(rate / fps - 1):.2%}; the worst spell had {min(rates):.2f}")
 
 
 def added_costs(app: App, switches: Mapping[str, Callable[[bool], object]], rounds: int) -> None:
@@ -83,7 +87,7 @@ def overlay(app: App, mode: str) -> Callable[[bool], None]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--window", default="headless", choices=("headless", "pygame", "glfw"))
-    parser.add_argument("--seconds", type=float, default=5, help="for each frame rate")
+    parser.add_argument("--seconds", type=float, default=2, help="of each spell at a frame rate")
     parser.add_argument("--rounds", type=int, default=21)
     options = parser.parse_args()
     with App(options.window, (960, 540)) as app:

@@ -110,11 +110,11 @@ class Transform:
         """Turn about the object's own axes, or those of another `space`: about X, then Y, then Z."""
         if space == "self":
             if z:
-                self._rotation = glm.rotate(self._rotation, z * _RADIANS, _Z)
+                self._rotation = self._rotation * glm.angleAxis(z * _RADIANS, _Z)
             if y:
-                self._rotation = glm.rotate(self._rotation, y * _RADIANS, _Y)
+                self._rotation = self._rotation * glm.angleAxis(y * _RADIANS, _Y)
             if x:
-                self._rotation = glm.rotate(self._rotation, x * _RADIANS, _X)
+                self._rotation = self._rotation * glm.angleAxis(x * _RADIANS, _X)
         elif _checked_space(space) == "parent":
             self._rotation = euler_rotation(x, y, z) * self.rotation
         else:

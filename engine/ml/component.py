@@ -4,12 +4,13 @@ import logging
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from framefit.engine.component import Component
 from framefit.engine.coroutines import Wait
+from framefit.engine.ml import waits
 from framefit.engine.ml.budget import Budget, checked_budget
 from framefit.engine.ml.built import BuiltModel, Recipe
+from framefit.engine.ml.flight import Flight
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputPlaceholder, Placeholder
 from framefit.engine.ml.timing import FrameTiming, ModelState
 from framefit.engine.profiling.timeline import ModelRun, Outcome
@@ -17,23 +18,12 @@ from framefit.inference.backend import Backend
 from framefit.inference.errors import FramefitError, FramefitWarning, InputError, StateError
 from framefit.inference.loading import ModelSource
 from framefit.inference.model import Model
-from framefit.inference.runtime.run import Patience, Run
+from framefit.inference.runtime.run import Patience
 from framefit.inference.steps import Steps
 
 _log = logging.getLogger("framefit")
 
 _LOADING_SECONDS = 0.006  # A frame, where no budget gives a time.
-
-
-@dataclass
-class _Flight:
-    run: Run
-    record: ModelRun
-    frame: int
-    advances_at: FrameTiming
-    ends_at: FrameTiming  # NONE: wherever it is found to be done.
-    is_immediate: bool
-    advanced_in: int = -1  # The last frame in which it had its budget.
 
 
 class MLComponent(Component):
@@ -77,7 +67,7 @@ class MLComponent(Component):
         self._loading: Steps[None] | None = None
         self._loading_progress = 0.0
         self._error: Exception | None = None
-        self._flight: _Flight | None = None
+        self._flight: Flight | None = None
         self._output_frame: int | None = None
         self._unreported = self._reports_due = 0
         self._has_warned = False
@@ -192,37 +182,19 @@ class MLComponent(Component):
     def wait_on_running(self) -> None:
         self._check_usable()
         if self._flight is not None:
-            self._advance(self._flight, Patience.WAIT)
+            self._attempt(self._flight.advance, Patience.WAIT)
         if self._flight is not None:
             self._try_to_publish(self._flight, wait=True)
 
     def when_loaded(self) -> Wait:
         """For a coroutine to await or yield. If loading fails, the error is raised there."""
         self._check_usable()
-
-        def check() -> None:
-            self._check_usable()
-            if self._state is ModelState.LOADING_ERROR and self._error is not None:
-                raise self._error
-
-        return Wait(lambda: self.is_destroyed or self._state not in (ModelState.NOT_READY, ModelState.LOADING), check)
+        return waits.for_loading(self)
 
     def when_finished(self) -> Wait:
         """For a coroutine to await or yield: the next `on_running_finished`. It raises there if none is to come."""
         self._check_usable()
-        reported, error = self._reported, self._error
-
-        def is_over() -> bool:
-            loading = self._state is ModelState.LOADING or not (self._engine_started or self.is_destroyed)
-            return self._reported > reported or not (loading or self._flight or self._is_due or self._unreported)
-
-        def check() -> None:
-            if self._reported == reported:
-                if self._error is not None and self._error is not error:
-                    raise self._error
-                raise StateError("No run is on its way: none was started, or it was cancelled.")
-
-        return Wait(is_over, check)
+        return waits.for_result(self)
 
     def start(self) -> None:
         if self.auto_build and self.model is not None and self._state is ModelState.NOT_READY:
@@ -252,7 +224,7 @@ class MLComponent(Component):
             if flight.ends_at is point:
                 self.wait_on_running()
             elif flight.ends_at is not FrameTiming.NONE or not self.app._ml.is_budgeted(self):
-                self._advance(flight, Patience.NEVER_WAIT)
+                self._attempt(flight.advance, Patience.NEVER_WAIT)
             if self._flight is flight and flight.ends_at is FrameTiming.NONE:
                 self._try_to_publish(flight, wait=False)
         for _ in range(min(due, self._unreported)):
@@ -267,7 +239,7 @@ class MLComponent(Component):
                 and flight.advances_at is point
                 and flight.advanced_in != self.time.frame
             ):
-                self._advance_on_budget(flight)
+                self._attempt(flight.advance_on_budget)
         elif self._is_due and self._start is point:
             self._is_due, end = self._recurring, self._end
             if end is not FrameTiming.NONE:
@@ -319,50 +291,26 @@ class MLComponent(Component):
         self._deliver(error, self.on_loading_failed, "could not load its model")
 
     def _launch(self, start: FrameTiming, end: FrameTiming, is_immediate: bool) -> None:
-        run, record = self._ready().start(), self.app.profiler._begin_run(self._label)
-        self._flight = flight = _Flight(run, record, self.time.frame, start, end, is_immediate)
+        self._flight = flight = Flight(self, self._ready(), start, end, is_immediate)
         self._state = ModelState.RUNNING
         if end is FrameTiming.NONE:
-            self._advance_on_budget(flight)
+            self._attempt(flight.advance_on_budget)
         else:
-            self._advance(flight, Patience.WAIT_FOR_INPUTS)
+            self._attempt(flight.advance, Patience.WAIT_FOR_INPUTS)
 
-    def _advance_on_budget(self, flight: _Flight) -> None:
-        if flight.run.progress < 1:
-            is_new, flight.advanced_in = flight.advanced_in < 0, self.time.frame
-            seconds, layers = self.app._ml.allowance(self)
-            if is_new or (seconds and layers):  # A new run captures its inputs even with nothing left.
-                self._advance(flight, Patience.NEVER_WAIT, seconds, layers if seconds else 0, is_new)
+    def _attempt(self, step: Callable[..., object], *arguments: object) -> object:
+        """Take a step of the run in flight. An error in it fails the run, and gives None."""
+        try:
+            return step(*arguments)
+        except Exception as error:
+            self._unschedule()  # It would fail again every frame.
+            self._land("failed")
+            self._deliver(error, self.on_running_failed, "failed in a run")
+            return None
 
-    def _advance(
-        self,
-        flight: _Flight,
-        patience: Patience,
-        seconds: float = math.inf,
-        layers: float = math.inf,
-        is_new: bool = False,
-    ) -> None:
-        if flight.run.progress == 1:
+    def _try_to_publish(self, flight: Flight, wait: bool) -> None:
+        if not self._attempt(flight.publish, wait):
             return
-        scheduler = self.app._ml
-        try:
-            with self.app.profiler._model_work(self._label) as report:
-                finished = flight.run._drive(seconds, layers, patience, report)
-        except Exception as error:
-            return self._fail_run(error)
-        scheduler.charge(self, scheduler.meter.spent, flight.run._layers_touched, whole_run=is_new and finished)
-
-    def _try_to_publish(self, flight: _Flight, wait: bool) -> None:
-        built, scheduler = self._ready(), self.app._ml
-        try:
-            if flight.run.progress < 1 or not (wait or built.has_results(wait=False)):
-                return
-            with self.app.profiler._model_work(self._label) as report:
-                built.has_results(wait=True)
-                Run([built.publishing()], 0, scheduler.meter, lambda: None)._drive(report=report)
-        except Exception as error:
-            return self._fail_run(error)
-        scheduler.charge(self, scheduler.meter.spent)
         self._land("finished")
         self._output_frame, self._last_result = flight.frame, flight.record
         if flight.is_immediate:
@@ -378,11 +326,6 @@ class MLComponent(Component):
         if callback is not None:
             self.scene_object.scene._call_back(self, callback, *arguments)
 
-    def _fail_run(self, error: Exception) -> None:
-        self._unschedule()  # It would fail again every frame.
-        self._land("failed")
-        self._deliver(error, self.on_running_failed, "failed in a run")
-
     def _deliver(self, error: Exception, callback: Callable[[Exception], object] | None, what: str) -> None:
         self._error = error
         if callback is not None:
@@ -393,9 +336,7 @@ class MLComponent(Component):
 
     def _land(self, outcome: Outcome) -> None:
         if self._flight is not None:
-            self.app.profiler._end_run(self._flight.record, outcome)
-            self._flight.run.cancel()
-            self._ready().drop_results()
+            self._flight.end(outcome)
             self._flight, self._state = None, ModelState.IDLE
 
     def _unschedule(self) -> None:

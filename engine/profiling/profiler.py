@@ -5,7 +5,7 @@ import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -19,6 +19,7 @@ from framefit.engine.profiling.trace import chrome_trace
 from framefit.inference.errors import InputError
 from framefit.inference.gpu.context import Gpu
 from framefit.inference.runtime.meters import Report
+from framefit.inference.runtime.queue_meter import make_meter
 
 KEPT_TIMELINES = 240
 _KEPT_FRAMES = 36_000  # Ten minutes at 60 frames a second.
@@ -47,6 +48,7 @@ class Profiler:
         self._now = now
         self._thread = threading.get_ident()
         self._drawing = DrawingTimer(gpu, now)
+        self._workers_meter = gpu.service(make_meter)  # The one that all GPU workers share.
         self._backends: set[str] = set()
         self._table = np.zeros((_KEPT_FRAMES + 1, len(Column)))  # A ring, with a row for the frame under way.
         self._count = 0
@@ -133,6 +135,7 @@ class Profiler:
         if not self._count:  # Setting the scene up is no part of the first frame.
             self._timeline.start = now
         self._phase, self._phase_start, self._models_in_phase = "Input", now, 0.0
+        self._workers_meter.observer = self._worker_batch
 
     def _enter(self, phase: str | None) -> float:
         """End one phase and begin the next. It returns the time."""
@@ -165,6 +168,10 @@ class Profiler:
             self._models_in_phase += seconds
             if was_drawing:
                 self._start_drawing()
+
+    def _worker_batch(self) -> AbstractContextManager[Report]:
+        self._backends.add("gpu")
+        return self._model_work("Workers")
 
     def _device_reporter(self, name: str, kind: Kind) -> Report:
         """Adds device time to this frame, whenever the measurement arrives."""
@@ -203,6 +210,8 @@ class Profiler:
         self._timeline = Timeline(timeline.number + 1, now, row, runs=self._in_flight.copy())
         self._keep(timeline)
         self._drawing.collect()
+        self._workers_meter.observer = None
+        self._workers_meter.collect()
 
     def _keep(self, timeline: Timeline) -> None:
         timeline.kept_size = len(timeline.spans) + len(timeline.aside) + len(timeline.runs)

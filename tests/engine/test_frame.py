@@ -154,7 +154,12 @@ def test_input_changes_between_frames_and_keeps_a_quick_tap(app):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"window": "qt"}, "pygame, glfw, headless"), ({"size": (0, 4)}, "size"), ({"fps": -1}, "rate"), ({"on_error": "log"}, "show")],
+    [
+        ({"window": "qt"}, "pygame, glfw, headless"),
+        ({"size": (0, 4)}, "size"),
+        ({"fps": -1}, "rate"),
+        ({"on_error": "log"}, "show"),
+    ],
 )
 def test_wrong_settings_are_refused(arguments, message):
     with pytest.raises(InputError, match=message):

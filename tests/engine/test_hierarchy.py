@@ -68,12 +68,20 @@ def test_finding(app, robot):
     other = app.scene.create_object("hand")
     lights = [each.add_component(Light()) for each in (hand, body, other)]
     scene = app.scene
-    assert (scene.find_object("hand"), scene.find_object("robot/arm/hand"), scene.find_object("robot/hand")) == (hand, hand, None)
+    assert (scene.find_object("hand"), scene.find_object("robot/arm/hand"), scene.find_object("robot/hand")) == (
+        hand,
+        hand,
+        None,
+    )
     assert (scene.find_objects("hand"), scene.find_objects(tag="limb")) == ([hand, other], [arm, hand])
     assert (body.find_child("arm/hand"), body.find_child("hand"), body.children) == (hand, None, [arm])
     assert body.get_components_in_children(Light) == [lights[1], lights[0]]
     assert (arm.get_component_in_children(Light), arm.get_component_in_parent(Light)) == (lights[0], lights[1])
-    assert (arm.get_component(Light), scene.find_component(Light), scene.find_component(Camera)) == (None, lights[0], None)
+    assert (arm.get_component(Light), scene.find_component(Light), scene.find_component(Camera)) == (
+        None,
+        lights[0],
+        None,
+    )
     with pytest.raises(InputError, match="by their class"):
         arm.get_component("Light")
 
@@ -113,7 +121,11 @@ def test_moving_and_turning_in_each_space(robot):
     body, arm, _ = (each.transform for each in robot)
     body.set_rotation(y=90)
     arm.set_rotation(x=90)
-    assert (tuple(arm.forward), tuple(arm.right), tuple(arm.up)) == (close((0, 1, 0)), close((0, 0, -1)), close((1, 0, 0)))
+    assert (tuple(arm.forward), tuple(arm.right), tuple(arm.up)) == (
+        close((0, 1, 0)),
+        close((0, 0, -1)),
+        close((1, 0, 0)),
+    )
     for space, expected in ("self", (1, 3, 0)), ("parent", (0, 3, 0)), ("world", (0, 3, -1)):
         arm.translate(z=-1, space=space)
         assert tuple(arm.world_position) == close(expected)

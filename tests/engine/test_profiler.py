@@ -14,7 +14,7 @@ from framefit.engine.profiling import profiler, timeline
 from framefit.engine.profiling.graph import COLORS
 from framefit.engine.profiling.pages import BACKGROUND
 from framefit.engine.rendering.color import rgba
-from framefit.inference import InputError
+from framefit.inference import InputError, Worker
 from support import built, chain
 
 
@@ -34,8 +34,14 @@ def sleeper(app, clock):
 @pytest.fixture
 def model(app, clock, gpu, monkeypatch):
     """Three layers of 1 ms each, one a frame."""
+    frames = set()
+
+    def dispatch(*groups):
+        clock.seconds += 0.001 * (app.time.frame not in frames)
+        frames.add(app.time.frame)
+
+    monkeypatch.setattr(gpu.gl, "dispatch", dispatch)
     ml = built(app, chain(3, (1, 4, 2, 2)), placeholders=[OutputPlaceholder(mode="tensor")], budget=Budget(layers=1))
-    monkeypatch.setattr(gpu.gl, "dispatch", lambda *groups: setattr(clock, "seconds", clock.seconds + 0.001))
     ml.run_scheduled(True, FrameTiming.UPDATE, FrameTiming.NONE)
     return ml
 
@@ -174,6 +180,19 @@ def test_a_models_runs_in_the_trace_and_the_overlay(app, model):
     runs = [tuple(run["args"].values()) for run in found["ML runs: object"]]
     assert runs[:2] + runs[-1:] == [("finished", 1, 3), ("finished", 4, 6), ("cancelled", 121, 122)]
     assert [span["dur"] for span in named(found["Device"], "object")] == [1000] * 121
+
+
+def test_a_scripts_own_worker_counts_as_inference(app):
+    class Direct(Component):
+        def update(self):
+            worker.schedule(np.ones((1, 4, 8, 8), "f4"))
+
+    with Worker(chain(2), "gpu") as worker:
+        app.scene.create_object().add_component(Direct())
+        app.run(12)
+    report = app.profiler.report()
+    assert report["backend"] == "gpu" and report["inference_ms"]["p50"] > 0
+    assert len(named(tracks(app)["CPU"], "Workers")) == 12
 
 
 def test_two_models_on_objects_of_one_name_have_a_track_each(app):

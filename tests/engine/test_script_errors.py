@@ -62,7 +62,7 @@ def shown(app, monkeypatch):
 
 
 @pytest.mark.parametrize("hook", HOOKS)
-def test_it_is_shown_logged_once_and_stops_only_its_script(app, caplog, shown, hook):
+def test_it_is_shown_logged_once_and_stops_only_its_script(app, clock, caplog, shown, hook):
     add(app, Camera(background="blue"))
     script, bystander = add(app, faulty(hook)()), add(app, Counter())
     app.run(5)
@@ -78,9 +78,10 @@ def test_it_is_shown_logged_once_and_stops_only_its_script(app, caplog, shown, h
 
     script.mended = True
     script.clear_error()
-    app.run(2)
+    clock.seconds += 0.02
+    app.step()
+    assert script.calls == (1 if hook == "on_enable" else 2)
     assert (app.scene.errors, shown(), script.is_active) == ({}, [], True)
-    assert script.calls == {"awake": 2, "on_enable": 1, "start": 2}.get(hook, 4)
 
 
 def test_many_instances_with_one_fault_are_one_message(app, caplog, shown):

@@ -42,7 +42,9 @@ def pacing(app: App, fps: float, seconds: float) -> None:
         app.run(frames)
         rates.append(frames / (time.perf_counter() - start))
     rate = statistics.median(rates)
-    print(f"fps={fps}: {rate:.2f} frames a second, off by {abs(rate / fps - 1):.2%}; the worst spell had {min(rates):.2f}")
+    print(
+        f"fps={fps}: {rate:.2f} frames a second, off by {abs(rate / fps - 1):.2%}; the worst spell had {min(rates):.2f}"
+    )
 
 
 def added_costs(app: App, switches: Mapping[str, Callable[[bool], object]], rounds: int) -> None:

@@ -24,7 +24,7 @@ from framefit.engine.windows import checked_size, open_window
 from framefit.inference.errors import InputError, StateError
 from framefit.inference.gpu.context import find_gpu
 from framefit.inference.gpu.device import DeviceKind
-from framefit.inference.readback import poll_readbacks
+from framefit.inference.readback import Readback, poll_readbacks
 
 OnError = Literal["raise", "show"]
 
@@ -148,6 +148,11 @@ class App:
         captured: list[NDArray[np.uint8]] = []
         self._frame(capture=captured)
         return captured[0]
+
+    def capture_frame_async(self) -> Readback:
+        """The next frame to be drawn, as `capture_frame` gives it. It runs no frame, and never waits."""
+        self._check_open()
+        return self._pipeline.capture_async()
 
     def quit(self) -> None:
         """End `run` after this frame. Any thread may call it."""

@@ -273,7 +273,7 @@ def test_the_wheel_text_files_and_movement_last_one_frame(app):
 
 def test_a_headless_window_is_resized_between_frames_and_leaks_nothing(app, gpu):
     add(app, Camera(background="red"))
-    app.step()
+    app.capture_frame()
     before = live_gl_objects(gpu)
     for size in ((100, 30), (7, 9)):
         app.size = size

@@ -3,7 +3,7 @@
 import json
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import chdir, contextmanager, suppress
+from contextlib import chdir, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import FrameType
@@ -18,7 +18,7 @@ from framefit.cli.recording import Recording, check_recording
 from framefit.cli.saving import check_destination, saving
 from framefit.engine import App, Component, MLComponent, ModelState, TextureSource
 from framefit.engine.windows import has_display
-from framefit.inference import FramefitError, InputError
+from framefit.inference import FramefitError, InputError, StateError
 
 _SECONDS_WITH_NO_DISPLAY = 5
 _SCREENSHOT_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".webp": "WEBP"}
@@ -45,7 +45,7 @@ def play(name: str, setup: Callable[[App], object], options: Options, folder: Pa
 class _Player:
     def __init__(self, app: App, options: Options, overrides: Overrides) -> None:
         self._app, self._options, self._overrides = app, options, overrides
-        self._failure: Exception | None = None
+        self._failure: BaseException | None = None
 
     def set_up(self, setup: Callable[[App], object]) -> None:
         app, scene = self._app, self._app.scene
@@ -58,11 +58,10 @@ class _Player:
     def load(self) -> None:
         """Whatever goes wrong up to the end of this is a mistake in what the user gave, and nothing is written."""
         app, scene = self._app, self._app.scene
-        with suppress(KeyboardInterrupt):
+        app.run(1)
+        self._overrides.check_unused()
+        while app.is_running and self._is_loading():
             app.run(1)
-            self._overrides.check_unused()
-            while app.is_running and self._is_loading():
-                app.run(1)
         self.raise_failure()
         for ml in scene.find_components(MLComponent):
             if ml.state is ModelState.LOADING_ERROR and ml.error is not None:
@@ -80,15 +79,14 @@ class _Player:
         if options.trace:
             app.profiler.start_trace()
         if options.record is None or not app.is_running:
-            with suppress(KeyboardInterrupt):
-                app.run(options.frames)
-            return
+            return app.run(options.frames)
         with saving(options.record) as file:
             recording, first = Recording(app, options.record, file), app.time.frame
             try:
-                with suppress(KeyboardInterrupt, SystemExit):
-                    while app.is_running and app.time.frame - first != options.frames:
-                        recording.run_frame()
+                while app.is_running and app.time.frame - first != options.frames:
+                    recording.run_frame()
+            except SystemExit as leaving:  # A script's own way out keeps the recording, and its status.
+                self._failure = leaving
             finally:
                 recording.finish()
 
@@ -168,7 +166,8 @@ def _quitting_on_signals(app: App) -> Iterator[None]:
         app.quit()
         received.append(number)
         if len(received) > 1 and app._in_frame:
-            raise KeyboardInterrupt
+            # An ordinary error stops just the script that hangs, and shows where it was.
+            raise StateError("It was interrupted.") if len(received) == 2 else KeyboardInterrupt
 
     previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -47,7 +47,7 @@ class Recording:
         self._tick = self._next_tick = 0
 
     def run_frame(self) -> None:
-        wanted = self._app._pipeline.capture_async() if self._tick + 1 >= self._next_tick else None
+        wanted = self._app.capture_frame_async() if self._tick + 1 >= self._next_tick else None
         self._app.run(1)
         self._tick += max(1, round(self._app.time.unscaled_delta * self._rate)) if self._tick else 1
         if wanted is not None:
@@ -58,6 +58,8 @@ class Recording:
     def finish(self) -> None:
         with self._thread:
             self._hand_over(wait=True)
+        if not self._tick:
+            raise InputError("The run ended before there was a frame to record.")
         self._encoder.finish(max(self._tick, self._next_tick - 1))
 
     def _hand_over(self, wait: bool) -> None:

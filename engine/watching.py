@@ -11,7 +11,7 @@ class FileWatch:
     """It goes by the path, so it follows editors that save by replacing the file."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path.absolute()
+        self.path = path.absolute()
         self._reported = self._seen = self._stamp()
         self._waited = 0.0
 
@@ -28,7 +28,7 @@ class FileWatch:
 
     def _stamp(self) -> tuple[int, int, int] | None:
         try:
-            status = self._path.stat()
+            status = self.path.stat()
         except (OSError, ValueError):
             return None
         return status.st_mtime_ns, status.st_size, status.st_ino

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from framefit.engine.rendering.textures import TextureLike, current_texture
 from framefit.engine.spelling import suggestion
 from framefit.engine.watching import FileWatch, read_text
 from framefit.inference.errors import InputError
+from framefit.inference.gpu.context import Gpu
 
 UniformValue = float | Sequence[float] | str | TextureLike  # Text is a colour.
 
@@ -35,106 +36,103 @@ class PostEffect(Component):
     code: str | None = None
     uniforms: Mapping[str, UniformValue] = {}
 
-    _free: Callable[[], object] | None = None
+    _program: "_Program | None" = None
     _watch: FileWatch | None = None
-    _has_reloaded = False
 
     def awake(self) -> None:
         self.uniforms = dict(self.uniforms)
         self._load()
 
     def on_render_image(self, source: moderngl.Texture, destination: moderngl.Framebuffer) -> None:
+        values = {"source": source, "resolution": source.size, "time": self.time.elapsed, **self.uniforms}
         if self._loaded != (self.shader, self.code):
             self._load()
         elif self._watch is not None and self._watch.was_saved(self.time.unscaled_delta):
-            self._reload()
-            self._has_reloaded = True
-        given = {"source": source, "resolution": source.size, "time": self.time.elapsed}
-        try:
-            is_ready = self._set_uniforms(given)
-        except InputError as error:
-            if not self._has_reloaded:
-                raise
-            is_ready = False  # It goes on watching, since the next save may mend this.
-            self.app._errors.show(self._watch, error)
-        if is_ready:
-            self.app.context.enable_only(moderngl.NOTHING)
-            self._array.render(vertices=3)
+            self._reload(self._watch, values)
+        assert self._program is not None
+        self._program.check_names(self.uniforms)
+        if self._program.set_uniforms(values):
+            self._program.draw()
         else:
             self.app.draw.image(source)
 
     def on_destroy(self) -> None:
-        self._forget_error()
-        if self._free is not None:
-            self._free()
+        self._use(None)
 
     def _load(self) -> None:
         if (self.shader is None) == (self.code is None):
             raise InputError("A PostEffect takes either shader, the path of a file, or code.")
-        self._loaded, self._path = (
-            (self.shader, self.code),
-            None if self.shader is None else Path(self.shader).absolute(),
-        )
-        self._name = str(self._path or "A PostEffect's code")
-        self._forget_error()
-        self._watch = None if self._path is None else FileWatch(self._path)
-        self._compile()
+        watch = None if self.shader is None else FileWatch(Path(self.shader))
+        name, code = (str(watch.path), read_text(watch.path)) if watch else ("A PostEffect's code", str(self.code))
+        self._use(_Program(self.app._gpu, name, code))
+        self._loaded, self._watch = (self.shader, self.code), watch
 
-    def _reload(self) -> None:
-        """A file that no longer works leaves the last good shader running."""
+    def _reload(self, watch: FileWatch, values: dict[str, Any]) -> None:
         try:
-            self._compile()
+            program = _Program(self.app._gpu, str(watch.path), read_text(watch.path))
+            program.set_uniforms(values)
         except InputError as error:
-            self.app._errors.show(self._watch, error, "The last good shader is still running")
+            self.app._errors.show(watch, error, "The last good shader goes on")
         else:
-            self._forget_error()
+            program.words |= self.uniforms.keys()  # Taking a uniform out of the file is no mistake.
+            self._use(program)
 
-    def _forget_error(self) -> None:
-        if self._watch is not None:
+    def _use(self, program: "_Program | None") -> None:
+        if self._program is not None:
+            self._program.free()
             self.app._errors.clear(self._watch)
+        self._program = program
 
-    def _compile(self) -> None:
-        context, code = self.app.context, str(self.code) if self._path is None else read_text(self._path)
+
+class _Program:
+    def __init__(self, gpu: Gpu, name: str, code: str) -> None:
         has_version = re.search(r"^\s*#\s*version\b", code, re.MULTILINE)
         fragment = code if has_version else shaders.render("render/effect.frag", code=code)
         try:
-            program = context.program(shaders.render("render/effect.vert"), fragment)
+            program = gpu.context.program(shaders.render("render/effect.vert"), fragment)
         except (moderngl.Error, ValueError) as error:
             found = _LOG_LINE.search(str(error))
             cause = f", line {found[1]}: {found[2]}" if found else f": {str(error).strip().splitlines()[-1]}"
-            raise InputError(f"{self._name}{cause}") from None
-        array = context.vertex_array(program, [])
+            raise InputError(f"{name}{cause}") from None
+        self._array = array = gpu.context.vertex_array(program, [])
+        self._name, self._context = name, gpu.context
+        self._members: dict[str, Any] = {
+            key: member for key in program if isinstance(member := program[key], moderngl.Uniform)
+        }
+        self.words = set(re.findall(r"\w+", fragment))
 
         def free() -> None:
             array.release()
             program.release()
 
-        release = self.app._gpu.own(self, free)
-        if self._free is not None:
-            self._free()
-        self._array, self._free, self._words = array, release, set(re.findall(r"\w+", fragment))
-        self._members: dict[str, Any] = {
-            name: member for name in program if isinstance(member := program[name], moderngl.Uniform)
-        }
+        self.free = gpu.own(self, free)
 
-    def _set_uniforms(self, given: dict[str, Any]) -> bool:
-        """Say whether every texture is there."""
-        for name in self.uniforms:
-            if name not in self._words:  # One that is only unused has been compiled away, and is no mistake.
+    def check_names(self, names: Iterable[str]) -> None:
+        for name in names:
+            # One that is only unused has been compiled away, and is no mistake.
+            if name not in self.words and name not in self._members:
                 raise InputError(f"{self._name} has no uniform {name!r}.{suggestion(name, self._members)}")
-        values: dict[str, Any] = given | dict(self.uniforms)
-        units = 0
+
+    def set_uniforms(self, values: dict[str, Any]) -> bool:
+        """Say whether every texture is there."""
+        textures: list[moderngl.Texture | None] = []
         for name, member in self._members.items():
             if member.gl_type == _SAMPLER_2D:
                 if name not in values:
                     raise InputError(f"{self._name} reads the texture {name!r}, which is not in its uniforms.")
-                if (texture := current_texture(values[name])) is None:
-                    return False
-                texture.use(units)
-                member.value, units = units, units + 1
+                member.value = len(textures)
+                textures.append(current_texture(values[name]))
             elif name in values:
                 self._set_numbers(member, values[name])
+        for unit, texture in enumerate(textures):
+            if texture is None:
+                return False
+            texture.use(unit)
         return True
+
+    def draw(self) -> None:
+        self._context.enable_only(moderngl.NOTHING)
+        self._array.render(vertices=3)
 
     def _set_numbers(self, member: Any, value: Any) -> None:
         count, kind = (

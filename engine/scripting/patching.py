@@ -4,6 +4,7 @@ import __future__
 
 import ast
 import inspect
+from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
 from types import FunctionType, GetSetDescriptorType, ModuleType
@@ -19,22 +20,47 @@ def run_changes(module: ModuleType, tree: ast.Module, done: set[str]) -> None:
     names, path = vars(module), str(module.__file__)
     flags = compile(tree, path, "exec", dont_inherit=True).co_flags & __future__.annotations.compiler_flag
     changed: set[str] = set()
-    done &= set(map(ast.dump, tree.body))
+    done &= statements_in(tree)
     earlier = set(done)
     for statement in tree.body:
         text, before = ast.dump(statement), dict(names)
-        reads = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
-        is_same = text in earlier and not reads & changed
+        is_same = _is_same(statement, earlier, changed)
         if is_same and not isinstance(statement, (*_DEFINITIONS, ast.Import, ast.ImportFrom)):
             continue
         done.discard(text)
         exec(compile(ast.Module([statement], []), path, "exec", flags, dont_inherit=True), names)
-        done.add(text)
+        done |= statements_in(ast.Module([statement], []))
         if isinstance(statement, _DEFINITIONS) and statement.name in before:
-            old = before[statement.name]
-            is_kept = text in earlier and isinstance(old, type) and not _can_change(old)
-            names[statement.name] = old if is_kept else _renewed(old, names[statement.name])
+            old, new = before[statement.name], names[statement.name]
+            if isinstance(old, type) and isinstance(new, type) and _can_change(old) and _can_change(new):
+                renewed = set(changed)  # A class's assignments may read each other.
+                for name, assignment in _assignments(statement):
+                    if name in vars(old) and _is_same(assignment, earlier, renewed, statement.name):
+                        setattr(new, name, vars(old)[name])
+                    else:
+                        renewed.add(name)
+            is_kept = is_same and isinstance(old, type) and not _can_change(old)
+            names[statement.name] = old if is_kept else _renewed(old, new)
         changed |= {name for name, value in names.items() if name not in before or before[name] is not value}
+
+
+def statements_in(tree: ast.Module) -> set[str]:
+    """Those at the top level, and the assignments in its classes."""
+    classes = [each for each in tree.body if isinstance(each, ast.ClassDef)]
+    inner = {each.name + ast.dump(assignment) for each in classes for _, assignment in _assignments(each)}
+    return inner | set(map(ast.dump, tree.body))
+
+
+def _is_same(statement: ast.stmt, earlier: set[str], changed: set[str], owner: str = "") -> bool:
+    reads = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    return owner + ast.dump(statement) in earlier and not reads & changed
+
+
+def _assignments(definition: ast.stmt) -> Iterator[tuple[str, ast.stmt]]:
+    for each in definition.body if isinstance(definition, ast.ClassDef) else ():
+        if isinstance(each, ast.Assign | ast.AnnAssign) and each.value is not None:
+            targets = each.targets if isinstance(each, ast.Assign) else [each.target]
+            yield from ((target.id, each) for target in targets if isinstance(target, ast.Name))
 
 
 def _renewed(old: object, new: object) -> object:

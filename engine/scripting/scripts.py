@@ -11,7 +11,7 @@ from types import ModuleType
 from framefit.engine.app import App
 from framefit.engine.component import Component
 from framefit.engine.script_errors import user_frames
-from framefit.engine.scripting.patching import run_changes
+from framefit.engine.scripting.patching import run_changes, statements_in
 from framefit.engine.watching import FileWatch, read_text
 from framefit.inference.errors import FramefitError, InputError
 
@@ -22,7 +22,7 @@ class _Source:
     def __init__(self, module: ModuleType, has_run: bool) -> None:
         self.module, self.path = module, Path(str(module.__file__))
         self.watch = FileWatch(self.path)
-        self._done = set(map(ast.dump, self._parsed().body)) if has_run else set()
+        self._done = statements_in(self._parsed()) if has_run else set()
 
     def run(self) -> None:
         with blaming(self.path):
@@ -84,7 +84,10 @@ class Reloader(Component):
         try:
             source.run()
         except FramefitError as error:
-            self.app._errors.show(source.path, error.__cause__ or error, "It did not reload")
+            cause = error.__cause__ or error
+            if isinstance(cause, SyntaxError):
+                cause.__traceback__ = None  # It is all our own calls.
+            self.app._errors.show(source.path, cause, "It did not reload")
             return False
         self.app._errors.clear(source.path)
         return True

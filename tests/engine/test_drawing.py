@@ -215,6 +215,8 @@ def test_a_saved_shader_reloads_and_a_broken_one_leaves_the_last(app, gpu, tmp_p
     with caplog.at_level(logging.ERROR):
         assert saved("\nvoid main() { oops }") == [51, 0, 0]
     assert caplog.text.count("my tint.glsl, line 2") == 1
+    assert saved("uniform vec2 level; void main() { color = level.xyxy; }") == [51, 0, 0]
+    assert saved("void main() { color = vec4(1); }") == WHITE
     assert saved("uniform float level; void main() { color = vec4(0, level, 0, 1); }") == [0, 51, 0]
     assert not app._errors.problems
     assert live_gl_objects(gpu) == objects
@@ -222,10 +224,10 @@ def test_a_saved_shader_reloads_and_a_broken_one_leaves_the_last(app, gpu, tmp_p
 
 def test_a_captured_frame_arrives_later_and_nothing_waits(app, slow_fences):
     camera = add(app, Camera(background="red"))
-    arrived, first = [], app._pipeline.capture_async()
+    arrived, first = [], app.capture_frame_async()
     first.add_done_callback(arrived.append)
     with pytest.raises(StateError, match="not been drawn"):
-        app._pipeline.capture_async().result()
+        app.capture_frame_async().result()
     app.step()
     camera.background = "blue"
     app.step()
@@ -233,7 +235,7 @@ def test_a_captured_frame_arrives_later_and_nothing_waits(app, slow_fences):
     slow_fences.open = True
     app.step()
     assert_array_equal(arrived[0].result(), np.broadcast_to(RED, (48, 64, 3)))
-    never = app._pipeline.capture_async()
+    never = app.capture_frame_async()
     app.close()
     with pytest.raises(StateError, match="closed"):
         never.result()
@@ -255,8 +257,27 @@ with App("headless", (64, 48)) as app:
     add(InstanceRenderer(mesh=Mesh.quad(), texture=canvas, tensor=Tensor(np.float32([[-1, 4]])), columns="z scale"))
     add(ScreenImage(texture=camera))
     add(PostEffect(code="void main() { color = texture(source, uv) * 2.0; }"))
-    frame = app._pipeline.capture_async()
+    frame = app.capture_frame_async()
     app.step()
     print((frame.result() == 204).all(2).sum(), app.context.error)
 """
     assert run_python("-c", script, env=environment | {"LIBGL_ALWAYS_SOFTWARE": "1"}).stdout == "16 GL_NO_ERROR\n"
+
+
+@pytest.mark.parametrize("window", ["pygame", "glfw"])
+def test_a_window_is_drawn_to_and_captured_as_a_target_is(window, display):
+    script = f"""
+from framefit.engine import *
+with App("{window}", (64, 48)) as app:
+    add = app.scene.create_object(position=(0, 0, 5)).add_component
+    add(Camera(background="red", layers=[]))
+    add(Camera(background=None, orthographic_size=24, viewport=(0.5, 0, 0.5, 1), render_order=1))
+    canvas = add(Canvas())
+    canvas.surface.fill("lime")
+    add(MeshRenderer(mesh=Mesh.quad().placed((0, 10, -1), 4), texture=canvas))
+    frame = app.capture_frame_async()
+    app.step()
+    rows, columns = (frame.result() == (0, 255, 0)).all(2).nonzero()
+    print(rows.min(), columns.min(), len(rows), (frame.result()[..., 0] == 255).sum(), app.context.error)
+"""
+    assert run_python("-c", script, env=display).stdout == f"12 46 16 {64 * 48 - 16} GL_NO_ERROR\n"

@@ -35,10 +35,12 @@ class Base(Component):
 
 class Count(Base):
     word: str = "one"
+    loud = word.upper()
+    everyone = []
 
     def start(self):
         self.tally, self.mode, self.callback = Tally(), Mode.SLOW, self.describe
-        log.append("start")
+        log.append("start"); self.everyone.append(self)
 
     def update(self):
         super().update()
@@ -78,6 +80,7 @@ def test_a_saved_script_takes_the_new_code_and_keeps_its_state(app, script):
     assert before % 100 >= 6
     assert (count.callback(), count.late, module.log) == ("new two", True, ["start"])
     assert (type(count), count.mode, scripts(app)) == (module.Count, module.Mode.SLOW, [count])
+    assert (count.loud, count.everyone) == ("TWO", [count])
     assert not app._errors.problems
 
 
@@ -86,7 +89,7 @@ def test_a_save_that_does_not_compile_changes_nothing_and_is_shown_until_it_is_m
     script(COUNTER.replace("STEP = 1", "STEP = 7") + "def (")
     app.run(40)
     assert scripts(app)[0].tally.total == 80
-    assert [record.message.count("game.py, line 37") for record in caplog.records] == [1]
+    assert [record.message.count("game.py, line 39") for record in caplog.records] == [1]
     assert app.capture_frame().any()
     script(COUNTER)
     app.run(30)

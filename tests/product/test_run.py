@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from PIL import Image, ImageSequence
 
 from framefit.cli import main, playing, recording
 from framefit.engine import App
-from support import FakeClock, no_display
+from support import ROOT, FakeClock, no_display
 
 SCRIPT = """
 from pathlib import Path
@@ -209,6 +210,31 @@ def test_ctrl_c_still_writes_everything(game, tmp_path, number):
         process.send_signal(number)
         assert (process.communicate(timeout=120)[1], process.returncode) == ("", 0)
     check_outputs(tmp_path)
+
+
+def test_a_second_ctrl_c_breaks_into_a_script_that_hangs(run, game, tmp_path, caplog):
+    hang = "    def update(self):\n        while self.time.frame == 6: __import__('signal').raise_signal(2)\n"
+    (tmp_path / game).write_text(SCRIPT.replace("def setup", hang + "def setup"))
+    run(game, "--size", "64x16", *OUTPUTS)
+    assert "slide.py, line 25: StateError: It was interrupted" in caplog.text
+    check_outputs(tmp_path)
+
+
+def test_a_script_that_exits_keeps_its_status_and_the_files(run, game, tmp_path):
+    leave = "    def update(self):\n        if self.time.frame == 6: raise SystemExit(7)\n"
+    (tmp_path / game).write_text(SCRIPT.replace("def setup", leave + "def setup"))
+    run(game, "--size", "64x16", *OUTPUTS, status=7)
+    check_outputs(tmp_path)
+
+
+def test_the_manuals_script_and_scene_file_run(run, tmp_path):
+    page = (ROOT / "docs/scripts.md").read_text(encoding="utf-8")
+    for name, language in ("spin.py", "python"), ("scene.toml", "toml"):
+        (tmp_path / name).write_text(re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1])
+    run("spin.py", "--set", "Spin.speed=90", "--screenshot", "cube.png")
+    red, _, blue = Image.open(tmp_path / "cube.png").getpixel((32, 8))
+    assert red > 2 * blue > 0
+    assert int(run("scene.toml", "--budget-ms", "1000").split()[0]) >= 10
 
 
 def test_closing_the_window_still_writes_everything(game, tmp_path, display):

@@ -4,11 +4,13 @@ from framefit.inference import functional
 from framefit.inference.backend import Backend
 from framefit.inference.command_buffer import CommandBuffer
 from framefit.inference.errors import DeviceError, FramefitError, FramefitWarning, InputError, ModelError, StateError
+from framefit.inference.functional.custom import register_kernel, register_operator
 from framefit.inference.functional.graph import FunctionalGraph
 from framefit.inference.functional.tensors import FunctionalTensor
 from framefit.inference.gpu.context import leave_headless_context
 from framefit.inference.loading import load_model
 from framefit.inference.model import LayerInfo, Metadata, Model, TensorInfo
+from framefit.inference.quantizing import quantize_weights
 from framefit.inference.readback import Readback, poll_readbacks
 from framefit.inference.runtime.run import Run
 from framefit.inference.saving import save_model
@@ -42,6 +44,9 @@ __all__ = [
     "leave_headless_context",
     "load_model",
     "poll_readbacks",
+    "quantize_weights",
+    "register_kernel",
+    "register_operator",
     "render_to_screen",
     "save_model",
     "surface_to_tensor",

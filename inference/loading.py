@@ -13,7 +13,7 @@ from framefit.inference.external import READ_BYTES, ExternalWeights
 from framefit.inference.file_faults import HEAD_BYTES, why_no_model
 from framefit.inference.graph.value import Array
 from framefit.inference.model import Model
-from framefit.inference.onnx_types import NUMPY_TYPES, SMALLEST_APART, graphs_in, stub, tensor_array, tensors_in
+from framefit.inference.onnx_types import NUMPY_TYPES, SMALLEST_APART, copied, graphs_in, stub, tensor_array, tensors_in
 from framefit.inference.steps import Steps, complete, portion
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto
@@ -49,9 +49,7 @@ def loading_steps(source: ModelSource) -> Steps[Model]:
             sorted_nodes(graph.node)
     except ModelError as error:
         raise ModelError(f"{name}: {error}.") from error
-    light = onnx.ModelProto()
-    light.CopyFrom(proto)  # A message keeps all the memory that it ever had.
-    return Model(light, name, weights)
+    return Model(copied(proto), name, weights)
 
 
 def _read(path: Path) -> Steps[bytearray]:

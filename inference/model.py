@@ -87,6 +87,11 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.name}: {', '.join(map(str, self.inputs))} -> {', '.join(map(str, self.outputs))}>"
 
+    @property
+    def _bytes(self) -> int:
+        """About what it takes to store."""
+        return self._proto.ByteSize() + sum(array.nbytes for array in self._weights.values())
+
     def _weight(self, name: str) -> NDArray[Any]:
         return self._weights[name] if name in self._weights else tensor_array(self._initializers[name])
 

@@ -57,6 +57,20 @@ def stub(name: str, array: NDArray[Any]) -> onnx.TensorProto:
     )
 
 
+def copied(proto: onnx.ModelProto) -> onnx.ModelProto:
+    """A message keeps all the memory that it ever had, and its copy takes only what it holds now."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(proto)
+    return copy
+
+
+def refill(field: Any, items: Iterable[Any]) -> None:
+    """Replace the contents of a repeated field, perhaps with some of its own."""
+    kept = list(items)
+    del field[:]
+    field.extend(kept)
+
+
 def graphs_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
     """Every branch and loop body at any depth, each before those inside it."""
     for attribute in (attribute for node in nodes for attribute in node.attribute if attribute.HasField("g")):

@@ -14,7 +14,7 @@ import onnx
 from framefit.inference.errors import InputError, ModelError
 from framefit.inference.graph.value import Array
 from framefit.inference.model import Model
-from framefit.inference.onnx_types import NUMPY_TYPES, SMALLEST_APART, stub, tensor_array, tensors_in
+from framefit.inference.onnx_types import NUMPY_TYPES, SMALLEST_APART, copied, stub, tensor_array, tensors_in
 
 # A side file is named by its content, so nothing ever writes to it again.
 SIDE_FILE = re.compile(r".+\.[0-9a-f]{16}\.weights")
@@ -32,8 +32,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     try:
         if path.exists() and not path.is_file():
             raise ModelError(f"{path} cannot be written: it is {'a folder' if path.is_dir() else 'not a plain file'}.")
-        size = model._proto.ByteSize() + sum(array.nbytes for array in model._weights.values())
-        proto = _write_side_file(model, path) if size > _LARGEST_SINGLE_FILE else whole_proto(model)
+        proto = _write_side_file(model, path) if model._bytes > _LARGEST_SINGLE_FILE else whole_proto(model)
         _replace(path, [proto.SerializeToString()])
     except OSError as error:
         raise ModelError(f"{path} cannot be written: {error.strerror}.") from error
@@ -41,8 +40,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
 
 def whole_proto(model: Model) -> onnx.ModelProto:
     """A copy with every weight inside it."""
-    proto = onnx.ModelProto()
-    proto.CopyFrom(model._proto)
+    proto = copied(model._proto)
     for tensor in proto.graph.initializer:
         if tensor.name in model._weights:
             tensor.CopyFrom(onnx.numpy_helper.from_array(model._weights[tensor.name], tensor.name))
@@ -51,8 +49,7 @@ def whole_proto(model: Model) -> onnx.ModelProto:
 
 def _write_side_file(model: Model, path: Path) -> onnx.ModelProto:
     """Gives the graph that refers to it."""
-    proto = onnx.ModelProto()
-    proto.CopyFrom(model._proto)
+    proto = copied(model._proto)
     moved = [(each, model._weights[each.name]) for each in proto.graph.initializer if each.name in model._weights]
     inner = ((each, tensor_array(each)) for each in tensors_in(proto) if each.data_type in NUMPY_TYPES)
     moved += ((tensor, array) for tensor, array in inner if array.nbytes >= SMALLEST_APART)

@@ -1,19 +1,19 @@
 """The types and shapes of a model's outputs, found without running it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import onnx
 
-import framefit.inference.operators  # noqa: F401
 from framefit.inference.compiler.scope import Scope, Setting, sorted_nodes
+from framefit.inference.compiler.support import check_supported
 from framefit.inference.errors import ModelError
-from framefit.inference.graph.value import Array, NeedsValue, Value
+from framefit.inference.graph.value import Array, NeedsValue, Shape, Value
 from framefit.inference.model import Model, TensorInfo, declare, describe
-from framefit.inference.onnx_types import SMALLEST_APART
+from framefit.inference.onnx_types import SMALLEST_APART, copied
 
 # As in `TensorInfo`: a dynamic axis is its name or None, and a dynamic rank is None.
 DynamicShape = tuple[int | str | None, ...] | None
@@ -26,6 +26,29 @@ class Known:
     dtype: np.dtype[Any]
     shape: DynamicShape
     array: Array | None = None
+
+    @staticmethod
+    def of(value: Value) -> "Known":
+        counted = None if value.count is None else value.count.axis
+        shape = tuple(None if axis == counted else extent for axis, extent in enumerate(value.shape))
+        return Known(value.dtype, shape, value.array)
+
+
+def with_input_shapes(model: Model, shapes: Mapping[int, Shape]) -> Model:
+    """A copy with these shapes for its inputs, by index, and what follows from them for its outputs."""
+    check_supported(model)
+    inputs = [replace(info, shape=shapes.get(index, info.shape)) for index, info in enumerate(model.inputs)]
+    try:
+        found = known_outputs(model, [Known(np.dtype(info.dtype), info.shape) for info in inputs])
+    except ModelError as error:
+        raise ModelError(f"{model.name}: {error}.") from error
+    outputs = [TensorInfo(info.name, each.dtype, each.shape) for info, each in zip(model.outputs, found, strict=True)]
+    proto, declared = copied(model._proto), {info.name: declare(info) for info in (*inputs, *outputs)}
+    for value in (*proto.graph.input, *proto.graph.output):
+        if value.name in declared:
+            value.type.CopyFrom(declared[value.name].type)
+    del proto.graph.value_info[:]
+    return Model(proto, model.name, model._weights)
 
 
 def known_outputs(model: Model, inputs: Sequence[Known]) -> list[Known]:
@@ -45,17 +68,11 @@ def _lowered(model: Model, infos: Sequence[TensorInfo], inputs: Sequence[Known])
     scope = Scope(Setting(model, both_branches=True), model.metadata.opset, values)
     for node in sorted_nodes(model._proto.graph.node):
         scope.lower(node)
-    found = []
-    for value in (scope.look_up(info.name) for info in model.outputs):
-        counted = None if value.count is None else value.count.axis
-        shape = tuple(None if axis == counted else extent for axis, extent in enumerate(value.shape))
-        found.append(Known(value.dtype, shape, value.array))
-    return found
+    return [Known.of(scope.look_up(info.name)) for info in model.outputs]
 
 
 def _inferred(model: Model, infos: Sequence[TensorInfo], inputs: Sequence[Known]) -> list[Known]:
-    proto = onnx.ModelProto()
-    proto.CopyFrom(model._proto)
+    proto = copied(model._proto)
     graph, proto.ir_version = proto.graph, max(4, proto.ir_version)
     del graph.input[:], graph.output[:], graph.value_info[:]
     for info, each in zip(infos, inputs, strict=True):

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from framefit.inference.errors import ModelError
 from framefit.inference.model import Model, is_standard
-from framefit.inference.onnx_types import attribute_value, graphs_in
+from framefit.inference.onnx_types import attribute_value, graphs_in, refill
 
 # Every later opset has only added to this one.
 OPSET = 21
@@ -40,15 +40,12 @@ _MOVED: dict[str, tuple[int, dict[str, int]]] = {
 
 def upgraded(model: Model) -> Model:
     """The same model in `OPSET` or later, with its own functions written out."""
-    proto, opset = onnx.ModelProto(), model.metadata.opset
-    proto.CopyFrom(onnx.inliner.inline_local_functions(model._proto) if model._proto.functions else model._proto)
+    proto, opset = onnx.inliner.inline_local_functions(model._proto), model.metadata.opset
     if proto.functions:
         raise ModelError(f"its function {proto.functions[0].name!r} is of another opset than the model")
     if opset < OPSET:
         for graph in reversed([proto.graph, *graphs_in(proto.graph.node)]):
-            nodes = [new for node in graph.node for new in _rewritten(node, opset)]
-            del graph.node[:]
-            graph.node.extend(nodes)
+            refill(graph.node, (new for node in graph.node for new in _rewritten(node, opset)))
     for entry in proto.opset_import:
         if is_standard(entry.domain):
             entry.domain, entry.version = "", max(opset, OPSET)

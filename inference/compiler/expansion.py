@@ -8,9 +8,21 @@ import onnx
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.value import Value
 from framefit.inference.model import Model, is_standard
+from framefit.inference.onnx_types import type_code
+from framefit.inference.operators.registry import OPERATORS, Operator
 
 # These have definitions, but in terms of sequences.
 _NOT_NUMERIC = ("SequenceMap",)
+
+
+def full_name(node: onnx.NodeProto) -> str:
+    return node.op_type if is_standard(node.domain) else f"{node.domain}.{node.op_type}"
+
+
+def operator_for(model: Model, node: onnx.NodeProto) -> Operator | None:
+    """A model's own function outranks a custom operator of the same name."""
+    found = OPERATORS.get(full_name(node))
+    return None if found is not None and found.is_custom and local_function(model, node) else found
 
 
 def local_function(model: Model, node: onnx.NodeProto) -> onnx.FunctionProto | None:
@@ -62,4 +74,4 @@ def function_for(
 def _type_of(value: Value | None) -> onnx.TypeProto:
     if value is None:
         return onnx.TypeProto()
-    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+    return onnx.helper.make_tensor_type_proto(type_code(value.dtype), value.shape)

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import onnx
 
-from framefit.inference.compiler.expansion import function_for
+from framefit.inference.compiler.expansion import function_for, operator_for
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.counts import follow_count
 from framefit.inference.graph.value import NeedsValue, Value, constant, in_order
 from framefit.inference.model import Model, is_standard
 from framefit.inference.onnx_types import attribute_value, tensor_array
-from framefit.inference.operators.registry import OPERATORS
+from framefit.inference.operators.registry import Operator
 
 SUPPLIED = ("opset", "outputs", "scope")
 _DEEPEST_NESTING = 64
@@ -71,6 +71,14 @@ class Scope:
         inner = Scope(self.setting, self._opset, self._constants[id(graph)][1] | given, self)
         return inner._lower_all(graph.node, [each.name for each in graph.output])
 
+    def inline(self, model: Model, arguments: Sequence[Value]) -> list[Value]:
+        """Lower the whole of another model here."""
+        values = {name: constant(model._weight(name)) for name in model._initializers}
+        values.update(zip((info.name for info in model.inputs), arguments, strict=True))
+        inner = Scope(self.setting, model.metadata.opset, values, self)
+        inner._omitted = frozenset()
+        return inner._lower_all(model._proto.graph.node, [info.name for info in model.outputs])
+
     def describe(self, node: onnx.NodeProto) -> str:
         return f"node {node.name or ''.join(node.output[:1])!r} ({node.op_type}, opset {self._opset})"
 
@@ -105,8 +113,9 @@ class Scope:
             for each in node.attribute
         }
         given = {name: attribute for name, attribute in attributes.items() if attribute is not None}
-        if is_standard(node.domain) and node.op_type in OPERATORS:
-            return self._call_operator(node, inputs, {name: attribute_value(each) for name, each in given.items()})
+        if (operator := operator_for(self.setting.model, node)) is not None:
+            keywords = {name: attribute_value(each) for name, each in given.items()}
+            return self._call_operator(operator, node, inputs, keywords)
         function, defaults = function_for(self.setting.model, node, given, inputs, self._opset)
         opset = next((each.version for each in function.opset_import if is_standard(each.domain)), self._opset)
         arguments = {name: value for name, value in zip(function.input, inputs, strict=False) if value is not None}
@@ -116,8 +125,9 @@ class Scope:
         found = iter(inner._lower_all(function.node, wanted))
         return [next(found) if output else constant(0) for output in node.output[: len(function.output)]]
 
-    def _call_operator(self, node: onnx.NodeProto, inputs: list[Value | None], keywords: dict[str, Any]) -> list[Value]:
-        operator = OPERATORS[node.op_type]
+    def _call_operator(
+        self, operator: Operator, node: onnx.NodeProto, inputs: list[Value | None], keywords: dict[str, Any]
+    ) -> list[Value]:
         parameters = operator.signature.parameters
         supplied = zip(SUPPLIED, (self._opset, len(node.output), self), strict=True)
         keywords |= {name: value for name, value in supplied if name in parameters}

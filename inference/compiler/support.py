@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator
 import onnx
 
 import framefit.inference.operators  # noqa: F401
-from framefit.inference.compiler.expansion import defined_schema, local_function
+from framefit.inference.compiler.expansion import defined_schema, full_name, local_function, operator_for
 from framefit.inference.compiler.scope import SUPPLIED, subgraphs
 from framefit.inference.errors import ModelError
 from framefit.inference.model import Model, is_standard
@@ -36,8 +36,8 @@ def check_supported(model: Model) -> None:
 def _problems(model: Model, nodes: Iterable[onnx.NodeProto], seen: set[tuple[str, str, str]]) -> Iterator[str]:
     for node in nodes:
         known: Container[str]
-        if is_standard(node.domain) and node.op_type in OPERATORS:
-            known = set(OPERATORS[node.op_type].signature.parameters) - set(SUPPLIED)
+        if (operator := operator_for(model, node)) is not None:
+            known = set(operator.signature.parameters) - set(SUPPLIED)
         elif (function := local_function(model, node)) is not None:
             known = {*function.attribute, *(each.name for each in function.attribute_proto)}
             if (key := (node.domain, node.op_type, node.overload)) not in seen:
@@ -46,7 +46,7 @@ def _problems(model: Model, nodes: Iterable[onnx.NodeProto], seen: set[tuple[str
         elif is_standard(node.domain) and (schema := defined_schema(node.op_type, model.metadata.opset)):
             known = schema.attributes
         else:
-            yield repr(node.op_type if is_standard(node.domain) else f"{node.domain}.{node.op_type}")
+            yield repr(full_name(node))
             continue
         yield from (
             f"the attribute {each.name!r} of {node.op_type}" for each in node.attribute if each.name not in known

@@ -1,5 +1,7 @@
 """PyTorch's functions, on the tensors of a `FunctionalGraph` or at once on concrete tensors."""
 
+from typing import TYPE_CHECKING
+
 from framefit.inference.functional.activations import (
     celu,
     elu,
@@ -58,6 +60,7 @@ from framefit.inference.functional.creation import (
 )
 from framefit.inference.functional.graph import forward
 from framefit.inference.functional.indexing import (
+    as_strided,
     diagonal,
     embedding,
     gather,
@@ -250,6 +253,7 @@ from framefit.inference.functional.spectral import (
     rfft,
     stft,
 )
+from framefit.inference.functional.tensors import no_such_function
 from framefit.inference.functional.vision import (
     affine_grid,
     batched_nms,
@@ -307,6 +311,7 @@ __all__ = [
     "argmax",
     "argmin",
     "argsort",
+    "as_strided",
     "asin",
     "asinh",
     "atan",
@@ -547,3 +552,8 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]  # fmt: skip
+
+if not TYPE_CHECKING:  # A type checker would take every name for a function.
+
+    def __getattr__(name):
+        raise no_such_function(name)

@@ -2,15 +2,20 @@
 
 import functools
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
+
 from framefit.inference.errors import InputError
-from framefit.inference.functional.symbols import Symbol, build_model, calls_behind
+from framefit.inference.functional.symbols import Call, Symbol, build_model, calls_behind
 from framefit.inference.functional.tensors import FUNCTIONS, FunctionalTensor
 from framefit.inference.gpu.buffers import DeviceMemory
 from framefit.inference.gpu.context import Gpu
+from framefit.inference.graph.value import Array
 from framefit.inference.model import Model
+from framefit.inference.operators.registry import OPERATORS
 from framefit.inference.tensor import Tensor
 from framefit.inference.worker import Worker
 
@@ -18,6 +23,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _KEPT_WORKERS = 32
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Min", "Max", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Where")
 
 
 def function(body: Callable[P, R]) -> Callable[P, R]:
@@ -71,35 +77,44 @@ def _call(body: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
     # New objects, so that assigning into a result never changes an argument.
     arguments, keywords = _mapped((arguments, keywords), lambda x: FunctionalTensor(symbols.get(x) or x._symbol))
     result = body(*arguments, **keywords)
-    outputs = {f"result{index}": each._symbol for index, each in enumerate(_tensors_in(result))}
+    outputs = [each._symbol for each in _tensors_in(result)]
     if in_graph or not symbols or not outputs:
         return result
-    model = build_model({each: f"tensor{index}" for index, each in enumerate(symbols.values())}, outputs, "the call")
-    made = iter(_run(model, list(symbols), _is_seeded(list(outputs.values()))))
+    made = iter(_run({symbol: tensor for tensor, symbol in symbols.items()}, outputs))
     return _mapped(result, lambda each: next(made))
 
 
-def _is_seeded(outputs: Sequence[Symbol]) -> bool:
-    nodes = (node for call in calls_behind(outputs) for node in call.model._proto.graph.node)
-    return any(attribute.name == "seed" for node in nodes for attribute in node.attribute)
-
-
-def _run(model: Model, tensors: Sequence[Tensor], is_seeded: bool) -> list[Tensor]:
-    """On the GPU if any tensor is there. Only a new worker repeats a seed's numbers, so those are never kept."""
-    memories = [each._live() for each in tensors]
+def _run(tensors: Mapping[Symbol, Tensor], outputs: Sequence[Symbol]) -> list[Tensor]:
+    """On the GPU if any tensor is there."""
+    memories, calls = [each._live() for each in tensors.values()], calls_behind(outputs)
     gpu = next((each.gpu for each in memories if isinstance(each, DeviceMemory)), None)
-    if gpu is not None and not is_seeded:
-        return _outputs(gpu.service(_Workers).get(model), tensors)
-    with Worker(model, "cpu" if gpu is None else "gpu") as worker:
-        return _outputs(worker, tensors)
+    given: dict[Symbol, Tensor | Array] = {**tensors, **_plain_numbers(calls)}
+    names = {each: f"input{index}" for index, each in enumerate(given)}
+    model = build_model(names, {f"result{index}": each for index, each in enumerate(outputs)}, "the call")
+    # Only a new worker repeats a seed's numbers.
+    is_seeded = any(each.name == "seed" for node in model._proto.graph.node for each in node.attribute)
+    with ExitStack() as stack:
+        if gpu is None or is_seeded:
+            worker = stack.enter_context(Worker(model, "cpu" if gpu is None else "gpu"))
+        else:
+            worker = gpu.service(_Workers).get(model)
+        worker.schedule({names[each]: value for each, value in given.items()})
+        worker.flush_schedule(blocking=gpu is None)
+        worker._inputs.clear()  # A kept worker must not keep the caller's tensors.
+        return [worker.copy_output(index) for index in range(len(outputs))]
 
 
-def _outputs(worker: Worker, tensors: Sequence[Tensor]) -> list[Tensor]:
-    worker.schedule({info.name: each for info, each in zip(worker.model.inputs, tensors, strict=True)})
-    if worker.backend == "cpu":
-        worker.flush_schedule(blocking=True)
-    worker._inputs.clear()
-    return [worker.copy_output(index) for index in range(len(worker.model.outputs))]
+def _plain_numbers(calls: Sequence[Call]) -> dict[Symbol, Array]:
+    """The floats in arithmetic on a tensor. As inputs, they can change in every frame with no new kernel."""
+    found: dict[Symbol, Array] = {}
+    needed: set[Symbol] = set()
+    for call in calls:
+        if call.model.name not in _ARITHMETIC or not any(each.needs_input for each in call.inputs):
+            needed.update(call.inputs)
+        for each in call.inputs:
+            if each.call is None and each.array is not None and each.shape == () and each.dtype == np.float32:
+                found[each] = each.array
+    return {each: number for each, number in found.items() if each not in needed}
 
 
 class _Workers:
@@ -110,7 +125,9 @@ class _Workers:
 
     def get(self, model: Model) -> Worker:
         # A kept worker keeps its arrays, so their ids are not used again.
-        key = (model._proto.SerializeToString(), *map(id, model._weights.values()))
+        key: Hashable = (model._proto.SerializeToString(), *map(id, model._weights.values()))
+        # A custom operator may have been registered anew.
+        key = (key, *(each.function for each in OPERATORS.values() if each.is_custom))
         if key not in self._workers:
             self._workers[key] = Worker(model, "gpu")
             if len(self._workers) > _KEPT_WORKERS:

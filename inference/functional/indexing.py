@@ -32,6 +32,7 @@ from framefit.inference.functional.tensors import (
     Operand,
     axis,
     choice,
+    each_of,
     emit,
     extent,
     indices,
@@ -199,6 +200,15 @@ def diagonal(x: Operand, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Funct
     top, left = max(0, -offset), max(0, offset)
     first, count = top * columns + left, max(0, min(rows - top, columns - left))
     return sliced(flatten(x, -2), -1, first, first + count * (columns + 1), columns + 1)
+
+
+@function
+def as_strided(x: Operand, size: Sequence[int], stride: Sequence[int], storage_offset: int = 0) -> FunctionalTensor:
+    """The strides are over `x` in row-major order."""
+    places = lift(storage_offset)
+    for count, step in zip(size, each_of(stride, len(size), "stride"), strict=True):
+        places = unsqueeze(places, -1) + arange(count) * step
+    return take(x, places)
 
 
 def _index(x: Operand, key: Any) -> FunctionalTensor:

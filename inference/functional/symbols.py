@@ -100,7 +100,9 @@ class _Writer:
     def name_of(self, symbol: Symbol) -> str:
         if symbol.call is not None:
             return self._results[symbol.call][symbol.index]
-        return self._inputs[symbol] if symbol.array is None else self._constant(symbol.array, "constant")
+        if symbol.array is None or symbol in self._inputs:
+            return self._inputs[symbol]
+        return self._constant(symbol.array, "constant")
 
     def add(self, call: Call) -> None:
         model, nodes = call.model, sorted_nodes(call.model._proto.graph.node)

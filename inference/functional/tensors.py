@@ -29,6 +29,36 @@ _CATEGORIES = {"b": 0, "u": 1, "i": 1, "f": 2}
 _DEFAULT_TYPES = (np.dtype(bool), np.dtype(np.int64), np.dtype(np.float32))
 
 
+# PyTorch has several names for some functions, and we have one.
+_OTHER_NAMES = {
+    other: ours
+    for ours, others in {
+        "broadcast_to": "expand",
+        "cat": "concat concatenate",
+        "clamp": "clip",
+        "div": "divide true_divide",
+        "flatten": "ravel",
+        "ge": "greater_equal",
+        "gt": "greater",
+        "le": "less_equal",
+        "lt": "less",
+        "movedim": "moveaxis",
+        "mul": "multiply",
+        "ne": "not_equal",
+        "reshape": "view",
+        "sub": "subtract",
+        "tile": "repeat",
+        "to": "bool double float half int long type",
+    }.items()
+    for other in others.split()
+}
+
+
+def no_such_function(name: str) -> AttributeError:
+    advice = f" Use {_OTHER_NAMES[name]}." if name in _OTHER_NAMES else ""
+    return AttributeError(f"There is no function {name!r}.{advice}")
+
+
 def _operator(name: str, reflected: bool = False) -> Callable[[FunctionalTensor, Any], FunctionalTensor]:
     return lambda x, other: FUNCTIONS[name](other, x) if reflected else FUNCTIONS[name](x, other)
 
@@ -90,7 +120,7 @@ class FunctionalTensor:
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in FUNCTIONS:
-            raise AttributeError(f"A FunctionalTensor has no attribute {name!r}.")
+            raise no_such_function(name)
         return functools.partial(FUNCTIONS[name], self)
 
     def __setitem__(self, index: Any, value: Operand) -> None:

@@ -22,6 +22,7 @@ from framefit.inference.functional.tensors import (
     floating,
     floats,
     lift,
+    may_match,
 )
 
 P = ParamSpec("P")
@@ -55,10 +56,18 @@ def _window(x: FunctionalTensor, stride: Dims, padding: Dims, dilation: Dims) ->
     }
 
 
-def _check_weight(x: FunctionalTensor, weight: FunctionalTensor, dim: int, groups: int) -> None:
-    """ONNX's inference does not look at the channels, so a dynamic size would hide this."""
-    if weight.ndim != x.ndim or (isinstance(x.shape[1], int) and x.shape[1] != extent(weight, dim) * groups):
-        raise InputError(f"The weight {weight} does not fit the channels of {x}.")
+def _check_channels(
+    x: FunctionalTensor, weight: FunctionalTensor, bias: FunctionalTensor | None, groups: int, is_transposed: bool
+) -> None:
+    """ONNX's inference does not look at these, so a dynamic axis would hide a mistake."""
+    if weight.ndim == x.ndim:
+        whole, each = weight.shape[0], weight.shape[1] * groups if isinstance(weight.shape[1], int) else None
+        inputs, outputs = (whole, each) if is_transposed else (each, whole)
+        if bias is not None and not may_match(bias.shape, [outputs]):
+            raise InputError(f"The bias {bias} does not fit the weight {weight}.")
+        if may_match(x.shape[1:2], [inputs]):
+            return
+    raise InputError(f"The weight {weight} does not fit the channels of {x}.")
 
 
 def _conv(
@@ -72,7 +81,7 @@ def _conv(
 ) -> FunctionalTensor:
     """`weight` is (outputs, inputs / groups, ...). `padding` may be "valid" or "same"."""
     x, kernel, offset = floats(x, weight, bias)
-    _check_weight(x, kernel, 1, groups)
+    _check_channels(x, kernel, offset, groups, is_transposed=False)
     window = _window(x, stride, 0 if isinstance(padding, str) else padding, dilation)
     if isinstance(padding, str):
         choice("padding", padding, "valid", "same")
@@ -96,7 +105,7 @@ def _conv_transpose(
 ) -> FunctionalTensor:
     """`weight` is (inputs, outputs / groups, ...)."""
     x, kernel, offset = floats(x, weight, bias)
-    _check_weight(x, kernel, 0, 1)
+    _check_channels(x, kernel, offset, groups, is_transposed=True)
     extra, window = each_of(output_padding, x.ndim - 2, "output_padding"), _window(x, stride, padding, dilation)
     return emit("ConvTranspose", x, kernel, offset, group=groups, output_padding=extra, **window)
 

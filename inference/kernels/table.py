@@ -1,12 +1,14 @@
 """Which planner serves each primitive. Views, concatenation and elementwise layers are the builder's own."""
 
 from framefit.inference.compiler.builder import Planner
+from framefit.inference.graph.custom import Custom
 from framefit.inference.graph.movement import Gather, Pad
 from framefit.inference.graph.ordering import Argsort, Scatter, Suppress
 from framefit.inference.graph.reductions import MatMul, Reduce, SoftmaxStatistics, Statistics
 from framefit.inference.graph.resampling import Resample
 from framefit.inference.graph.windows import Convolution, Pool
 from framefit.inference.kernels.convolution import plan_convolution, plan_matmul
+from framefit.inference.kernels.custom import plan_custom
 from framefit.inference.kernels.ordering import plan_argsort, plan_scatter, plan_suppress
 from framefit.inference.kernels.reduction import plan_reduction
 from framefit.inference.kernels.sampling import plan_gather, plan_resample
@@ -17,6 +19,7 @@ PLANNERS: dict[type, Planner] = {
     Scatter: plan_scatter,
     Suppress: plan_suppress,
     Convolution: plan_convolution,
+    Custom: plan_custom,
     Gather: plan_gather,
     MatMul: plan_matmul,
     Pad: plan_resample,

@@ -31,8 +31,10 @@ Static = Value | Sequence[float]
 class Operator:
     function: Lowering
     signature: inspect.Signature
+    is_custom: bool = False
 
 
+# By name. One that is not standard has its domain first, as in com.example.Blur.
 OPERATORS: dict[str, Operator] = {}
 
 

@@ -1,0 +1,33 @@
+"""`framefit convert`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from framefit.cli.inspection import _parse_shape
+from framefit.inference import InputError, load_model, quantize_weights, save_model
+from framefit.inference.shapes import with_input_shapes
+from framefit.inference.summary import describe_bytes
+
+
+def convert(
+    model: Annotated[Path, typer.Argument(help="An ONNX file.")],
+    out: Annotated[Path, typer.Argument(help="The ONNX file to write.")],
+    quantize: Annotated[
+        str | None, typer.Option(metavar="float16|uint8", help="Store the weights in a half or a quarter of the room.")
+    ] = None,
+    shape: Annotated[
+        list[str] | None, typer.Option(metavar="[NAME=]1x3x256x256", help="Fix a dynamic input's shape. Repeatable.")
+    ] = None,
+) -> None:
+    """Write a copy of a model, with smaller weights or fixed shapes."""
+    loaded = converted = load_model(model)
+    if out.exists() and out.samefile(model):
+        raise InputError(f"{out} is the model itself, which would be lost. Name another file.")
+    if shape:
+        converted = with_input_shapes(converted, dict(_parse_shape(loaded, text) for text in shape))
+    if quantize is not None:
+        converted = quantize_weights(converted, quantize)
+    save_model(converted, out)
+    typer.echo(f"Wrote {out}: {describe_bytes(converted._bytes)}, from {describe_bytes(loaded._bytes)}.")

@@ -3,6 +3,7 @@
 import math
 import mmap
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
@@ -33,7 +34,7 @@ class ExternalWeights:
         location, dtype = entries.get("location", ""), numpy_type(tensor.data_type).newbyteorder("<")
         size = math.prod(tensor.dims) * dtype.itemsize
         offset, length = entries.get("offset", "0"), entries.get("length", str(size))
-        if min(tensor.dims, default=0) < 0 or not offset.isdecimal() or length != str(size):
+        if min(tensor.dims, default=0) < 0 or not re.fullmatch(r"[0-9]{1,30}", offset) or length != str(size):
             raise ModelError(f"the weights {tensor.name!r} do not match their shape {list(tensor.dims)}")
         try:
             if location not in self._files:

@@ -1,7 +1,7 @@
 """Reading a model, in steps short enough for a frame."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import onnx
@@ -12,7 +12,7 @@ from framefit.inference.errors import InputError, ModelError
 from framefit.inference.external import READ_BYTES, ExternalWeights
 from framefit.inference.file_faults import HEAD_BYTES, why_no_model
 from framefit.inference.graph.value import Array
-from framefit.inference.model import Model
+from framefit.inference.model import Model, about
 from framefit.inference.onnx_types import NUMPY_TYPES, SMALLEST_APART, copied, graphs_in, stub, tensor_array, tensors_in
 from framefit.inference.steps import Steps, complete, portion
 
@@ -43,12 +43,9 @@ def loading_steps(source: ModelSource) -> Steps[Model]:
         del data
     else:
         raise InputError(f"A model is loaded from a path, bytes or an onnx.ModelProto, not a {type(source).__name__}.")
-    try:
+    with about(name):
+        yield from portion(_check_graphs(proto), 0.6, 0.6)
         weights = yield from portion(_take_weights(proto, None if path is None else ExternalWeights(path)), 0.6, 1)
-        for graph in (proto.graph, *graphs_in(proto.graph.node)):
-            sorted_nodes(graph.node)
-    except ModelError as error:
-        raise ModelError(f"{name}: {error}.") from error
     return Model(copied(proto), name, weights)
 
 
@@ -115,11 +112,27 @@ def _varint(data: memoryview, start: int) -> tuple[int, int]:
     raise DecodeError("A number has no end.")
 
 
+def _check_graphs(proto: onnx.ModelProto) -> Steps[None]:
+    for graph in (proto.graph, *graphs_in(proto.graph.node)):
+        _check_text(each.name for each in (*graph.input, *graph.output))
+        for node in graph.node:
+            _check_text((node.name, node.op_type, node.domain, *node.input, *node.output))
+            yield 0
+        sorted_nodes(graph.node)
+
+
+def _check_text(names: Iterable[str | bytes]) -> None:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    if any(isinstance(each, bytes) for each in names):
+        raise ModelError("it is damaged, since one of its names is not text")
+
+
 def _take_weights(proto: onnx.ModelProto, files: ExternalWeights | None) -> Steps[dict[str, Array]]:
     """Check every weight, and move the main graph's large ones out of the message, so that each is held once."""
     weights = {}
     tensors = [(each, True) for each in proto.graph.initializer] + [(each, False) for each in tensors_in(proto)]
     for index, (tensor, is_main) in enumerate(tensors):
+        _check_text((tensor.name, *(entry.value for entry in tensor.external_data)))
         is_external = tensor.data_location == onnx.TensorProto.EXTERNAL
         if files is not None and is_external:
             array = yield from portion(files.read(tensor), index / len(tensors), (index + 1) / len(tensors))

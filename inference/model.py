@@ -1,6 +1,7 @@
 """A model, and what can be seen of it without running it."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from framefit.inference.errors import InputError
+from framefit.inference.errors import InputError, ModelError
 from framefit.inference.onnx_types import NUMPY_TYPES, tensor_array, type_code
 
 
@@ -105,6 +106,15 @@ class Model:
         raise InputError(
             f"{self.name} has no {side} {key!r}. Its {side}s are: {', '.join(map(repr, names)) or 'none'}."
         )
+
+
+@contextmanager
+def about(name: str) -> Iterator[None]:
+    """Makes a sentence of a model's name and a cause."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{name}: {error}.") from error
 
 
 def is_standard(domain: str) -> bool:

@@ -9,11 +9,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 import onnx
-import onnx.inliner
 
 from framefit.inference.errors import InputError
 from framefit.inference.graph.value import Array
-from framefit.inference.model import Model, is_standard
+from framefit.inference.model import Model, about, is_standard
 from framefit.inference.onnx_types import (
     SMALLEST_APART,
     add_weight,
@@ -24,6 +23,7 @@ from framefit.inference.onnx_types import (
     tensor_array,
     type_code,
 )
+from framefit.inference.upgrading import without_functions
 
 # For the inputs that are weights, the axis of their output channels.
 _CHANNEL_AXES = {
@@ -51,7 +51,8 @@ def quantize_weights(model: Model, dtype: str) -> Model:
         raise InputError(f"quantize_weights needs a Model from load_model, not a {type(model).__name__}.")
     if dtype not in ("float16", "uint8"):
         raise InputError(f"Weights are quantised to 'float16' or 'uint8', not {dtype!r}.")
-    proto = onnx.inliner.inline_local_functions(model._proto)
+    with about(model.name):
+        proto = without_functions(model)
     main, weights = proto.graph, dict(model._weights)
     graphs = [main, *graphs_in(main.node)]
     users: dict[str, list[tuple[onnx.NodeProto, int]]] = defaultdict(list)

@@ -12,7 +12,7 @@ from framefit.inference.compiler.scope import Scope, Setting, sorted_nodes
 from framefit.inference.compiler.support import check_supported
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.value import Array, NeedsValue, Shape, Value
-from framefit.inference.model import Model, TensorInfo, declare, describe
+from framefit.inference.model import Model, TensorInfo, about, declare, describe
 from framefit.inference.onnx_types import SMALLEST_APART, copied
 
 # As in `TensorInfo`: a dynamic axis is its name or None, and a dynamic rank is None.
@@ -38,10 +38,8 @@ def with_input_shapes(model: Model, shapes: Mapping[int, Shape]) -> Model:
     """A copy with these shapes for its inputs, by index, and what follows from them for its outputs."""
     check_supported(model)
     inputs = [replace(info, shape=shapes.get(index, info.shape)) for index, info in enumerate(model.inputs)]
-    try:
+    with about(model.name):
         found = known_outputs(model, [Known(np.dtype(info.dtype), info.shape) for info in inputs])
-    except ModelError as error:
-        raise ModelError(f"{model.name}: {error}.") from error
     outputs = [TensorInfo(info.name, each.dtype, each.shape) for info, each in zip(model.outputs, found, strict=True)]
     proto, declared = copied(model._proto), {info.name: declare(info) for info in (*inputs, *outputs)}
     for value in (*proto.graph.input, *proto.graph.output):

@@ -38,9 +38,17 @@ _MOVED: dict[str, tuple[int, dict[str, int]]] = {
 }
 
 
+def without_functions(model: Model) -> onnx.ModelProto:
+    """A copy of its message, with the calls of its own functions written out."""
+    try:
+        return onnx.inliner.inline_local_functions(model._proto)
+    except (onnx.checker.ValidationError, RuntimeError) as error:
+        raise ModelError(f"its functions cannot be written out: {str(error)!r}") from error
+
+
 def upgraded(model: Model) -> Model:
     """The same model in `OPSET` or later, with its own functions written out."""
-    proto, opset = onnx.inliner.inline_local_functions(model._proto), model.metadata.opset
+    proto, opset = without_functions(model), model.metadata.opset
     if proto.functions:
         raise ModelError(f"its function {proto.functions[0].name!r} is of another opset than the model")
     if opset < OPSET:

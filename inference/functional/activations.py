@@ -2,7 +2,7 @@
 
 from framefit.inference.functional.eager import function
 from framefit.inference.functional.logic import where
-from framefit.inference.functional.pointwise import clamp, on_floats, tanh
+from framefit.inference.functional.pointwise import clamp, expm1, on_floats, tanh
 from framefit.inference.functional.shaping import split
 from framefit.inference.functional.tensors import (
     FunctionalTensor,
@@ -31,7 +31,7 @@ def relu6(x: Operand) -> FunctionalTensor:
 
 
 @function
-def hardtanh(x: Operand, min_val: float = -1.0, max_val: float = 1.0) -> FunctionalTensor:
+def hardtanh(x: Operand, min_val: float = -1, max_val: float = 1) -> FunctionalTensor:
     return clamp(x, min_val, max_val)
 
 
@@ -54,7 +54,7 @@ def elu(x: Operand, alpha: float = 1.0) -> FunctionalTensor:
 
 @function
 def celu(x: Operand, alpha: float = 1.0) -> FunctionalTensor:
-    return emit("Celu", floating(x), alpha=float(alpha))
+    return where(floating(x) > 0, x, expm1(floating(x) / alpha) * alpha)
 
 
 @function

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from framefit.inference.compiler.support import check_supported
-from framefit.inference.errors import InputError, ModelError
+from framefit.inference.errors import InputError
 from framefit.inference.functional.eager import eager
 from framefit.inference.functional.symbols import Symbol, build_model, call_model, calls_behind
 from framefit.inference.functional.tensors import FunctionalTensor, Operand, checked_type, lift, may_match
-from framefit.inference.model import Model, TensorInfo
+from framefit.inference.model import Model, TensorInfo, about
 from framefit.inference.shapes import DynamicShape
 from framefit.inference.tensor import MAX_RANK
 from framefit.inference.upgrading import upgraded
@@ -96,10 +96,8 @@ def forward(model: Model, *inputs: Operand) -> list[FunctionalTensor]:
     if len(inputs) != len(model.inputs):
         raise InputError(f"{model.name} takes {' and '.join(map(str, model.inputs))}, and was given {len(inputs)}.")
     symbols = [_fitted(model, info, x) for info, x in zip(model.inputs, inputs, strict=True)]
-    try:
+    with about(model.name):
         return [FunctionalTensor(each) for each in call_model(upgraded(model), symbols)]
-    except ModelError as error:
-        raise ModelError(f"{model.name}: {error}.") from error
 
 
 def _fitted(model: Model, info: TensorInfo, given: Operand) -> Symbol:

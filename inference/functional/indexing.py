@@ -232,7 +232,9 @@ def _index(x: Operand, key: Any) -> FunctionalTensor:
         dim += 1
     if len(chosen) < 2:
         return index_select(x, *chosen.popitem()) if chosen else x
-    dims, places = list(chosen), stack(broadcast_tensors(*chosen.values()), -1)
+    # Broadcast by arithmetic, which does not ask for the length of a counted axis.
+    dims, blank = list(chosen), math.prod(chosen.values(), start=lift(0))
+    places = stack([each + blank for each in chosen.values()], -1)
     found = emit("GatherND", movedim(x, dims, range(len(dims))), places)
     # The new axes take the place of the old ones if those are neighbours, and otherwise come first.
     first = dims[0] if dims[-1] - dims[0] < len(dims) else 0

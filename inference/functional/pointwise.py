@@ -79,8 +79,14 @@ def div(x: Operand, other: Operand, *, rounding_mode: str | None = None) -> Func
 def floor_divide(x: Operand, other: Operand) -> FunctionalTensor:
     """Taking the remainder off first keeps `1 // 0.1` at 9, as in Python."""
     a, b = promote(x, other)
-    whole = round(emit("Div", a - remainder(a, b), b))
-    return where(b == 0, a / b, whole) if whole.dtype.kind == "f" else whole
+    if a.dtype.kind != "f":
+        return emit("Div", a - remainder(a, b), b)
+    rest = fmod(a, b)
+    return where(b == 0, a / b, round((a - rest) / b) - lift(_signs_differ(rest, b), a.dtype))
+
+
+def _signs_differ(a: FunctionalTensor, b: FunctionalTensor) -> FunctionalTensor:
+    return ((a < 0) & (b > 0)) | ((a > 0) & (b < 0))
 
 
 @function
@@ -96,7 +102,7 @@ def remainder(x: Operand, other: Operand) -> FunctionalTensor:
     if a.dtype.kind != "f":
         return emit("Mod", a, b)
     rest = fmod(a, b)
-    return where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
+    return where(_signs_differ(rest, b), rest + b, rest)
 
 
 @function

@@ -62,6 +62,8 @@ def size(x: Operand, dim: int | None = None) -> Any:
     x = lift(x)
     if dim is None:
         return tuple(sizes(x))
+    if not x.ndim:
+        raise InputError(f"{x} has no axes.")
     dim = axis(dim, x.ndim)
     return x.shape[dim] if isinstance(x.shape[dim], int) else emit("Gather", emit("Shape", x), dim)
 

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from framefit.inference.errors import InputError
+from framefit.inference.functional.creation import arange
 from framefit.inference.functional.eager import function
-from framefit.inference.functional.pointwise import clamp, maximum, minimum
+from framefit.inference.functional.indexing import index_select
+from framefit.inference.functional.pointwise import clamp, div, maximum, minimum
 from framefit.inference.functional.reductions import amax, amin, prod
 from framefit.inference.functional.shaping import (
     END,
@@ -17,6 +19,7 @@ from framefit.inference.functional.shaping import (
     flatten,
     movedim,
     shape_tensor,
+    sizes,
     split,
     unflatten,
     unsqueeze,
@@ -57,24 +60,48 @@ def interpolate(
         raise InputError(f"It needs either size or scale_factor, and axes after the batch and channel of {x}.")
     if mode not in _FILTERS and (align_corners is not None or antialias):
         raise InputError(f"align_corners and antialias mean nothing in the mode {mode!r}.")
-    factors = None if scale_factor is None else each_of(scale_factor, rank, "scale_factor")
-    extents = None if size is None else each_of([size] if isinstance(size, FunctionalTensor) else size, rank, "size")
-    if mode == "area":
-        scaled = (int(n * f) if isinstance(n, int) else 0 for n, f in zip(x.shape[2:], factors or (), strict=False))
-        return adaptive_avg_pool(floating(x), extents or list(scaled))
-    settings: dict[str, Any]
-    if mode == "nearest":
-        settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    elif mode == "nearest-exact":
-        settings = {"nearest_mode": "round_prefer_ceil"}
+    if align_corners and antialias:
+        raise InputError("It does not take align_corners and antialias together.")
+    before, factors = sizes(x)[2:], None
+    if scale_factor is None:
+        after = each_of([size] if isinstance(size, FunctionalTensor) else size, rank, "size")
     else:
-        settings = {"mode": _FILTERS[mode]}
-        settings |= {"coordinate_transformation_mode": "align_corners"} if align_corners else {}
-        settings |= {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5} if antialias else {}
-    if extents is None:
-        result = emit("Resize", x, None, lift([1, 1, *(factors or ())], np.float32), **settings)
-        return with_shape(result, (*x.shape[:2], *[None] * rank))
-    result = emit("Resize", x, None, None, shape_tensor(extents), axes=list(range(2, x.ndim)), **settings)
+        factors = each_of(scale_factor, rank, "scale_factor")
+        after = [_scaled(extent, factor) for extent, factor in zip(before, factors, strict=True)]
+        # An axis that comes out as long as it was is left as it was.
+        factors = [1 if isinstance(n, int) and n == m else f for n, m, f in zip(before, after, factors, strict=True)]
+    if any(each < 1 for each in after if isinstance(each, int)):
+        raise InputError(f"The result would be empty, for {x}.")
+    if mode == "area":
+        return adaptive_avg_pool(floating(x), after)
+    if mode in _FILTERS:
+        settings = {"coordinate_transformation_mode": "align_corners"} if align_corners else {}
+        smooth = {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5} if antialias else {}
+        return _resize(x, after, factors, mode=_FILTERS[mode], **settings, **smooth)
+    ratios = factors or [
+        m / n if isinstance(n, int) and isinstance(m, int) else 0.5 for n, m in zip(before, after, strict=True)
+    ]
+    if all(each % 1 == 0 for each in ratios):  # A convolution can take this into its loads.
+        return _resize(x, after, ratios, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    # ONNX divides by the scale and PyTorch multiplies by its inverse, which can land on another pixel.
+    for dim, (old, new) in enumerate(zip(before, after, strict=True)):
+        step = div(old, new) if factors is None else 1 / factors[dim]
+        places = lift((arange(new) + (0.5 if mode == "nearest-exact" else 0.0)) * step, np.int64)
+        x = index_select(x, dim + 2, minimum(places, old - 1))
+    return x
+
+
+def _scaled(extent: Extent, factor: float) -> Extent:
+    return int(extent * factor) if isinstance(extent, int) else lift(lift(extent, np.float64) * factor, np.int64)
+
+
+def _resize(
+    x: FunctionalTensor, extents: Sequence[Extent], factors: Sequence[float] | None, **settings: Any
+) -> FunctionalTensor:
+    if factors is None:
+        result = emit("Resize", x, None, None, shape_tensor(extents), axes=list(range(2, x.ndim)), **settings)
+    else:
+        result = emit("Resize", x, None, lift([1, 1, *factors], np.float32), **settings)
     return with_shape(result, (*x.shape[:2], *fixed_part(extents)))
 
 

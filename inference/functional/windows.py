@@ -152,10 +152,12 @@ def _adaptive(x: FunctionalTensor, output_size: Any, largest: bool) -> Functiona
     if set(counts) == {1}:
         return reduce(x, range(2, x.ndim), True)
     for dim, count in enumerate(counts, 2):
-        if count is None or count == x.shape[dim]:
+        if count is None:
             continue
-        if count < 1:
-            raise InputError(f"The output_size {output_size} is not positive.")
+        if isinstance(count, FunctionalTensor) or count < 1:
+            raise InputError(f"The output_size {output_size} is not fixed and positive.")
+        if count == x.shape[dim]:
+            continue
         whole = extent(x, dim)
         if whole % count == 0:
             x = reduce(unflatten(x, dim, (count, -1)), dim + 1)

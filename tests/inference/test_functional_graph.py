@@ -95,9 +95,9 @@ def test_a_constant_is_copied_and_assignment_changes_nothing_made_before():
 
 
 def test_pytorchs_second_name_for_a_function_leads_to_the_first():
-    with pytest.raises(AttributeError, match="'concat'. Use cat"):
+    with pytest.raises(AttributeError, match=r"'concat'\. Use cat"):
         functional.concat  # noqa: B018
-    with pytest.raises(AttributeError, match="'view'. Use reshape"):
+    with pytest.raises(AttributeError, match=r"'view'\. Use reshape"):
         functional.zeros(2).view  # noqa: B018
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from framefit.inference import FunctionalGraph, InputError, Tensor, Worker, functional
 from framefit.inference.saving import whole_proto
-from support import assert_same, floats, ints, make_proto, normal, oracle, resized
+from support import ROOT, assert_same, floats, ints, make_proto, normal, oracle, resized
 
 LINES = (Path(__file__).parent / "functional_cases.txt").read_text(encoding="utf-8").splitlines()
 CASES = dict(line.split(" => ") for line in LINES if " => " in line)
@@ -181,3 +181,8 @@ def test_random_numbers_have_their_distribution_and_differ_between_runs(call, ba
 
 def test_every_function_has_a_case():
     assert set(functional.__all__) - set(re.findall(r"(\w+)\(", " ".join([*CASES, *DRAWS]))) == {"forward"}
+
+
+def test_the_manual_lists_every_function():
+    rows = re.findall(r"^\| \w[\w ]* \| ([a-z0-9_ ]+) \|$", (ROOT / "docs/models.md").read_text(encoding="utf-8"), re.M)
+    assert sorted(["forward", *" ".join(rows).split()]) == sorted(functional.__all__)

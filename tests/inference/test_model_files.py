@@ -76,6 +76,7 @@ BAD_FILES = [
     ("net.PT", b"\x80\x02\x8a\x0al\xfc", "PyTorch.* torch.onnx.export"),
     ("archive.onnx", b"PK\x03\x04\0\0archive/data.pkl", "PyTorch.* torch.onnx.export"),
     ("cycle.onnx", make_proto("a = Relu(y); y = Relu(a)", {}).SerializeToString(), "form a cycle: 'a' -> 'y'"),
+    ("names.onnx", product().SerializeToString().replace(b"MatMul", b"Mat\xffu\xff"), "is not text"),
     ("short.onnx", reshaped(20, 31), r"the weights 'w' do not match their shape \[20, 31\]"),
     ("huge.onnx", reshaped(2**40, 2**40), "do not match their shape"),
     ("negative.onnx", reshaped(20, -1), "do not match their shape"),

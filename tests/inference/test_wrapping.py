@@ -97,6 +97,9 @@ def test_a_models_own_functions_are_written_out():
     proto.functions.append(onnx.parser.parse_function(text))
     proto.opset_import.add(domain="own", version=1)
     assert_same(oracle(whole_proto(wrapped(load_model(proto))), X), oracle(proto, X))
+    proto.functions[0].node[0].CopyFrom(onnx.parser.parse_node("b = own.Soft(a)"))
+    with pytest.raises(ModelError, match="the model: its functions cannot be written out"):
+        wrapped(load_model(proto))
 
 
 def test_models_of_different_opsets_chain_and_share_their_weights(backend):

@@ -3,7 +3,8 @@
 from framefit.assets import MODELS
 from framefit.inference import CommandBuffer, Tensor, Worker, load_model, tensor_to_texture, texture_to_tensor
 from framefit.inference.gpu.context import find_gpu
-from measuring import alternate, on_software
+from framefit.inference.measuring.timing import alternate
+from measuring import on_software
 
 
 def compare(side: int) -> None:

@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 from framefit.inference import Tensor, Worker, load_model
-from measuring import chosen_model, keep_busy, on_software, parser_with_model, picture
+from framefit.inference.measuring.timing import keep_busy
+from measuring import chosen_model, on_software, parser_with_model, picture
 
 
 def best_rate(script: Path) -> float:

@@ -4,7 +4,8 @@ import numpy as np
 import onnxruntime
 
 from framefit.inference import Worker, load_model
-from measuring import alternate, chosen_model, parser_with_model, picture
+from framefit.inference.measuring.timing import alternate
+from measuring import chosen_model, parser_with_model, picture
 
 
 def main() -> None:

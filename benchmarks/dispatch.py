@@ -6,9 +6,10 @@ import time
 from framefit.inference import Tensor, Worker, load_model
 from framefit.inference.gpu.context import find_gpu
 from framefit.inference.gpu.timers import DeviceTimers
+from framefit.inference.measuring.timing import alternate
 from framefit.inference.runtime.meters import ClockMeter
 from framefit.inference.runtime.queue_meter import QueueMeter
-from measuring import alternate, picture
+from measuring import picture
 from networks import mobilenet_v2
 
 _CALLS = ("use_program", "set_uniform", "_bind_buffer_ranges", "_bind_textures", "memory_barrier", "dispatch")

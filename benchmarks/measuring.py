@@ -1,9 +1,6 @@
 """What the benchmarks share."""
 
 import argparse
-import statistics
-import time
-from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -30,22 +27,3 @@ def picture(width: int, height: int) -> np.ndarray:
 def on_software() -> bool:
     print(find_gpu().device.renderer)
     return find_gpu().blocks
-
-
-def keep_busy(work: Callable[[], object], seconds: float) -> None:
-    """A GPU's clock takes a second or two of load to come up."""
-    end = time.perf_counter() + seconds
-    while time.perf_counter() < end:
-        work()
-
-
-def alternate(contenders: Mapping[str, Callable[[], object]], rounds: int, pause: float = 0) -> dict[str, float]:
-    """Median seconds. They take turns, so that a change in the machine's speed falls on all alike."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, work in contenders.items():
-            time.sleep(pause)
-            start = time.perf_counter()
-            work()
-            times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(each) for name, each in times.items()}

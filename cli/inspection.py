@@ -4,6 +4,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+import typer
 
 from framefit.inference import DeviceError, InputError, Model, ModelError
 from framefit.inference.backend import choose_gpu
@@ -20,11 +23,33 @@ from framefit.inference.summary import describe_memory, describe_operations, tab
 _TYPICAL_GPU = Device(DeviceKind.HARDWARE, "a typical GPU", storage_block_bytes=2**31 - 1)
 
 
-def describe_model(model: Model, shapes: Sequence[str], with_layers: bool, with_plan: bool) -> Iterator[str]:
+ShapeFlags = Annotated[
+    list[str] | None, typer.Option(metavar="[NAME=]1x3x256x256", help="The shape of a dynamic input. Repeatable.")
+]
+
+
+class _NeedsShape(InputError):
+    pass
+
+
+def describe_model(model: Model, flags: Sequence[str], with_layers: bool, with_plan: bool) -> list[str]:
+    return [printable(text) for text in (*_contents(model, with_layers), *_costs(model, flags, with_plan))]
+
+
+def printable(text: str) -> str:
     """Names come from the file, so control characters are shown as escapes."""
-    given = dict(_parse_shape(model, text) for text in shapes)
-    for text in (*_contents(model, with_layers), *_costs(model, given, with_plan)):
-        yield "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def input_shapes(model: Model, flags: Sequence[str]) -> list[Shape]:
+    given, shapes = dict(_parse_shape(model, text) for text in flags), []
+    for index, info in enumerate(model.inputs):
+        if (shape := given.get(index, info.fixed_shape)) is None:
+            axes = enumerate(info.shape or (1, 3, None, None))
+            example = "x".join(str(n if isinstance(n, int) else 256 if axis else 1) for axis, n in axes)
+            raise _NeedsShape(f"The cost depends on the shape. Give one, such as --shape '{info.name}={example}'")
+        shapes.append(shape)
+    return shapes
 
 
 def _parse_shape(model: Model, text: str) -> tuple[int, Shape]:
@@ -54,24 +79,16 @@ def _contents(model: Model, with_layers: bool) -> Iterator[str]:
         yield from table(rows)
 
 
-def _costs(model: Model, given: dict[int, Shape], with_plan: bool) -> Iterator[str]:
+def _costs(model: Model, flags: Sequence[str], with_plan: bool) -> Iterator[str]:
     unsupported = unsupported_parts(model)
     yield f"Unsupported  {', '.join(unsupported) or 'nothing'}"
     if unsupported:
         return
-    shapes = []
-    for index, info in enumerate(model.inputs):
-        if (shape := given.get(index, info.fixed_shape)) is None:
-            example = [
-                n if isinstance(n, int) else 256 if axis else 1
-                for axis, n in enumerate(info.shape or (1, 3, None, None))
-            ]
-            flag = f"--shape '{info.name}={'x'.join(map(str, example))}'"
-            yield f"Cost         depends on the shape. Give one, such as {flag}"
-            return
-        shapes.append(shape)
     try:
-        traced = complete(trace(model, shapes, {}))
+        traced = complete(trace(model, input_shapes(model, flags), {}))
+    except _NeedsShape as need:
+        yield f"Cost         {str(need).removeprefix('The cost ')}"
+        return
     except NeedsInputs as need:
         yield f"Cost         depends on the contents of {', '.join(repr(model.inputs[i].name) for i in need.indices)}"
         return

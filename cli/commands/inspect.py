@@ -5,15 +5,13 @@ from typing import Annotated
 
 import typer
 
-from framefit.cli.inspection import describe_model
+from framefit.cli.inspection import ShapeFlags, describe_model
 from framefit.inference import load_model
 
 
 def inspect(
     model: Annotated[Path, typer.Argument(help="An ONNX file.")],
-    shape: Annotated[
-        list[str] | None, typer.Option(metavar="[NAME=]1x3x256x256", help="The shape of a dynamic input. Repeatable.")
-    ] = None,
+    shape: ShapeFlags = None,
     layers: Annotated[bool, typer.Option("--layers", help="List the file's nodes.")] = False,
     plan: Annotated[bool, typer.Option("--plan", help="Print the GPU plan: dispatches, memory and barriers.")] = False,
 ) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from framefit.inference.compiler.plan import Dispatch, Plan
+from framefit.inference.compiler.plan import Dispatch, Plan, PlannedLayer
 from framefit.inference.compiler.views import ELEMENT_BYTES, Role, Storage, round_up
 from framefit.inference.gpu import gl
 from framefit.inference.gpu.buffers import DeviceMemory
@@ -61,6 +61,19 @@ class LoadedPlan:
                 Work(self._submitter(each, buffers), self.costs[each], each.groups) for each in planned.dispatches
             )
         return [*tasks, barrier]
+
+    def layer_runners(self, buffers: Mapping[Storage, DeviceMemory]) -> dict[PlannedLayer, Callable[[], None]]:
+        """For timing: calls that each submit one layer alone, on whatever the memory holds."""
+
+        def run(submitters: list[tuple[Callable[[int, int], None], int]]) -> None:
+            self._gpu.gl.memory_barrier(gl.Barrier.STORAGE | gl.Barrier.TEXTURE_FETCH)
+            for submit, groups in submitters:
+                submit(0, groups)
+
+        return {
+            planned: partial(run, [(self._submitter(each, buffers), each.groups) for each in planned.dispatches])
+            for planned in self.plan.layers
+        }
 
     def free(self) -> None:
         for memory in self._memories:

@@ -1,11 +1,12 @@
 """A program with something that is settled only as it runs: a length, a branch, or random numbers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 
+from framefit.inference.compiler.plan import PlannedLayer
 from framefit.inference.compiler.tracing import Trace
 from framefit.inference.gpu.buffers import DeviceMemory
 from framefit.inference.gpu.context import Gpu
@@ -62,6 +63,9 @@ class OpenProgram(Program):
 
     def report(self, meter: Meter) -> list[LayerReport]:
         return self._head.report(meter)
+
+    def layer_runners(self) -> dict[PlannedLayer, Callable[[], None]]:
+        return self._head.layer_runners()
 
     def free(self) -> None:
         self._head.free()

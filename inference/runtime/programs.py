@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from framefit.inference.compiler.fusion import Layer
-from framefit.inference.compiler.plan import Plan
+from framefit.inference.compiler.plan import Plan, PlannedLayer
 from framefit.inference.compiler.staging import Fallback, GpuPart
 from framefit.inference.compiler.views import Storage
 from framefit.inference.gpu.buffers import DeviceMemory, Download
@@ -67,6 +67,10 @@ class Program(ABC):
 
     @abstractmethod
     def free(self) -> None: ...
+
+    def layer_runners(self) -> dict[PlannedLayer, Callable[[], None]]:
+        """For timing: a call for each layer that is on the GPU."""
+        return {}
 
 
 class CpuProgram(Program):
@@ -194,6 +198,12 @@ class GpuProgram(Program):
                 yield from stage if isinstance(stage, list) else stage.tasks(buffers)
 
         return tasks
+
+    def layer_runners(self) -> dict[PlannedLayer, Callable[[], None]]:
+        plans = [
+            (stage, _by_storage(part, self.buffers)) for part, stage in self._stages if isinstance(stage, LoadedPlan)
+        ]
+        return {planned: run for stage, buffers in plans for planned, run in stage.layer_runners(buffers).items()}
 
     def capture(self, inputs: Mapping[Value, Memory | Array]) -> None:
         # Whatever can be refused is converted first, so that a refusal leaves the last run as it was.

@@ -1,0 +1,100 @@
+"""`framefit bench`."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import typer
+
+from framefit.cli.inspection import input_shapes
+from framefit.cli.saving import saving
+from framefit.inference import Backend, InputError, Model, Worker
+from framefit.inference.backend import choose_gpu
+from framefit.inference.gpu.context import Gpu
+from framefit.inference.gpu.tuning_file import tuning_path, tuning_text
+from framefit.inference.graph.value import Array
+from framefit.inference.measuring.limits import measure_limits
+from framefit.inference.measuring.timing import alternate, device_seconds, keep_busy
+from framefit.inference.measuring.tuner import tune
+from framefit.inference.summary import describe_memory, describe_operations, table
+
+_COSTLIEST = 10
+
+
+def bench_model(
+    model: Model, flags: Sequence[str], backend: Backend, precision: str, seconds: float, tunes: bool
+) -> Iterator[str]:
+    gpu = choose_gpu(backend)
+    if tunes and gpu is None:
+        raise InputError("--tune is for the GPU backend. The CPU backend has no tiles to choose.")
+    backend = Backend.GPU if gpu else Backend.CPU
+    with Worker(model, backend, precision=precision):  # What cannot run is refused before anything else is said.
+        inputs = random_inputs(model, flags)
+    yield f"{model.name} on {gpu.device.renderer if gpu else 'the CPU'}, in {precision if gpu else 'float32'}"
+    limits = gpu and measure_limits(gpu, seconds)
+    if gpu and tunes:
+        yield from _tune(gpu, model, inputs, precision)
+    with Worker(model, backend, precision=precision) as worker:
+
+        def run() -> None:
+            worker.schedule(inputs)
+            for index in range(len(model.outputs)):
+                worker.peek_output(index).numpy()
+
+        first, once = (alternate({"run": run}, 1)["run"] for _ in range(2))
+        keep_busy(run, seconds)
+        rounds = max(3, math.ceil(seconds / once))
+        median, program = alternate({"run": run}, rounds)["run"], worker._program
+        assert program is not None
+        operations = sum(each.layer.operations for each in program.report(worker._meter))
+        rate = f"{describe_operations(operations)} at {operations / median / 1e9:,.1f} GFLOP/s"
+        yield f"First run    {first:.2f} s, with compiling"
+        yield f"Each run     {median * 1e3:.2f} ms, array to array (the median of {rounds})"
+        yield f"Arithmetic   {rate}" + (
+            f", {operations / median / limits.operations:.0%} of the limit" if limits else ""
+        )
+        if gpu is None:
+            costs = {each.layer: each.seconds or 0 for each in program.report(worker._meter)}
+        else:
+            yield f"Limits       {limits}, as measured now"
+            yield f"Memory       {describe_memory(program.plans)}"
+            costs = {planned.layer: s for planned, s in device_seconds(gpu, program.layer_runners(), 3).items()}
+    rows = [
+        (
+            f"{s * 1e3:8.3f}",
+            f"{layer.operations / max(s, 1e-9) / 1e9:7.1f}",
+            repr(layer.output),
+            layer.label,
+            layer.origin,
+        )
+        for layer, s in sorted(costs.items(), key=lambda pair: -pair[1])[:_COSTLIEST]
+    ]
+    yield from ("", *table([("      ms", "GFLOP/s", "output", "costliest layers", "from"), *rows]))
+
+
+def random_inputs(model: Model, flags: Sequence[str]) -> dict[str, Array]:
+    """Floats are from 0 to 1. Integers and booleans are 1, which serves as a token, an index or a mask."""
+    rng, inputs = np.random.default_rng(0), {}
+    for info, shape in zip(model.inputs, input_shapes(model, flags), strict=True):
+        assert info.dtype is not None
+        inputs[info.name] = np.asarray(rng.random(shape) if info.dtype.kind == "f" else np.ones(shape), info.dtype)
+    return inputs
+
+
+def _tune(gpu: Gpu, model: Model, inputs: dict[str, Array], precision: str) -> Iterator[str]:
+    outcomes = tune(
+        gpu, model, inputs, precision, lambda index, count: typer.echo(f"Tuning       round {index} of {count}")
+    )
+    winners = {key: each for key, each in outcomes.items() if each.share < 1}
+    yield f"Tuned        {len(winners)} of {len(outcomes)} kinds of layer are faster with another recipe"
+    yield from (f"             {key}: {each.recipe}, in {each.share:.0%} of the time" for key, each in winners.items())
+    kept = {key: recipe for key, recipe in gpu.device.tuned.items() if key not in outcomes}
+    gpu.device = device = replace(gpu.device, tuned=kept | {key: each.recipe for key, each in winners.items()})
+    path = tuning_path(device.renderer, device.driver)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with saving(path) as file:
+            file.write(tuning_text(device.renderer, device.driver, device.tuned).encode())
+    except (OSError, InputError) as error:
+        yield f"Not kept     {str(error).rstrip('.')}. Set FRAMEFIT_CACHE to a folder that can be written."

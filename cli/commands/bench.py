@@ -1,0 +1,25 @@
+"""`framefit bench`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from framefit.cli.benching import bench_model
+from framefit.cli.inspection import ShapeFlags, printable
+from framefit.inference import Backend, load_model
+
+
+def bench(
+    model: Annotated[Path, typer.Argument(help="An ONNX file.")],
+    shape: ShapeFlags = None,
+    backend: Backend = Backend.AUTO,
+    precision: Annotated[str, typer.Option(metavar="float32|float16")] = "float32",
+    seconds: Annotated[float, typer.Option(min=0, max=600, help="How long to warm up, and then to measure.")] = 2,
+    tune: Annotated[
+        bool, typer.Option("--tune", help="Try other tiles, and keep the winners for this device.")
+    ] = False,
+) -> None:
+    """Time a model on random inputs, and show its costliest layers."""
+    for line in bench_model(load_model(model), shape or [], backend, precision, seconds, tune):
+        typer.echo(printable(line))

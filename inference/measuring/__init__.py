@@ -1,0 +1,1 @@
+"""Timing models and devices, and tuning the one to the other."""

@@ -41,7 +41,9 @@ class Case:
         for node in (each for each in proto.graph.node if each.op_type == "Resize"):  # pnnx knows no defaults.
             named = {each.name for each in node.attribute}
             defaults = {"mode": "nearest", "nearest_mode": "round_prefer_floor", "cubic_coeff_a": -0.75}
-            node.attribute.extend(onnx.helper.make_attribute(*pair) for pair in defaults.items() if pair[0] not in named)
+            node.attribute.extend(
+                onnx.helper.make_attribute(*pair) for pair in defaults.items() if pair[0] not in named
+            )
         onnx.save(onnx.shape_inference.infer_shapes(proto), self.folder / "model.onnx")
         shapes = ",".join(f"{list(x.shape)}{x.dtype.kind}{8 * x.itemsize}" for x in self.feeds.values()).replace(
             " ", ""

@@ -1,10 +1,15 @@
 """Giving scratch tensors their places in one arena, and putting barriers between dispatches."""
 
+from collections.abc import Callable
+from typing import Any
+
 from framefit.inference.compiler.plan import Plan
 from framefit.inference.compiler.views import Role, Storage, round_up
 from framefit.inference.gpu.device import ALIGNMENT
 from framefit.inference.gpu.gl import Barrier
-from framefit.inference.steps import Steps
+from framefit.inference.steps import Steps, portion
+
+_GOOD_ENOUGH = 1.03  # Times the most that is alive at once.
 
 
 def lifetimes(plan: Plan) -> dict[Storage, range]:
@@ -25,19 +30,44 @@ def narrow_to_halves(plan: Plan, allowed: set[Storage]) -> None:
 
 
 def assign_memory(plan: Plan) -> Steps[None]:
-    """Largest first, each in the lowest gap that is free for its whole life."""
+    """Each goes in the lowest gap that is free for its whole life. No one order always packs best, so try some."""
     lives = lifetimes(plan)
-    placed: list[list[Storage]] = [[] for _ in plan.dispatches]
-    for index, storage in enumerate(sorted(lives, key=lambda storage: -storage.bytes)):
-        neighbours = {other for moment in lives[storage] for other in placed[moment]}
-        for other in sorted(neighbours, key=lambda other: other.offset):
-            if storage.offset + storage.bytes <= other.offset:
+    alive = [0] * len(plan.dispatches)
+    for storage, life in lives.items():
+        for moment in life:
+            alive[moment] += round_up(storage.bytes, ALIGNMENT)
+    orders: list[Callable[[Storage], Any]] = [
+        lambda storage: -storage.bytes,
+        lambda storage: (-max(alive[moment] for moment in lives[storage]), -storage.bytes),
+        lambda storage: -len(lives[storage]) * storage.bytes,
+        lambda storage: lives[storage].start,
+    ]
+    tried: dict[int, dict[Storage, int]] = {}
+    for index, order in enumerate(orders):
+        ordered = {storage: lives[storage] for storage in sorted(lives, key=order)}
+        offsets = yield from portion(_first_fit(ordered, len(alive)), index / len(orders), (index + 1) / len(orders))
+        tried[max((offset + storage.bytes for storage, offset in offsets.items()), default=0)] = offsets
+        if min(tried) <= _GOOD_ENOUGH * max(alive, default=0):
+            break
+    plan.arena_bytes = min(tried)
+    for storage, offset in tried[plan.arena_bytes].items():
+        storage.offset = offset
+
+
+def _first_fit(lives: dict[Storage, range], moments: int) -> Steps[dict[Storage, int]]:
+    taken: list[list[tuple[int, int]]] = [[] for _ in range(moments)]
+    offsets = {}
+    for index, (storage, life) in enumerate(lives.items()):
+        offset, size = 0, round_up(storage.bytes, ALIGNMENT)
+        for start, end in sorted({span for moment in life for span in taken[moment]}):
+            if offset + size <= start:
                 break
-            storage.offset = max(storage.offset, round_up(other.offset + other.bytes, ALIGNMENT))
-        for moment in lives[storage]:
-            placed[moment].append(storage)
-        plan.arena_bytes = max(plan.arena_bytes, storage.offset + storage.bytes)
+            offset = max(offset, end)
+        for moment in life:
+            taken[moment].append((offset, offset + size))
+        offsets[storage] = offset
         yield index / len(lives)
+    return offsets
 
 
 def place_barriers(plan: Plan) -> Steps[None]:

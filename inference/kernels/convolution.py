@@ -42,7 +42,11 @@ def plan_convolution(builder: Builder, layer: Layer, place: View) -> None:
         assert isinstance(padding, Pad)
         problem = replace(problem, window=window.widened(padding.widths[2:]), padding=padding.mode)
     coordinates = {"batch": [0], "y": [2], "x": [3], "quad": [1]}
-    plan_problem(builder, problem, Ends(layer, source, builder.in_quads(source, 1), place, coordinates))
+    # A small strided window reads each pixel of a picture's few planes too seldom to pay for interleaving them.
+    step = math.prod(window.strides)
+    reads_seldom = source.shape[1] < 4 and step > 1 and math.prod(window.size) <= 3 * step
+    view = builder.view(source) if reads_seldom else builder.in_quads(source, 1)
+    plan_problem(builder, problem, Ends(layer, source, view, place, coordinates))
 
 
 def plan_matmul(builder: Builder, layer: Layer, place: View) -> None:

@@ -45,6 +45,10 @@ class Problem:
         return self.weights.shape[0] if self.mixing is None else len(self.mixing)
 
     @property
+    def weight_count(self) -> int:
+        return self.sets * self.outputs * self.inputs * math.prod(self.window.size)
+
+    @property
     def copies(self) -> int:
         return self.batch * self.bundles
 

@@ -71,6 +71,7 @@ _COMPILING = 60  # For each product that is written out. It keeps a small layer 
 
 # Hardware costs are estimates, in multiply-adds: what a large GPU could have done instead.
 _THREADS_TO_FILL_A_GPU, _ELEMENT_MOVED, _BARRIER = 16_384, 40, 50_000_000
+_LEAST_FOR_PARTS = 1 << 19  # Bytes that the parts of split sums may always take.
 _FEWEST_WINOGRAD_CHANNELS = {DeviceKind.SOFTWARE: 48, DeviceKind.HARDWARE: 128}
 # The least and the most for the temporaries of a band: enough to be worth its dispatches, and near the cache.
 _WINOGRAD_BYTES = {DeviceKind.SOFTWARE: (1 << 20, 8 << 20), DeviceKind.HARDWARE: (8 << 20, 48 << 20)}
@@ -144,10 +145,9 @@ def row_work(problem: Problem, tile: RowTile, parts: int) -> int:
 
 def _on_software(problem: Problem, repeats: int = 1) -> Iterator[tuple[Recipe, float]]:
     parts = math.ceil(problem.row_steps / _MOST_STEPS)
-    weights = problem.sets * problem.inputs * problem.outputs * math.prod(problem.window.size)
     for tile in _row_tiles(problem, (1, 2, 3, 4, 5, 6, 7, 8, 10, 13, 16)):
         rounds = 2 * math.ceil(parts * row_threads(problem, tile) / 16)  # Eight lanes, on at least two cores.
-        run = rounds * row_work(problem, tile, parts) + _WEIGHT_FROM_MEMORY * weights + _DISPATCH
+        run = rounds * row_work(problem, tile, parts) + _WEIGHT_FROM_MEMORY * problem.weight_count + _DISPATCH
         written = tile.pixels * tile.quads * (4 * problem.taps * problem.lanes + 16)
         yield Recipe(tile, parts), repeats * run + _COMPILING * written
 
@@ -164,8 +164,10 @@ def _on_hardware(problem: Problem, repeats: int = 1) -> Iterator[tuple[Recipe, f
         fewest = math.ceil(steps / _MOST_STEPS)
         for parts in dict.fromkeys(math.ceil(steps / math.ceil(steps / (fewest << shift))) for shift in range(7)):
             cost = max(threads * parts, _THREADS_TO_FILL_A_GPU) * (math.ceil(steps / parts) + 1) * step
-            adding = _BARRIER + 2 * parts * problem.copies * pixels * problem.outputs * _ELEMENT_MOVED
-            yield Recipe(tile, parts), repeats * (cost + adding * (parts > 1))
+            sums = parts * problem.copies * pixels * problem.outputs
+            cost += problem.weight_count * _ELEMENT_MOVED + (parts > 1) * (_BARRIER + 2 * sums * _ELEMENT_MOVED)
+            if parts <= fewest or 4 * sums <= max(problem.spare_bytes, _LEAST_FOR_PARTS):
+                yield Recipe(tile, parts), repeats * cost
 
     # A quad from the cache costs about 24 multiply-adds, and one from shared memory 4.
     for shared in SHARED_TILES:

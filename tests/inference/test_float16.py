@@ -22,12 +22,14 @@ def in_halves(proto, feeds):
 
 def test_halves_take_half_the_memory_for_a_small_error(family):
     proto, feeds = johnson_like(4), {"x": normal(1, 3, 20, 28)}
-    error, halves = in_halves(proto, feeds)
-    assert 1e-4 < error < 1e-2
-    with Worker(load_model(proto), "gpu") as worker:
-        worker.prepare_for_input((1, 3, 20, 28))
-        for role in Role.SCRATCH, Role.CONSTANT:
-            assert halves.bytes_for(role) < 0.55 * worker._program.plans[0].bytes_for(role)
+    assert 1e-4 < in_halves(proto, feeds)[0] < 1e-2
+    for axis in proto.graph.input[0].type.tensor_type.shape.dim[2:]:
+        axis.dim_value = 512
+    halves, floats = (
+        Worker(load_model(proto), "gpu", precision=each)._program.plans[0] for each in ("float16", "float32")
+    )
+    for role in Role.SCRATCH, Role.CONSTANT:
+        assert halves.bytes_for(role) < 0.55 * floats.bytes_for(role)
 
 
 def test_halves_are_read_one_at_a_time_too(family):
@@ -44,7 +46,9 @@ def test_norms_and_long_sums_stay_in_floats(family):
     error, _ = in_halves(make_proto(body, {"x": x}, {"w": np.abs(normal(4, 4, 1, 1)), "g": normal(4)}), {"x": x})
     assert error < 2e-3
     ones = np.ones((1, 70_000), "f4")
-    assert in_halves(make_proto("y = MatMul(x, w)", {"x": ones}, {"w": np.ones((70_000, 4), "f4")}), {"x": ones})[0] == 0
+    assert (
+        in_halves(make_proto("y = MatMul(x, w)", {"x": ones}, {"w": np.ones((70_000, 4), "f4")}), {"x": ones})[0] == 0
+    )
 
 
 def test_weights_too_large_for_halves_stay_floats():
@@ -65,7 +69,9 @@ def test_half_arithmetic_where_the_device_has_it(family, gpu, glslang, monkeypat
     monkeypatch.setattr(recipes, "choose_recipe", lambda *_: recipes.Recipe(recipes.SharedTile(32, 8, 4, 1)))
     render, needs = Dispatch.source.func, "#extension GL_AMD_gpu_shader_half_float : require"
     monkeypatch.setattr(Dispatch, "source", property(lambda self: render(self).replace(needs, "#define f16vec4 vec4")))
-    error, plan = in_halves(make_proto("y = Conv(x, w)", {"x": (1, 8, 7, 7)}, {"w": normal(8, 8, 3, 3)}), {"x": normal(1, 8, 7, 7)})
+    error, plan = in_halves(
+        make_proto("y = Conv(x, w)", {"x": (1, 8, 7, 7)}, {"w": normal(8, 8, 3, 3)}), {"x": normal(1, 8, 7, 7)}
+    )
     assert error < 2e-3
     (tmp_path / "half.comp").write_text(source := render(plan.dispatches[-1]))
     assert needs in source

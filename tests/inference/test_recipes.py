@@ -1,6 +1,5 @@
 """Every way to compute a convolution gives the same answer, and tuning only picks among them."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -74,7 +73,10 @@ def test_wide_layers_use_winograd(family):
 
 @pytest.mark.parametrize("family", ["hardware"], indirect=True)
 def test_hardware_splits_the_sums_of_small_pictures_and_vectors(family):
-    assert kernels_for("y = Conv(x, w)", (1, 512, 9, 9), (512, 512, 3, 3)) == ["convolution_shared", "convolution_parts"]
+    assert kernels_for("y = Conv<strides=[2,2]>(x, w)", (1, 512, 15, 15), (512, 512, 3, 3)) == [
+        "convolution_shared",
+        "convolution_parts",
+    ]
     assert kernels_for("y = MatMul(x, w)", (1, 4096), (4096, 1000)) == ["convolution_rows", "convolution_parts"]
     assert kernels_for("y = Conv(x, w)", (1, 32, 520, 520), (3, 32, 9, 9)) == ["convolution_rows"]
 
@@ -120,8 +122,15 @@ def test_tuning_is_kept_for_one_device_and_driver(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "contents",
-    [b"", b'{"version": 1, "rec', b"\xff\x00", b"[]", b'{"version": 1, "recipes": 3}', b"[" * 9999]
-    + [json.dumps({"version": 2, "recipes": {"a": "b"}}).encode()],
+    [
+        b"",
+        b'{"version": 1, "rec',
+        b"\xff\x00",
+        b"[]",
+        b'{"version": 1, "recipes": 3}',
+        b"[" * 9999,
+        b'{"version": 2, "recipes": {}}',
+    ],
     ids=lambda contents: repr(contents[:16]),
 )
 def test_a_damaged_tuning_file_is_named_and_left_out(contents, tmp_path, monkeypatch, caplog):

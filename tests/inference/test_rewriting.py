@@ -12,9 +12,14 @@ NUMBERS = {"two": np.float32(2), "one": np.float32(1), "half": np.float32(0.5), 
 CONSTANTS = NUMBERS | {"w": normal(4, 4, 3, 3), "v": normal(4, 4, 1, 1), "m": normal(8, 8), "row": normal(8)}
 CONSTANTS |= {"g": normal(4), "b": normal(4, seed=1), "spread": normal(4) ** 2 + 0.1, "flat": ints(4, 48)}
 CONSTANTS |= {"rows": ints(24, 8), "back": ints(1, 4, 6, 8), "line": normal(4, 4, 3), "long": ints(1, 4, 48)}
-DEVIATION = "u = ReduceMean<axes={0}>(x); d = Sub(x, u); q = Pow(d, two); r = ReduceMean<axes={0}>(q); e = Add(r, tiny);"
+DEVIATION = (
+    "u = ReduceMean<axes={0}>(x); d = Sub(x, u); q = Pow(d, two); r = ReduceMean<axes={0}>(q); e = Add(r, tiny);"
+)
 GRAPHS = {
-    "batch norm": ("c = Conv(x, w, b); n = BatchNormalization(c, g, b, g, spread); y = Relu(n)", ["convolution_3x3 + add + maximum"]),
+    "batch norm": (
+        "c = Conv(x, w, b); n = BatchNormalization(c, g, b, g, spread); y = Relu(n)",
+        ["convolution_3x3 + add + maximum"],
+    ),
     "a scale after a product": ("p = MatMul(x, m); s = Add(row, p); y = Div(s, two)", ["matmul + add"]),
     "a scale on a result that is also used plain": (
         "c = Conv(x, w); s = Mul(c, two); y = Add(s, c)",
@@ -43,12 +48,18 @@ GRAPHS = {
         "f = Reshape(x, rows); p = MatMul(f, m); k = Reshape(p, back); s = Add(k, row); y = Tanh(s)",
         ["matmul + add + tanh"],
     ),
-    "a 1-D convolution's bias": ("f = Reshape(x, long); c = Conv(f, line, b); y = Relu(c)", ["convolution_1x3 + add + maximum"]),
+    "a 1-D convolution's bias": (
+        "f = Reshape(x, long); c = Conv(f, line, b); y = Relu(c)",
+        ["convolution_1x3 + add + maximum"],
+    ),
     "a transposed convolution's bias": (
         "c = ConvTranspose<strides=[2,2], pads=[1,1,1,1], output_padding=[1,1]>(x, w, b); y = Relu(c)",
         ["convolution_2x2_spread + add + maximum"],
     ),
-    "concat in place": ("a = Conv(x, v); c = Conv<pads=[1,1,1,1]>(x, w); y = Concat<axis=1>(a, c)", ["convolution_1x1", "convolution_3x3"]),
+    "concat in place": (
+        "a = Conv(x, v); c = Conv<pads=[1,1,1,1]>(x, w); y = Concat<axis=1>(a, c)",
+        ["convolution_1x1", "convolution_3x3"],
+    ),
     "softmax": ("y = Softmax(x)", ["softmax_statistics", "subtract + exp + divide"]),
 }
 
@@ -84,14 +95,26 @@ def test_graphs_that_only_look_like_a_pattern_or_share_its_parts(body):
 @pytest.mark.parametrize("pads", [(0, 0, 0, 0), (0, 1, 0, 1), (1, 1, 1, 1), (2, 0, 3, 2)])
 def test_a_convolution_over_repeated_pixels(mode, factors, size, pads):
     body = f'u = {UPSAMPLE}(x, , scales); p = Pad<mode="{mode}">(u, pads); y = Conv(p, w)'
-    constants = {"scales": floats(1, 1, *factors), "pads": ints(0, 0, *pads[:2], 0, 0, *pads[2:]), "w": normal(3, 2, *size)}
+    constants = {
+        "scales": floats(1, 1, *factors),
+        "pads": ints(0, 0, *pads[:2], 0, 0, *pads[2:]),
+        "w": normal(3, 2, *size),
+    }
     check_against_oracle("cpu", body, {"x": normal(1, 2, 6, 5)}, constants)
 
 
 @pytest.mark.parametrize("shape", [(3, 5), (2, 8), (2, 40_000), (33_001, 3)])
 def test_softmax_and_norms_stay_right_far_from_zero(target, shape):
     x, axis = normal(*shape) + 3000, int(shape[1] >= shape[0])
-    soft, plain = run_model(make_proto(f"y0 = Softmax<axis={axis}>(x); y1 = LayerNormalization<axis=0>(x, one)", {"x": x}, {"one": np.ones(shape, "f4")}), {"x": x}, target)
+    soft, plain = run_model(
+        make_proto(
+            f"y0 = Softmax<axis={axis}>(x); y1 = LayerNormalization<axis=0>(x, one)",
+            {"x": x},
+            {"one": np.ones(shape, "f4")},
+        ),
+        {"x": x},
+        target,
+    )
     exact = x.astype(float)
     weights = np.exp(exact - exact.max(axis, keepdims=True))
     np.testing.assert_allclose(soft, weights / weights.sum(axis, keepdims=True), rtol=1e-4)

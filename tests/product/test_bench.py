@@ -8,9 +8,13 @@ from support import ROOT, make_proto, no_display, normal, run_python
 
 
 def bench(tmp_path, *flags, cache="cache", status=0):
-    onnx.save(make_proto("c = Conv(x, w); y = Relu(c)", {"x": (1, 4, "h", 2)}, {"w": normal(4, 4, 1, 1)}), tmp_path / "m.onnx")
+    onnx.save(
+        make_proto("c = Conv(x, w); y = Relu(c)", {"x": (1, 4, "h", 2)}, {"w": normal(4, 4, 1, 1)}), tmp_path / "m.onnx"
+    )
     env = no_display() | {"FRAMEFIT_CACHE": str(tmp_path / cache)}
-    return run_python("-m", "framefit.cli", "bench", tmp_path / "m.onnx", "--seconds", 0, *flags, env=env, status=status)
+    return run_python(
+        "-m", "framefit.cli", "bench", tmp_path / "m.onnx", "--seconds", 0, *flags, env=env, status=status
+    )
 
 
 def test_bench_names_the_costliest_layers_and_keeps_its_tuning(tmp_path):

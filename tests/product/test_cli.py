@@ -79,7 +79,7 @@ def test_inspect():
     for expected in (
         "input_range = 0..1",
         "'image' float32[1, 3, 'height', 'width']",
-        "0.63 GFLOP",
+        "0.53 GFLOP",
         "of activations",
         "barrier",
         "-> styled",

@@ -1,8 +1,7 @@
 """Writing what a run leaves behind, without ever harming a file that is already there."""
 
 import os
-import secrets
-import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import BinaryIO
 import typer
 
 from framefit.inference import InputError
+from framefit.inference.saving import _replace
 
 
 def check_destination(path: Path) -> None:
@@ -21,24 +21,17 @@ def check_destination(path: Path) -> None:
 
 @contextmanager
 def saving(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole."""
+    """A file whose contents take the place of `path` only once they are whole."""
     try:
-        if path.exists() and not path.is_file():  # Such as /dev/stdout.
-            with path.open("wb") as file:
-                yield file
-            return
-        real = path.resolve()
-        draft = real.with_name(f".{secrets.token_hex(8)}.part")
-        try:
-            with draft.open("xb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            if real.exists():
-                shutil.copymode(real, draft)
-            draft.replace(real)
-        finally:
-            draft.unlink(missing_ok=True)
+        with tempfile.TemporaryFile() as draft:
+            yield draft
+            draft.seek(0)
+            pieces = iter(lambda: draft.read(1 << 20), b"")
+            if path.exists() and not path.is_file():  # Such as /dev/stdout.
+                with path.open("wb") as file:
+                    file.writelines(pieces)
+            else:
+                _replace(path.resolve(), pieces)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
     typer.echo(f"Wrote {path}")

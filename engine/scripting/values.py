@@ -122,6 +122,8 @@ class Reader:
     def _meaning(self, text: str, choices: tuple[Any, ...]) -> object:
         """What the text names, where the input takes a file or a part of the scene."""
         if any((get_origin(choice) or choice) in (Path, os.PathLike) for choice in choices):
+            if "\0" in text:
+                raise InputError(f"{text!r} cannot be a path.")
             if text.startswith(_SHIPPED):
                 return Path(str(files("framefit.assets")), text.removeprefix(_SHIPPED))
             return self._folder / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111  Path's can raise.

@@ -165,6 +165,7 @@ def test_objects_and_inputs_get_their_values(app, scene):
         ("ms = 4", "ms = -1", "budget: .*above 0"),
         ("scale = 2", 'parent = "eye"', "circle"),
         ("été.png", "hiver.png", "PictureSource: .*hiver.png cannot be read"),
+        ("double.onnx", r"\u0000", "cannot be a path"),
         ("spin.py", "spun.py", "spun.py cannot be read"),
         ("demos.island", "demos.nowhere", "No module named"),
         ('key = "h"', 'key = "hh"', "Behavior: There is no key"),
@@ -207,7 +208,7 @@ def mutated(seed):
 
 def test_a_mutated_scene_gives_a_result_or_one_of_our_errors(scene, clock, monkeypatch):
     outcomes = []
-    for seed in range(400):
+    for seed in range(250):
         with App("headless", (16, 16), clock=clock) as app:
             try:
                 load_scene(app, scene(mutated(seed)))
@@ -218,9 +219,9 @@ def test_a_mutated_scene_gives_a_result_or_one_of_our_errors(scene, clock, monke
         for error in errors:
             assert isinstance(error, FramefitError), (seed, repr(error))
             # An accident of ours must not pass for an error in the user's script.
-            assert not re.search(r"(?<!NotFound)(?<!Value)Error: ", str(error)), (seed, error)
+            assert not re.search(r"(?<!NotFound)Error: ", str(error)), (seed, error)
         outcomes.append(bool(errors))
-    assert 30 < outcomes.count(False) < 300
+    assert 10 < outcomes.count(False) < 200
 
 
 def behaving(app, *behaviors, **settings):

@@ -59,8 +59,6 @@ class FunctionalGraph:
         return build_model(self._inputs, named, name)
 
     def _add(self, outputs: dict[str, Symbol], tensor: Operand, name: str | None) -> None:
-        if isinstance(tensor, list | tuple) and any(isinstance(each, FunctionalTensor) for each in tensor):
-            raise InputError("An output is one tensor, and this is a sequence of them. Unpack it with *.")
         name, symbol = f"output_{len(outputs)}" if name is None else name, lift(tensor)._symbol
         self._check_name(name, outputs)
         for each in (symbol, *(each for call in calls_behind([symbol]) for each in call.inputs)):

@@ -55,8 +55,9 @@ def narrow(x: Operand, dim: int, start: int, length: int) -> FunctionalTensor:
 @function
 def select(x: Operand, dim: int, index: int) -> FunctionalTensor:
     x = lift(x)
-    if not isinstance(x.shape[axis(dim, x.ndim)] if x.ndim else None, int):
-        return emit("Gather", x, indices(index), axis=dim)
+    place = _checked(x, dim, index)
+    if not isinstance(x.shape[dim], int):
+        return emit("Gather", x, place, axis=dim)
     return squeeze(narrow(x, dim, index, 1), dim)
 
 

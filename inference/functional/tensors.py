@@ -168,6 +168,8 @@ def lift(x: Operand, dtype: DTypeLike | None = None) -> FunctionalTensor:
     wanted = None if dtype is None else checked_type(dtype)
     if isinstance(x, FunctionalTensor):
         return x if wanted is None or wanted == x.dtype else emit("Cast", x, to=type_code(wanted))
+    if isinstance(x, list | tuple) and any(isinstance(each, FunctionalTensor) for each in x):
+        raise InputError(f"It needs one tensor, and has a sequence of {len(x)}. Take one out, or unpack them with *.")
     array, is_plain = as_array(x), not hasattr(x, "dtype")
     if wanted is None:
         wanted = _DEFAULT_TYPES[_CATEGORIES[array.dtype.kind]] if is_plain else array.dtype
@@ -221,7 +223,7 @@ def emit_several(op: str, outputs: int, *inputs: Operand | None, **attributes: A
         made = call_model(one_node(op, [x is not None for x in inputs], outputs, attributes), symbols)
     except ModelError as error:  # Without the name of a node that the caller has never seen.
         cause = str(error.__cause__ if str(error).startswith("node ") else error).rstrip(".")
-        raise InputError(f"{cause[:1].upper()}{cause[1:]}.") from None
+        raise InputError(f"{cause}.") from None
     return [FunctionalTensor(each) for each in made]
 
 

@@ -84,6 +84,13 @@ def test_a_kernel_runs_between_layers_of_any_layout(shifted, target):
     assert_same(found, [np.einsum("oi,nihw->nohw", constants["w"][..., 0, 0], after)])
 
 
+def test_a_kernel_reads_and_writes_tensors_that_are_stored_as_halves(shifted, family):
+    body, constants = "c = Conv(x, w); s = com.example.Shifted(c, b); y = Conv(s, w)", {"w": normal(3, 3, 1, 1)}
+    proto = make_proto(body, {"x": X}, constants | {"b": normal(3)})
+    with Worker(load_model(proto), "gpu", precision="float16", cpu_fallback=False) as worker:
+        assert_same([worker.schedule(X).peek_output().numpy()], run_model(proto, {"x": X}, "cpu"), 5e-3)
+
+
 def test_a_kernel_is_built_saved_loaded_and_called_at_once(shifted, backend, tmp_path):
     graph, bias = FunctionalGraph(), normal(3)
     y = shifted(graph.add_input("x", (1, 3, "height", "width")), bias, gain=0.5)

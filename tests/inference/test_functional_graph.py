@@ -159,7 +159,7 @@ def test_a_mistake_raises_at_its_line(mistake, message, batch):
         (lambda graph, x: graph.add_input((1, 2), "float32"), r"add_input\(name, shape, dtype\)"),
         (lambda graph, x: graph.add_input("y", "float32"), "A shape has"),
         (lambda graph, x: graph.add_input("y", np.float32), "A shape has"),
-        (lambda graph, x: graph.compile([x, x]), r"Unpack it with \*"),
+        (lambda graph, x: graph.compile([x, x]), r"unpack them with \*"),
         (lambda graph, x: FunctionalGraph().compile(x + 1), "another graph"),
     ],
 )

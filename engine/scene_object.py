@@ -57,7 +57,7 @@ class SceneObject:
     @property
     def is_active(self) -> bool:
         """Whether it and all its parents are enabled."""
-        return self._active
+        return self._active and not self._destroyed
 
     @property
     def is_destroyed(self) -> bool:

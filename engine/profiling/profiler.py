@@ -107,10 +107,6 @@ class Profiler:
         """Keep the timelines of up to 36,000 frames from now on, instead of 240."""
         self._kept_timelines = _KEPT_FRAMES
 
-    def stop_trace(self) -> None:
-        """Go back to 240 at the next frame. Take the trace first."""
-        self._kept_timelines = KEPT_TIMELINES
-
     def trace(self) -> dict[str, Any]:
         """The timelines kept since `reset`, in Chrome's trace format and ready for JSON."""
         wanted = self._count - self._first

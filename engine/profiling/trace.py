@@ -46,17 +46,18 @@ class _Writer:
 def chrome_trace(timelines: Sequence[Timeline], facts: Mapping[str, object]) -> dict[str, Any]:
     runs = list(dict.fromkeys(run for timeline in timelines for run in timeline.runs))
     aside = [span for timeline in timelines for span in timeline.aside]
-    starts = [*(each.start for each in timelines[:1]), *(run.start for run in runs), *(span[2] for span in aside)]
-    writer = _Writer(min(starts, default=0.0))
+    early = [*aside, *(timelines[0].spans if timelines else ())]  # These can start before the first frame.
+    starts = [*(each.start for each in timelines[:1]), *(run.start for run in runs), *(span[2] for span in early)]
+    origin = min(starts, default=0.0)
+    writer = _Writer(origin)
     writer.track("CPU")
     writer.track("Device")
     for timeline in timelines:
         writer.span("CPU", "Frame", "frame", timeline.start, timeline.end, frame=timeline.number)
         for span, around in sorted(timeline.nested(), key=lambda each: (each[0][2], len(each[1]))):
-            if span[2] >= timeline.start:
-                phase = {"phase": around[0][0]} if around and around[0][1] == "phase" else {}
-                writer.span("CPU", span[0], span[1], span[2], span[3], **phase)
-    for span in queued([span for timeline in timelines for span in timeline.device], min(starts, default=0.0)):
+            phase = {"phase": around[0][0]} if around and around[0][1] == "phase" else {}
+            writer.span("CPU", span[0], span[1], span[2], span[3], **phase)
+    for span in queued([span for timeline in timelines for span in timeline.device], origin):
         writer.span("Device", *span)
     for run in runs:
         end = timelines[-1].end if run.last_frame is None else run.end

@@ -132,12 +132,13 @@ def test_scopes_nest_and_those_that_cannot_are_set_aside(app, clock):
         clock.seconds += 0.002
 
     app.scene.create_object().add_component(Planner())
+    step()
     app.run(3)
     with ThreadPoolExecutor(1) as thread:
         thread.submit(step).result()
     app.step()
     cpu = tracks(app)["CPU"]
-    assert [[span["dur"] for span in named(cpu, name)] for name in ("plan", "step")] == [[3000] * 4, [2000] * 4]
+    assert [[span["dur"] for span in named(cpu, name)] for name in ("plan", "step")] == [[3000] * 4, [2000] * 5]
     loose = [(event["name"], event["ph"]) for event in app.profiler.trace()["traceEvents"] if "id" in event]
     assert loose == [("long", "b"), ("long", "e"), ("step", "b"), ("step", "e")]
 

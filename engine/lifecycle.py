@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from framefit.engine.component import FRAME_HOOKS, Component
 from framefit.engine.coroutines import Coroutines, is_routine
-from framefit.engine.profiling.timeline import MOST_SPANS_A_FRAME
 from framefit.engine.script_errors import user_frames
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ class Lifecycle:
         self._before_awake: Callable[[Component], None] | None = None
         # Each of these is replaced, never changed, so that a loop over one can add and remove components.
         self._by_kind: dict[type, list[Component]] = {}
-        self._by_hook: dict[str, list[tuple[str, list[Component]]]] = {}
+        self._by_hook: dict[str, list[tuple[Component, str | None]]] = {}
 
     def _add(self, component: Component) -> None:
         self._components[component] = self._unstarted[component] = None
@@ -110,37 +109,36 @@ class Lifecycle:
             self._by_kind[kind] = [component for component in self._components if isinstance(component, kind)]
         return self._by_kind[kind]
 
-    def _groups(self, hook: str) -> list[tuple[str, list[Component]]]:
-        """Those that override a hook, in order. Neighbours of one class are timed together, under one name."""
+    def _callers(self, hook: str) -> list[tuple[Component, str | None]]:
+        """Those that override a hook, in order. Neighbours of one class are timed together: the last has the name."""
         if hook not in self._by_hook:
             ordered = sorted((each for each in self._components if _overrides(each, hook)), key=_order)
-            self._by_hook[hook] = [(f"{kind.__name__}.{hook}", list(group)) for kind, group in groupby(ordered, type)]
+            self._by_hook[hook] = [
+                (each, None if type(each) is type(after) else f"{type(each).__name__}.{hook}")  # type: ignore[misc]
+                for each, after in pairwise([*ordered, None])
+            ]
         return self._by_hook[hook]
 
     def _with_hook(self, hook: str) -> Iterator[Component]:
         """The components that override a hook and are running, judged as each one's turn comes."""
-        return (component for _, group in self._groups(hook) for component in group if component._engine_live)
+        return (component for component, _ in self._callers(hook) if component._engine_live)
 
     def _call(self, hook: str) -> None:
         """`_invoke` for every component, written out because it is the frame's innermost loop."""
         now, timeline = self.app.profiler._now, self.app.profiler._timeline
-        spans, start = timeline.spans, now()
-        for name, group in self._groups(hook):
-            ran = False
-            for component in group:
-                if component._engine_live:
-                    ran = True
-                    try:
-                        getattr(component, hook)()
-                    except Exception as error:
-                        self._fail(component, error)
-            if ran:
+        fields, start, ran = timeline.fields, now(), False
+        for component, name in self._callers(hook):
+            if component._engine_live:
+                ran = True
+                try:
+                    getattr(component, hook)()
+                except Exception as error:
+                    self._fail(component, error)
+            if name and ran:
                 end = now()
-                if len(spans) < MOST_SPANS_A_FRAME:
-                    spans.append((name, "script", start, end))
-                else:
-                    timeline.dropped += 1
-                start = end
+                fields += name, "script", start, end
+                start, ran = end, False
+        timeline.trim()
 
     def _invoke(self, component: Component, hook: str, *arguments: object) -> bool:
         """Call one hook of one component, and say whether it got through."""

@@ -46,7 +46,7 @@ def script_costs(timelines: Sequence[Timeline]) -> list[ScriptCost]:
             cost = costs.get(key) or costs.setdefault(key, ScriptCost(*key))
             cost.mean_ms += 1000 * total
             cost.worst_ms = max(cost.worst_ms, 1000 * total)
-        frames, spans = frames + 1, spans + len(timeline.spans)
+        frames, spans = frames + 1, spans + len(timeline.fields) // 4
         if spans > _MOST_SPANS_READ:
             break
     for cost in costs.values():

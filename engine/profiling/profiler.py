@@ -124,8 +124,11 @@ class Profiler:
     def _add(self, name: str, kind: Kind, start: float, nests: bool = True) -> None:
         """Record something that ends now."""
         timeline = self._timeline
-        nests = nests and threading.get_ident() == self._thread
-        timeline.add(timeline.spans if nests else timeline.aside, (name, kind, start, self._now()))
+        if nests and threading.get_ident() == self._thread:
+            timeline.fields += name, kind, start, self._now()
+            timeline.trim()
+        else:
+            timeline.add(timeline.aside, (name, kind, start, self._now()))
 
     def _begin_frame(self, now: float) -> None:
         if not self._count:  # Setting the scene up is no part of the first frame.
@@ -138,7 +141,7 @@ class Profiler:
         self._drawing.stop()
         now, timeline = self._now(), self._timeline
         if self._phase is not None:
-            timeline.spans.append((self._phase, "phase", self._phase_start, now))
+            timeline.fields += self._phase, "phase", self._phase_start, now
             if self._phase in _PHASE_COLUMNS:
                 timeline.row[_PHASE_COLUMNS[self._phase]] += 1000 * (now - self._phase_start - self._models_in_phase)
         self._phase, self._phase_start, self._models_in_phase = phase, now, 0.0
@@ -210,7 +213,7 @@ class Profiler:
         self._workers_meter.collect()
 
     def _keep(self, timeline: Timeline) -> None:
-        timeline.kept_size = len(timeline.spans) + len(timeline.aside) + len(timeline.runs)
+        timeline.kept_size = len(timeline.fields) // 4 + len(timeline.aside) + len(timeline.runs)
         self._timelines.append(timeline)
         self._spans_kept += timeline.kept_size
         while len(self._timelines) > self._kept_timelines or self._spans_kept > _KEPT_SPANS:

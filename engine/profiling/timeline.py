@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Kind = Literal["phase", "script", "scope", "model", "gc", "drawing"]
 Outcome = Literal["running", "finished", "cancelled", "failed"]
-# A name, a kind, and a start and an end in seconds. A plain tuple, since a frame may make thousands.
+# A name, a kind, and a start and an end in seconds.
 Span = tuple[str, Kind, float, float]
 T = TypeVar("T")
 
@@ -52,7 +52,8 @@ class Timeline:
     start: float
     row: NDArray[np.float64]  # A view of the profiler's table, so that late device times reach both.
     end: float = 0.0
-    spans: list[Span] = field(default_factory=list)  # On the app's thread. They nest.
+    # The spans of the app's thread, four fields each. Thousands of tuples a frame would keep the collector busy.
+    fields: list[Any] = field(default_factory=list)
     device: list[Span] = field(default_factory=list)  # Each starts where it was submitted, and lasts as measured.
     aside: list[Span] = field(default_factory=list)  # Those that crossed frames, or were on another thread.
     runs: list[ModelRun] = field(default_factory=list)  # All that were in flight in some part of it.
@@ -65,6 +66,19 @@ class Timeline:
         else:
             self.dropped += 1
 
+    def trim(self) -> None:
+        """Drop the spans that are over the limit, except for the phases."""
+        if len(self.fields) > 4 * MOST_SPANS_A_FRAME:
+            extra = _in_fours(self.fields[4 * MOST_SPANS_A_FRAME :])
+            phases = [span for span in extra if span[1] == "phase"]
+            self.fields[4 * MOST_SPANS_A_FRAME :] = [part for span in phases for part in span]
+            self.dropped += len(extra) - len(phases)
+
+    @property
+    def spans(self) -> list[Span]:
+        """In the order that they ended. They nest."""
+        return _in_fours(self.fields)
+
     def nested(self) -> list[tuple[Span, list[Span]]]:
         """Each span with those that it lies inside, outermost first."""
         found: list[tuple[Span, list[Span]]] = []
@@ -75,6 +89,11 @@ class Timeline:
             found.append((span, around.copy()))
             around.append(span)
         return found
+
+
+def _in_fours(fields: list[Any]) -> list[Span]:
+    each = iter(fields)
+    return list(zip(each, each, each, each, strict=True))
 
 
 def queued(spans: list[Span], free_at: float) -> list[Span]:

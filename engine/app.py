@@ -138,6 +138,8 @@ class App:
 
     def run(self, frames: int | None = None) -> None:
         """Run frames at the target rate: that many, or until the app quits."""
+        if not (frames is None or (isinstance(frames, Real) and frames >= 0)):
+            raise InputError(f"frames is a number from 0 up, or None to run until the app quits, not {frames!r}.")
         last = math.inf if frames is None else self.time.frame + frames
         self._check_usable()
         while self.is_running and self.time.frame < last:

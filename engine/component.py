@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -50,14 +50,20 @@ class Component:
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
+        if vars(cls).get("__eq__", object.__eq__) is not object.__eq__:
+            raise InputError(f"{cls.__name__} cannot define __eq__: a component is equal only to itself.")
+        for name in ("__eq__", "__hash__"):  # In the class itself, so that @dataclass leaves them alone.
+            setattr(cls, name, getattr(object, name))
         # As plain class attributes these would hide the properties, and changing them later would do nothing.
-        for name, check in ("enabled", bool), ("execution_order", _checked_order):
+        for name, check in ("enabled", bool), ("execution_order", partial(checked_rank, "execution_order")):
             if name in vars(cls) and not isinstance(vars(cls)[name], property):
                 setattr(cls, f"_engine_{name}", check(vars(cls)[name]))
                 delattr(cls, name)
-        for name in ("awake", "on_enable", *FRAME_HOOKS, "on_disable", "on_destroy"):
-            hook = vars(cls).get(name)
-            if inspect.iscoroutinefunction(hook) or inspect.isgeneratorfunction(hook):
+        for name in ("awake", "on_enable", "start", *FRAME_HOOKS, "on_disable", "on_destroy"):
+            hook, unitys = vars(cls).get(name), name.title().replace("_", "")
+            if hook is None and inspect.isfunction(vars(cls).get(unitys)):
+                raise InputError(f"{cls.__name__}.{unitys} would never be called. Name it {name}.")
+            if name != "start" and (inspect.iscoroutinefunction(hook) or inspect.isgeneratorfunction(hook)):
                 raise InputError(
                     f"{cls.__name__}.{name} cannot await or yield. Only start can. Use start_coroutine from the others."
                 )
@@ -116,7 +122,7 @@ class Component:
 
     @execution_order.setter
     def execution_order(self, value: float) -> None:
-        self._engine_execution_order = _checked_order(value)
+        self._engine_execution_order = checked_rank("execution_order", value)
         if self._engine_object is not None:
             self._engine_object.scene._forget_selections(self)
 
@@ -198,7 +204,7 @@ class Component:
         """When it, its object or the app goes away."""
 
 
-def _checked_order(value: float) -> float:
+def checked_rank(name: str, value: float) -> float:
     if not isinstance(value, Real) or math.isnan(value):
-        raise InputError(f"execution_order is a number, not {value!r}.")
+        raise InputError(f"{name} is a number, not {value!r}.")
     return value

@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 
-from framefit.engine.component import Component
+from framefit.engine.component import Component, checked_rank
 from framefit.engine.coroutines import Wait
 from framefit.engine.ml import waits
 from framefit.engine.ml.budget import Budget, checked_budget
@@ -84,6 +84,22 @@ class MLComponent(Component):
     @budget.setter
     def budget(self, value: Budget | None) -> None:
         self._budget = checked_budget(value)
+
+    @property
+    def priority(self) -> float:
+        return self._priority
+
+    @priority.setter
+    def priority(self, value: float) -> None:
+        self._priority = checked_rank("priority", value)
+
+    @property
+    def render_order(self) -> float | None:
+        return self._render_order
+
+    @render_order.setter
+    def render_order(self, value: float | None) -> None:
+        self._render_order = None if value is None else checked_rank("render_order", value)
 
     @property
     def state(self) -> ModelState:

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -229,6 +230,33 @@ def test_a_script_may_give_its_own_attributes_any_likely_name(app):
         setattr(script, name, None)
     app.run(2)
     assert log.count("update") == 2
+
+
+def test_equal_dataclass_scripts_are_still_two_scripts(app):
+    @dataclass
+    class Count(Component):
+        total: int = 0
+
+        def update(self):
+            self.total += 1
+
+    first, second = add(app, Count()), add(app, Count())
+    second.destroy()
+    app.run(3)
+    assert (first.total, second.total) == (3, 1)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ({"LateUpdate": lambda self: None}, "Name it late_update"),
+        ({"__eq__": lambda self, other: True}, "only to itself"),
+        ({"execution_order": "first"}, "is a number"),
+    ],
+)
+def test_a_script_that_could_not_work_is_refused_where_it_is_defined(body, message):
+    with pytest.raises(InputError, match=message):
+        type("Script", (Component,), body)
 
 
 def test_scale_slows_the_fixed_steps_and_delta_is_the_step_inside_them(app, clock):

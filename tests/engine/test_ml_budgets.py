@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from framefit.engine import Budget, Component, FrameTiming, OutputPlaceholder
+from framefit.engine import Budget, Component, FrameTiming, MLComponent, OutputPlaceholder
 from framefit.engine.ml.inputs import InputPort
 from framefit.engine.ml.outputs import DataPort
 from framefit.inference import InputError
@@ -20,7 +20,7 @@ def start(app, clock, gpu, monkeypatch):
         gpu.gl, "dispatch", lambda groups, y, z: setattr(clock, "seconds", clock.seconds + groups * GROUP_SECONDS)
     )
 
-    def start_one(layers=8, side=96, point=FrameTiming.UPDATE, mode="tensor", **settings):
+    def start_one(layers=8, side=176, point=FrameTiming.UPDATE, mode="tensor", **settings):
         ml = built(app, chain(layers, (1, 4, side, side)), placeholders=[OutputPlaceholder(mode=mode)], **settings)
         ml.results = []
         ml.on_running_finished = lambda: ml.results.append(app.time.frame)
@@ -37,7 +37,7 @@ def play(app, frames):
 
 
 def test_a_budget_cuts_inside_layers_and_applies_at_once(app, start):
-    ml = start(layers=1, side=256, budget=Budget(ms=2))
+    ml = start(layers=1, side=640, budget=Budget(ms=2))
     play(app, 150)
     for ms in (2, 5):
         ml.budget = Budget(ms=ms)
@@ -111,7 +111,7 @@ def test_auto_fills_the_frame_and_backs_off_at_once(app, clock, start, point):
 
     game = app.scene.create_object().add_component(Game())
     for _ in range(2):
-        start(side=192, point=point, budget=Budget.auto())
+        start(side=352, point=point, budget=Budget.auto())
     play(app, 60)
     assert play(app, 30).mean() > 10
     game.seconds = 0.011
@@ -141,3 +141,9 @@ def test_auto_with_a_most(app, start):
 def test_senseless_budgets_are_refused(limits):
     with pytest.raises(InputError):
         Budget(**limits)
+
+
+@pytest.mark.parametrize("name", ["budget", "priority", "render_order"])
+def test_a_wrong_setting_is_refused_where_it_is_made(name):
+    with pytest.raises(InputError, match=name):
+        setattr(MLComponent(), name, "4")

@@ -155,6 +155,11 @@ def test_any_message_fits_the_panel(app, shown, message):
     assert not app.capture_frame()[:, -10:].any()
 
 
+def test_an_exception_that_cannot_be_printed_is_still_shown(app, shown):
+    app._errors.show("key", type("Mute", (Exception,), {"__str__": None})())
+    assert shown()[0].startswith("Mute: ")
+
+
 def test_ctrl_c_is_not_a_scripts_fault(app):
     class Interrupted(Component):
         def update(self):

@@ -40,7 +40,9 @@ class ScriptErrors:
     def show(self, key: Hashable, error: BaseException, title: str = "") -> None:
         """Show an error until its key is cleared, or is given another."""
         # str(error), in a way that survives an exception class whose own __str__ is broken.
-        words = error.msg if isinstance(error, SyntaxError) else str(traceback.TracebackException(type(error), error, None))
+        words = (
+            error.msg if isinstance(error, SyntaxError) else str(traceback.TracebackException(type(error), error, None))
+        )
         problem = Problem(title, f"{type(error).__name__}: {words}".removesuffix(": "), *_place(error), error)
         if problem not in self.problems.values():
             place = f"{problem.path}, line {problem.line}" if problem.path else ""

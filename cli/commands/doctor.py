@@ -1,0 +1,18 @@
+"""`framefit doctor`"""
+
+import typer
+
+from framefit.cli.diagnosis import examine
+
+
+def doctor() -> None:
+    """Show the device, its limits and the backend, and how to cure what is missing. Exits with 1 on a problem."""
+    problems = 0
+    for finding in examine():
+        typer.echo(f"{finding.subject:10}{finding.text}")
+        if finding.advice:
+            label, color = ("Problem", "red") if finding.is_problem else ("Note", "yellow")
+            typer.secho(f"{'':10}{label}: {finding.advice}", fg=color)
+        problems += finding.is_problem
+    typer.echo(f"{problems or 'No'} problem{'s' * (problems != 1)} found.")
+    raise typer.Exit(1 if problems else 0)

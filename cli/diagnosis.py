@@ -1,0 +1,94 @@
+"""What `framefit doctor` looks at."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+from framefit.engine.windows import has_display
+from framefit.inference.gpu.headless import driver_advice
+
+_PROBE_SECONDS = 120
+_TOLERANCE = 1e-3
+_OVERRIDES = ("MESA_GL_VERSION_OVERRIDE", "LIBGL_ALWAYS_SOFTWARE", "SDL_VIDEODRIVER", "__EGL_VENDOR_LIBRARY_FILENAMES")
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    text: str
+    advice: str = ""
+    is_problem: bool = False  # Otherwise framefit works, and the advice is only a note.
+
+
+def examine() -> Iterator[Finding]:
+    yield Finding("System", f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
+    yield from _packages()
+    if overrides := [f"{name}={os.environ[name]}" for name in _OVERRIDES if name in os.environ]:
+        yield Finding("Settings", ", ".join(overrides), "These override the driver's choices. Unset any not meant.")
+    if not has_display():
+        yield Finding("Display", "none", "Only the headless window opens. For the others, set DISPLAY or use xvfb-run.")
+
+    devices: dict[tuple[str, int], dict[str, Any]] = {}
+    for window in ("pygame", "glfw", "headless") if has_display() else ("headless",):
+        found = _probe(window)
+        if "failure" in found:
+            yield Finding("Window", f"{window} fails", found["failure"], is_problem=True)
+        else:
+            yield Finding("Window", f"{window} opens on {found['renderer']}")
+            devices.setdefault((found["renderer"], found["version"]), found)
+    for found in devices.values():
+        yield from _device(found)
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _packages() -> Iterator[Finding]:
+    names = ("framefit", "moderngl", "numpy", "onnx", "glfw", "pygame-ce", "pygame", "av")
+    installed = {name: version for name in names if (version := _version(name))}
+    yield Finding("Packages", ", ".join(f"{name} {version}" for name, version in installed.items()))
+    if {"pygame", "pygame-ce"} <= installed.keys():
+        cure = "Keep one: 'pip uninstall pygame pygame-ce', then 'pip install pygame-ce' (or pygame)."
+        yield Finding("pygame", "installed beside pygame-ce, and they overwrite each other's files", cure, True)
+    elif not {"pygame", "pygame-ce"} & installed.keys():
+        yield Finding("pygame", "missing", "The default window needs it: 'pip install pygame-ce'.", True)
+    if "av" not in installed:
+        yield Finding("Video", "av is missing", "Videos and MP4 recordings need it: 'pip install av'.")
+
+
+def _probe(window: str) -> dict[str, Any]:
+    command = [sys.executable, "-m", "framefit.cli.probing", window]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_PROBE_SECONDS)
+    except subprocess.TimeoutExpired:
+        return {"failure": f"It did not answer in {_PROBE_SECONDS} seconds. {driver_advice()}"}
+    if done.returncode:
+        cause = "".join(done.stderr.splitlines()[-1:]) or "no message"
+        return {"failure": f"It crashed, with status {done.returncode} and {cause!r}. {driver_advice()}"}
+    found: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
+    return found
+
+
+def _device(found: dict[str, Any]) -> Iterator[Finding]:
+    slow = "This draws and computes on the CPU. If the machine has a GPU, install its maker's driver."
+    about = f"{found['renderer']}: {found['kind']}, OpenGL {found['version'] / 100:.1f}"
+    yield Finding("Device", about, slow if found["kind"] == "software" else "")
+    yield Finding("Limits", found["limits"])
+    if not found["has_compute"]:
+        cure = "macOS stops at 4.1." if sys.platform == "darwin" else "A newer driver may have it."
+        yield Finding("Backend", "cpu", f"The GPU backend needs OpenGL 4.3. {cure}")
+    elif found["error"] <= _TOLERANCE:
+        yield Finding("Backend", f"gpu, which agrees with the CPU on a test model to {found['error']:.0e}")
+    else:
+        cure = "Update the driver. Until then, use --backend cpu."
+        yield Finding("Backend", f"gpu, which is wrong by {found['error']:.2g} on a test model", cure, True)

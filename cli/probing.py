@@ -1,0 +1,45 @@
+"""Open one kind of window, try a model in it, and print what was found as JSON.
+
+`framefit doctor` runs this as a process of its own, because a broken driver can kill whatever loads it.
+"""
+
+import json
+import sys
+from typing import Any
+
+import numpy as np
+
+from framefit.assets import MODELS
+from framefit.engine import App
+from framefit.inference import Worker, load_model
+from framefit.inference.gpu.context import find_gpu
+
+
+def probe(window: str) -> dict[str, Any]:
+    with App(window, (160, 90), title="framefit doctor") as app:
+        app.step()
+        device, model = find_gpu(app.context).device, load_model(MODELS / "brushwork.onnx")
+        found: dict[str, Any] = {
+            "renderer": device.renderer,
+            "kind": device.kind.value,
+            "version": device.version,
+            "has_compute": device.has_compute,
+            "limits": f"textures of {app.context.info['GL_MAX_TEXTURE_SIZE']} pixels a side",
+        }
+        if device.has_compute:
+            picture = np.random.default_rng(0).random((1, 3, 32, 32), np.float32)
+            with Worker(model, "gpu") as gpu, Worker(model, "cpu") as cpu:
+                first, second = (worker.schedule(picture).peek_output().numpy() for worker in (gpu, cpu))
+            found["error"] = float(np.abs(first - second).max())
+            found["limits"] = (
+                f"tensors of {device.storage_block_bytes / 2**20:.0f} MiB, {device.storage_bindings} storage bindings, "
+                f"{device.shared_memory_bytes >> 10} KiB of shared memory, {found['limits']}"
+            )
+        return found
+
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps(probe(sys.argv[1])))
+    except Exception as error:
+        print(json.dumps({"failure": str(error) or repr(error)}))

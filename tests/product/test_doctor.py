@@ -1,0 +1,53 @@
+import pytest
+
+from framefit.cli import diagnosis
+from support import no_display, run_python
+
+GOOD = {"renderer": "Card", "kind": "hardware", "version": 460, "has_compute": True, "limits": "some", "error": 0.0}
+
+
+def doctor(environment, status=0):
+    return run_python("-m", "framefit.cli", "doctor", env=environment, status=status).stdout
+
+
+def test_a_healthy_machine(display):
+    text = doctor(display)
+    for expected in (
+        "pygame opens",
+        "glfw opens",
+        "headless opens",
+        "storage bindings",
+        "gpu, which agrees",
+        "No problems",
+    ):
+        assert expected in text
+
+
+def test_old_gl_means_the_cpu_and_the_override_is_named():
+    text = doctor(no_display() | {"MESA_GL_VERSION_OVERRIDE": "4.1", "LIBGL_ALWAYS_SOFTWARE": "1"})
+    for expected in "Backend   cpu", "needs OpenGL 4.3", "MESA_GL_VERSION_OVERRIDE=4.1", "Display   none":
+        assert expected in text
+
+
+def test_no_driver_and_two_pygames_are_problems_with_cures(tmp_path):
+    for name in "pygame", "pygame_ce":
+        (tmp_path / f"{name}-2.6.1.dist-info").mkdir()
+        (tmp_path / f"{name}-2.6.1.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 2.6.1\n")
+    environment = no_display() | {"__EGL_VENDOR_LIBRARY_FILENAMES": str(tmp_path / "none.json")}
+    done = run_python("-m", "framefit.cli", "doctor", env=environment, cwd=tmp_path, status=1)
+    for expected in "libgl1-mesa-dri", "pip uninstall pygame pygame-ce", "2 problems":
+        assert expected in done.stdout
+
+
+@pytest.mark.parametrize(("error", "problems"), [(1e-6, 0), (0.3, 1), (float("nan"), 1)])
+def test_a_gpu_that_computes_wrongly_is_a_problem(error, problems, monkeypatch):
+    monkeypatch.setattr(diagnosis, "_probe", lambda window: GOOD | {"error": error})
+    assert sum(each.is_problem for each in diagnosis.examine() if each.subject == "Backend") == problems
+
+
+def test_a_driver_that_crashes_is_reported(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import os; os._exit(139)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    windows = [each for each in diagnosis.examine() if each.subject == "Window"]
+    assert windows
+    assert all(each.is_problem and "crashed, with status 139" in each.advice for each in windows)

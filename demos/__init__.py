@@ -1,3 +1,8 @@
 """Short programs on the public API. Each module named here has a `setup(app)`."""
 
-DEMOS = {"style": "A live 3-D scene, repainted by a neural network within a budget."}
+DEMOS = {
+    "style": "A 3-D scene, a picture, a video or a camera, repainted by a neural network within a budget.",
+    "digits": "Draw a digit with the mouse, and watch it being read.",
+    "detect": "Labelled boxes over a moving scene, in a window of any shape.",
+    "swarm": "Thousands of fish, steered by a model whose state never leaves the GPU.",
+}

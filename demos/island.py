@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import ImageColor
 
+from framefit.demos import props
+from framefit.demos.props import CREAM, PINK, RED, TEAL, VIOLET, YELLOW, ramp
 from framefit.engine import Camera, Component, Light, Mesh, MeshRenderer, Scene, SceneObject
-
-CREAM, RED, YELLOW, TEAL, VIOLET, PINK = "#fff4dc", "#e8342e", "#ffc921", "#10b5a6", "#7a3fd1", "#ff7fae"
 
 
 class Spin(Component):
@@ -34,39 +33,59 @@ class Bob(Component):
         self.transform.position.y = self._rest + self.height * math.sin(self.time.elapsed * math.tau / self.period)
 
 
+def show(
+    scene: Scene, mesh: Mesh, position: Sequence[float] = (0, 0, 0), parent: SceneObject | None = None, **look: object
+) -> SceneObject:
+    thing = scene.create_object(parent=parent, position=position)
+    thing.add_component(MeshRenderer(mesh=mesh, **look))
+    return thing
+
+
+def orbit(scene: Scene, start: float, speed: float, parent: SceneObject | None = None) -> SceneObject:
+    """A parent that carries its children round the middle of the scene."""
+    pivot = scene.create_object("orbit", parent=parent)
+    pivot.transform.rotate(y=start)
+    pivot.add_component(Spin(y=speed))
+    return pivot
+
+
 def build_island(scene: Scene) -> Camera:
     """Fill the scene, and return its camera, which circles the island."""
     rng = np.random.default_rng(5)
 
-    def show(
-        mesh: Mesh, position: Sequence[float] = (0, 0, 0), parent: SceneObject | None = None, **look: object
-    ) -> SceneObject:
-        thing = scene.create_object(parent=parent, position=position)
-        thing.add_component(MeshRenderer(mesh=mesh, **look))
-        return thing
-
-    def orbit(start: float, speed: float) -> SceneObject:
-        pivot = scene.create_object("orbit")
-        pivot.transform.rotate(y=start)
-        pivot.add_component(Spin(y=speed))
-        return pivot
-
     # Near things come first, so that the depth test saves shading what lies behind them.
-    show(Mesh.combine(_land(rng), _lighthouse().placed((2.7, 1.0, 0.6)), _mill().placed((-2.6, 1.0, -0.2))))
-    show(_sails(), (-2.6, 3.75, 0.75)).add_component(Spin(z=35))
+    show(
+        scene,
+        Mesh.combine(
+            _land(rng),
+            props.lighthouse(RED).placed((2.7, 1.0, 0.6)),
+            props.mill("#2f6fe0", "#ff8a1f").placed((-2.6, 1.0, -0.2)),
+        ),
+    )
+    show(scene, props.sails(), (-2.6, 3.75, 0.75)).add_component(Spin(z=35))
     for index, colors in enumerate([(RED, YELLOW), (TEAL, CREAM), (VIOLET, PINK), (YELLOW, "#2456d6")]):
-        balloon = show(_balloon(colors), (7.0 + index % 2 * 1.5, 4.0 + index % 3 * 0.7, 0), orbit(index * 90 + 42, -3))
+        balloon = show(
+            scene,
+            props.balloon(*colors),
+            (7.0 + index % 2 * 1.5, 4.0 + index % 3 * 0.7, 0),
+            orbit(scene, index * 90 + 42, -3),
+        )
         balloon.add_component(Bob(height=0.45, period=6 + index))
     for index, color in enumerate([RED, YELLOW, PINK, CREAM, VIOLET]):
-        show(_boat(color), (7.6 + index % 2 * 1.1, 0, 0), orbit(index * 72, 11)).add_component(
+        show(scene, props.boat(color), (7.6 + index % 2 * 1.1, 0, 0), orbit(scene, index * 72, 11)).add_component(
             Bob(period=2 + index / 3)
         )
-    show(_clouds(rng), parent=orbit(0, 1), color=(1.25, 1.15, 1.2))
-    show(_sea(rng), gloss=0.25)
+    return build_seascape(scene, rng)
+
+
+def build_seascape(scene: Scene, rng: np.random.Generator, hole: float = 5) -> Camera:
+    """Sea, sky and light, and a camera that circles. The sea has a hole of radius `hole`, for land."""
+    show(scene, _clouds(rng), parent=orbit(scene, 0, 1), color=(1.25, 1.15, 1.2))
+    show(scene, _sea(rng, hole), gloss=0.25)
 
     # The sky and the sun go round with the camera, so that every view has the sunset and a lit face.
-    rig = orbit(0, 4)
-    show(_sky(rng), parent=rig, lit=False)
+    rig = orbit(scene, 0, 4)
+    show(scene, _sky(rng), parent=rig, lit=False)
     for position, light in (
         ((-6, 7, 8), Light(color="#ffe9c4", ambient="#6a62a0")),
         ((5, 2, -8), Light(color="#b3602e", ambient="black")),
@@ -79,11 +98,6 @@ def build_island(scene: Scene) -> Camera:
     return eye.add_component(Camera(field_of_view=40, near=1, background="#5b4bb7"))
 
 
-def _ramp(values: np.ndarray, stops: dict[float, str]) -> np.ndarray:
-    colors = np.array([ImageColor.getrgb(color) for color in stops.values()]) / 255
-    return np.stack([np.interp(values, list(stops), channel) for channel in colors.T], axis=-1)
-
-
 def _roughened(mesh: Mesh, amount: Sequence[float]) -> np.ndarray:
     """Move each corner by a hash of its place, so that neighbouring triangles stay joined."""
     places = mesh.triangles.astype(np.float64).round(3)
@@ -93,77 +107,19 @@ def _roughened(mesh: Mesh, amount: Sequence[float]) -> np.ndarray:
 def _land(rng: np.random.Generator) -> Mesh:
     outline = [(6.4, -0.4), (5.7, 0.2), (5.0, 0.45), (4.3, 1.0), (3.0, 1.15), (1.6, 1.35), (0, 1.5)]
     triangles = _roughened(Mesh.lathe(outline, 20), (0.22, 0.08, 0.22))
-    colors = _ramp(triangles[..., 1].mean(axis=1), {0.45: "#ffd98a", 0.6: "#5fbf3f", 1.4: "#9bdc3c"})
+    colors = ramp(triangles[..., 1].mean(axis=1), {0.45: "#ffd98a", 0.6: "#5fbf3f", 1.4: "#9bdc3c"})
     parts = [Mesh(triangles, colors[:, None] * rng.uniform(0.88, 1.04, (len(colors), 1, 1)))]
     for x, z, turn, wall, roof in (
         (0.2, 2.6, 15, CREAM, RED),
         (0.3, -2.6, 50, YELLOW, VIOLET),
         (-0.1, 0, -25, PINK, "#2456d6"),
     ):
-        parts.append(_house(wall, roof).placed((x, 1.1 if z else 1.4, z), rotation=(0, turn, 0)))
+        parts.append(props.house(wall, roof).placed((x, 1.1 if z else 1.4, z), rotation=(0, turn, 0)))
     for index, angle in enumerate(np.radians([25, 48, 118, 140, 165, 205, 228, 300, 322, 342])):
         radius, leaves = rng.uniform(3.7, 4.3), ["#12914a", "#ff8a1f", "#0b7a5c", PINK][index % 4]
-        crown = (
-            Mesh.sphere(7).placed((0, 1.05, 0), 1.2) if index % 2 else Mesh.cone(6).placed((0, 1.2, 0), (1.1, 1.7, 1.1))
-        )
-        tree = Mesh.combine(
-            Mesh.cylinder(5).placed((0, 0.2, 0), (0.2, 0.8, 0.2)).painted("#6b3d22"), crown.painted(leaves)
-        )
+        tree = props.tree(leaves, is_round=index % 2 == 1)
         parts.append(tree.placed((radius * np.sin(angle), 0.9, radius * np.cos(angle)), rng.uniform(0.7, 1.0)))
     return Mesh.combine(*parts)
-
-
-def _house(wall: str, roof: str) -> Mesh:
-    windows = [Mesh.cube().placed((x, 0.55, 0), (0.28, 0.36, 1.24)).painted("#23305e") for x in (-0.35, 0.35)]
-    return Mesh.combine(
-        Mesh.cube().placed((0, 0.35, 0), (1.4, 1.2, 1.2)).painted(wall),
-        Mesh.cone(4).placed((0, 1.35, 0), (2.4, 0.85, 2.1)).painted(roof),
-        *windows,
-    )
-
-
-def _lighthouse() -> Mesh:
-    bands = [
-        Mesh.lathe([(0.85 - 0.07 * band, 0.75 * band), (0.78 - 0.07 * band, 0.75 * (band + 1))], 10).painted(
-            (RED, CREAM)[band % 2]
-        )
-        for band in range(5)
-    ]
-    return Mesh.combine(
-        *bands,
-        Mesh.cylinder(10).placed((0, 3.8, 0), (1.5, 0.16, 1.5)).painted("#23305e"),
-        Mesh(Mesh.cylinder(8).placed((0, 4.2, 0), (0.75, 0.7, 0.75)).triangles, (2.2, 1.8, 0.4)),
-        Mesh.cone(10).placed((0, 4.85, 0), (1.3, 0.65, 1.3)).painted(RED),
-    )
-
-
-def _mill() -> Mesh:
-    tower = Mesh.lathe([(1.0, 0), (0.6, 2.6)], 8).painted("#2f6fe0")
-    return Mesh.combine(tower, Mesh.lathe([(0, 2.6), (0.78, 2.6), (0.55, 3.1), (0, 3.5)], 8).painted("#ff8a1f"))
-
-
-def _sails() -> Mesh:
-    spar = Mesh.cube().placed((0, 0.95, 0.15), (0.09, 1.9, 0.08)).painted("#6b3d22")
-    sail = Mesh.combine(spar, Mesh.cube().placed((0.28, 1.2, 0.15), (0.5, 1.35, 0.04)).painted(CREAM))
-    return Mesh.combine(*(sail.placed(rotation=(0, 0, angle)) for angle in range(0, 360, 90)))
-
-
-def _balloon(stripes: tuple[str, str]) -> Mesh:
-    outline = [(0, 0.45), (0.2, 0.45), (0.7, 1.05), (0.95, 1.6), (0.88, 2.1), (0.5, 2.5), (0, 2.62)]
-    triangles = Mesh.lathe(outline, 12).triangles
-    x, _, z = triangles.mean(axis=1).T
-    gore = np.round(np.arctan2(x, z) / math.tau * 12) % 2
-    envelope = Mesh(triangles, _ramp(gore, dict(enumerate(stripes)))[:, None])
-    return Mesh.combine(envelope, Mesh.cube().placed((0, 0.15, 0), 0.3).painted("#6b3d22")).placed(scale=0.9)
-
-
-def _boat(color: str) -> Mesh:
-    hull = Mesh.lathe([(0, -0.1), (0.3, -0.1), (0.5, 0.3), (0, 0.3)], 6).placed(scale=(0.7, 1, 1.9)).painted("#8a3b1e")
-    main = np.array([[0, 0.4, 0], [0, 0.4, 0.85], [0, 1.9, 0]])
-    jib = np.array([[0, 0.4, -0.08], [0, 0.4, -0.8], [0, 1.55, -0.08]])
-    return Mesh.combine(hull, Mesh([main, main[::-1]]).painted(color), Mesh([jib, jib[::-1]]).painted(CREAM)).placed(
-        scale=0.8
-    )
 
 
 def _clouds(rng: np.random.Generator) -> Mesh:
@@ -177,10 +133,10 @@ def _clouds(rng: np.random.Generator) -> Mesh:
     )
 
 
-def _sea(rng: np.random.Generator) -> Mesh:
-    rings = [(radius, 0.0) for radius in (150, 70, 42, 28, 20, 15.5, 12.5, 10.3, 8.6, 7.2, 6.2, 5)]
+def _sea(rng: np.random.Generator, hole: float) -> Mesh:
+    rings = [(radius, 0.0) for radius in (150, 70, 42, 28, 20, 15.5, 12.5, 10.3, 8.6, 7.2, 6.2, hole)]
     triangles = _roughened(Mesh.lathe(rings, 28), (0.3, 0.09, 0.3))
-    colors = _ramp(
+    colors = ramp(
         np.hypot(triangles[..., 0], triangles[..., 2]), {5.5: "#8ff5e0", 8: "#17b8cf", 16: "#1670d0", 60: "#3a45b5"}
     )
     return Mesh(triangles, colors * rng.uniform(0.9, 1.15, (len(colors), 1, 1)))
@@ -189,6 +145,6 @@ def _sea(rng: np.random.Generator) -> Mesh:
 def _sky(rng: np.random.Generator) -> Mesh:
     dome = _roughened(Mesh.lathe([(160, height) for height in range(64, -12, -9)], 56), (4, 3, 4))
     dome = dome[dome[:, 0, 2] < -30]  # The camera sees only this part.
-    colors = _ramp(dome[..., 1], {-4: "#ffdf8a", 16: "#ff9d6b", 36: "#d8699e", 60: "#5b4bb7"})
+    colors = ramp(dome[..., 1], {-4: "#ffdf8a", 16: "#ff9d6b", 36: "#d8699e", 60: "#5b4bb7"})
     sun = Mesh.cylinder(20).placed((62, 13, -128), (22, 0.1, 22), (90, -20, 0)).painted("#fff6b8")
     return Mesh.combine(sun, Mesh(dome, colors * rng.uniform(0.94, 1.06, (len(colors), 1, 1))))

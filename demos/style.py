@@ -1,88 +1,184 @@
-"""A live 3-D scene, repainted by a neural network within a budget."""
+"""A live picture, repainted by a neural network. Keys change when it runs, and the graph shows what that costs."""
+
+import textwrap
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
 from framefit.assets import MODELS
+from framefit.demos.hud import Keys, labels, unit
 from framefit.demos.island import build_island
-from framefit.engine import (
-    App,
-    Budget,
-    Camera,
-    Component,
-    InputPlaceholder,
-    MLComponent,
-    OutputMode,
-    OutputPlaceholder,
-    RenderTarget,
-)
+from framefit.demos.split_view import SplitView
+from framefit.demos.style_model import StyleModel, load_style
+from framefit.engine import App, Budget, Component, FrameTiming, MLComponent, ModelState, source_for
+from framefit.inference import Backend, FramefitError
 
-BUDGET = Budget(ms=5)
-PAINTED_PIXELS = 432 * 244  # The network's strokes have a fixed size in pixels, and suit the scene at about this many.
-PANEL = "#0d1220d0"
+STYLES = ("brushwork", "glass", "ink")
+SMALL = 432 * 240  # The pixels that are painted where there is no GPU to do it.
+# For each key: where in the frame a run starts, and where it must end.
+TIMINGS = {
+    "q": (FrameTiming.ON_RENDER, FrameTiming.ON_RENDER),
+    "w": (FrameTiming.UPDATE, FrameTiming.ON_RENDER),
+    **dict.fromkeys("ert", (FrameTiming.ON_RENDER, FrameTiming.NONE)),
+}
 
 
-class SplitView(Component):
-    """Shows the camera's picture left of a divider, and the painted one right of it."""
+class Painter(Component):
+    """Keeps every style loaded, so that changing style is only a change of which one runs."""
 
-    camera: Camera
-    ml: MLComponent
-    divider: float = 0.36
+    view: SplitView
+    styles: list[StyleModel]
+    chosen: int = 0
 
     def awake(self) -> None:
-        self._fit_to_window()
+        self._make_components()
+        # The command line sets these on each MLComponent as it is added.
+        backend, budget = self.ml.backend, self.ml.budget
+        self.has_gpu = backend != Backend.CPU and self.app.context.version_code >= 430
+        self.has_gpu &= not self.app.is_software_rendered
+        self.budgets = {"e": Budget(layers=2), "r": Budget(ms=4), "t": Budget.auto()}
+        self.mode = ("r" if budget.ms else "e") if budget else "q" if self.has_gpu else "r"
+        if budget:
+            self.budgets[self.mode] = budget
+        self.message = ""
+        self._message_ends = self._resized_at = 0.0
+
+    @property
+    def ml(self) -> MLComponent:
+        return self.components[self.chosen]
 
     def update(self) -> None:
-        if self.input.is_held("mouse_left") or self.input.was_pressed("mouse_left"):
-            self.divider = self.input.mouse_position[0] / self.app.size[0]
-        self.divider += 0.5 * self.time.delta * (self.input.is_held("right") - self.input.is_held("left"))
-        self.divider = min(max(self.divider, 0), 1)
-        if self.input.was_pressed("escape"):
-            self.app.quit()
+        self._read_keys()
+        for path in self.input.dropped_files:
+            self.start_coroutine(self._open_model(path) if path.suffix.lower() == ".onnx" else self._open_source(path))
+        if self.app.size == self._size:
+            self._resized_at = self.time.elapsed
+        elif self.time.elapsed - self._resized_at > 0.5:  # Until then the results are stretched to fit.
+            for ml in self.components:
+                ml.destroy()
+            self._make_components()
+        self._load_next()
 
-    def late_update(self) -> None:
-        if self._live.size != self.app.size:
-            self._fit_to_window()
+        self.ml.budget = self.budgets.get(self.mode)
+        if self.ml.state is ModelState.IDLE and not self.ml.is_recurring and self.ml.error is None:
+            self.ml.run_scheduled(True, *TIMINGS[self.mode])
+        if self.ml.state in (ModelState.IDLE, ModelState.RUNNING):
+            self.ml.get_input().texture = self.view.live.texture
+        if self.ml.error is not None:
+            self.view.painted, self.view.caption = None, "failed"
+        elif self.ml.loading_progress < 1:
+            self.view.caption = f"loading {self.ml.loading_progress:.0%}"
+        else:
+            self.view.caption = "painting..." if self.ml.output_frame is None else "painted"
 
-    def _fit_to_window(self) -> None:
-        """The model keeps its size. Only the picture that it is given changes."""
-        self._live = self.camera.target = RenderTarget(self.app.size)
-        for placeholder in self.ml.placeholders:
-            if isinstance(placeholder, InputPlaceholder):
-                placeholder.texture = self._live.texture
+    def _read_keys(self) -> None:
+        for key in filter(self.input.was_pressed, "1234"[: len(self.styles)]):
+            self._choose(int(key) - 1)
+        for key in filter(self.input.was_pressed, TIMINGS):
+            self.ml.cancel()
+            self.mode = key
+        more, budget = self.input.was_pressed("up") - self.input.was_pressed("down"), self.budgets.get(self.mode)
+        if more and budget and self.mode == "e":
+            self.budgets["e"] = Budget(layers=max(1, (budget.layers or 0) + more))
+        if more and budget and self.mode == "r":
+            self.budgets["r"] = replace(budget, ms=max(1, (budget.ms or 0) + more))
+        if self.input.was_pressed("space"):
+            self.view.show(None)
+
+    def _choose(self, index: int) -> None:
+        self.ml.cancel()  # Its last result stays on screen until the new style has one.
+        self.chosen = index
+
+    def _make_components(self) -> None:
+        self._size, self.view.painted = self.app.size, None
+        self.components = [self._component_for(style) for style in self.styles]
+
+    def _component_for(self, style: StyleModel) -> MLComponent:
+        ml = self.scene_object.add_component(MLComponent(style.model, auto_build=False))
+        ml.on_running_finished = lambda: setattr(self.view, "painted", ml.get_output().texture)
+        return ml
+
+    def _load_next(self) -> None:
+        """One at a time, the chosen one first."""
+        states = [ml.state for ml in self.components]
+        if ModelState.NOT_READY in states and ModelState.LOADING not in states:
+            index = self.chosen if self.ml.state is ModelState.NOT_READY else states.index(ModelState.NOT_READY)
+            self._load(self.styles[index], self.components[index])
+
+    def _load(self, style: StyleModel, ml: MLComponent) -> None:
+        (width, height), most = self._size, SMALL / 4 if style.is_large else SMALL
+        shrink = 1 if self.has_gpu else min(1, (most / (width * height)) ** 0.5)
+        # Enlarging each result once, within the budget, is cheaper than doing it in every frame.
+        image, styled = style.placeholders((shrink * width, shrink * height), self._size)
+        image.texture, ml.budget = self.view.live.texture, Budget(ms=2)
+        ml.build([image, styled])
+        if style in self.styles[len(STYLES) :] and image.shape:
+            self.say(f"{style.model.name}: {image.shape[0]}x{image.shape[1]}, {style.about}")
+
+    def _open_model(self, path: Path) -> Generator[None]:
+        """Guessing a model's ranges runs it, so that is done on a thread."""
+        self.say(f"Opening {path.name}")
+        threads = ThreadPoolExecutor(1)
+        opening = threads.submit(load_style, path)
+        threads.shutdown(wait=False)
+        while not opening.done():
+            yield
+        try:
+            style = opening.result()
+        except FramefitError as error:
+            return self.say(error)
+        self._choose(0)
+        for ml in self.components[len(STYLES) :]:
+            ml.destroy()
+            self.view.painted = None
+        self.styles[len(STYLES) :], self.components[len(STYLES) :] = [style], [self._component_for(style)]
+        self._choose(len(STYLES))
+        self.ml.on_loading_failed = self.ml.on_running_failed = self.say
+
+    def _open_source(self, path: Path) -> Generator[None]:
+        source = self.scene_object.add_component(source_for(path, max_side=1920))
+        failures: list[Exception] = []
+        source.on_failed = failures.append
+        while not (source.is_ready or failures):
+            yield
+        source.on_failed = self.say
+        if failures:
+            source.destroy()
+            return self.say(failures[0])
+        self.view.show(source)
+
+    def say(self, message: object) -> None:
+        self.message, self._message_ends = str(message), self.time.elapsed + 8
+        print(message)
 
     def on_render(self) -> None:
-        draw, (width, height) = self.app.draw, self.app.size
-        unit, x = max(1, round(height / 600)), round(self.divider * width)
-        painted = self.ml.output_frame is not None
-        right = self.ml.get_output().texture if painted else self._live.texture
-        draw.image(self._live.texture, (0, 0, x, height), region=(0, 0, x / width, 1))
-        draw.image(right, (x, 0, width - x, height), region=(x / width, 0, 1 - x / width, 1))
-
-        draw.rect((x - unit, 0, 2 * unit, height), "white")
-        draw.rect((x - 7 * unit, height // 2 - 20 * unit, 14 * unit, 40 * unit), "white")
-        draw.rects([(x + grip * unit, height // 2 - 11 * unit, 2 * unit, 22 * unit) for grip in (-3, 1)], "#56607a")
-        self._label("live", x - 10 * unit, height - 66 * unit, unit, align=1)
-        self._label(
-            "painted" if painted else f"loading {self.ml.loading_progress:.0%}", x + 10 * unit, height - 66 * unit, unit
-        )
-        self._label(
-            "Drag: move the divider     F3: graph     Esc: quit", width - 10 * unit, height - 34 * unit, unit, align=1
-        )
-
-    def _label(self, text: str, x: float, y: float, unit: int, align: float = 0) -> None:
-        width = round(self.app.draw.text_width(text, 14 * unit)) + 16 * unit
-        self.app.draw.rect((x - align * width, y, width, 24 * unit), PANEL)
-        self.app.draw.text(text, (x - align * width + 8 * unit, y + 3 * unit), size=14 * unit)
+        step = unit(self.app)
+        right = self.app.size[0] - 10 * step
+        names = [f"{index + 1}: {style.name}" for index, style in enumerate(self.styles)]
+        layers, ms = self.budgets["e"].layers, self.budgets["r"].ms
+        modes = ["Q: whole", "W: Update to OnRender", f"E: {layers} layers", f"R: {ms:g} ms", "T: auto"]
+        labels(self.app, modes, right, 10 * step, align=1, chosen=list(TIMINGS).index(self.mode))
+        labels(self.app, names, right, 35 * step, align=1, chosen=self.chosen)
+        if self.time.elapsed < self._message_ends:
+            for row, line in enumerate(textwrap.wrap(self.message, 70)):
+                labels(self.app, [line], right, (66 + 22 * row) * step, align=1)
 
 
-def setup(app: App) -> None:
-    shrink = min(1, (PAINTED_PIXELS / (app.size[0] * app.size[1])) ** 0.5)
-    # The network halves its picture twice and doubles it twice, so its sides are multiples of four.
-    width, height = (max(8, 4 * round(side * shrink / 4)) for side in app.size)
-    # Enlarging each result once, within the budget, is cheaper than doing it in every frame.
-    styled = OutputPlaceholder("styled", (*app.size, 3), mode=OutputMode.TEXTURE)
-    placeholders = [InputPlaceholder("image", (width, height, 3)), styled]
-    painter = app.scene.create_object("painter")
-    ml = painter.add_component(
-        MLComponent(MODELS / "brushwork.onnx", placeholders=placeholders, budget=BUDGET, auto_run=True)
-    )
-    painter.add_component(SplitView(camera=build_island(app.scene), ml=ml))
-    app.overlay.visible = True
+def setup(
+    app: App,
+    source: str | None = None,
+    model: Path | None = None,
+    input_range: str | None = None,
+    output_range: str | None = None,
+) -> None:
+    styles = [load_style(MODELS / f"{name}.onnx") for name in STYLES]
+    if model is not None:
+        styles.append(load_style(model, input_range, output_range))
+    studio = app.scene.create_object("studio")
+    view = studio.add_component(SplitView(camera=build_island(app.scene)))
+    if source is not None:
+        view.show(studio.add_component(source_for(source, max_side=1920)))
+    chosen = 0 if model is None else len(STYLES)
+    studio.add_component(Painter(view=view, styles=styles, chosen=chosen))
+    studio.add_component(Keys(hints=["Up, Down: budget", "Drag: divider", "Drop a picture, video or model"]))

@@ -5,10 +5,9 @@ import skimage.data
 from numpy.typing import NDArray
 from PIL import Image, ImageColor, ImageDraw
 from scipy.ndimage import gaussian_filter
+from scipy.spatial import KDTree
 
-from framefit.demos.island import build_island
-from framefit.engine import App, Clock
-
+INK, PAPER = (26, 24, 44), (248, 240, 220)
 _PAINTS = (
     ("#101c54", "#1c3c9c", "#3f74d4"),
     ("#1c58b8", "#3aa0dc", "#b8e4f0"),
@@ -44,28 +43,40 @@ def draw_brushwork(rng: np.random.Generator, side: int = 256) -> Image.Image:
     return picture.resize((side, side), Image.Resampling.LANCZOS)
 
 
+def draw_glass(rng: np.random.Generator, side: int = 256) -> Image.Image:
+    """Panes of coloured glass, lighter in their middles, between dark leading."""
+    large, across = 3 * side, 15
+    centers = (np.indices((across, across)).reshape(2, -1).T + rng.uniform(0, 1, (across**2, 2))) * large / across
+    distances, nearest = KDTree(centers).query(np.indices((large, large)).transpose(1, 2, 0), 2)
+    apart = np.linalg.norm(centers[nearest[..., 0]] - centers[nearest[..., 1]], axis=-1)
+    to_edge = (np.diff(distances**2)[..., 0] / (2 * apart))[..., None]
+
+    patches = gaussian_filter(rng.standard_normal((len(_PAINTS), across, across)), (0, 1.5, 1.5))
+    families = np.argmax(patches + rng.normal(0, 0.04, patches.shape), axis=0).ravel()
+    panes = np.array([ImageColor.getrgb(_PAINTS[family][rng.choice([1, 1, 2])]) for family in families])
+    glass = panes[nearest[..., 0]] * np.interp(to_edge, (2, 16), (0.9, 1.15))
+    picture = Image.fromarray(np.where(to_edge < 2.8, (16, 12, 24), glass).clip(0, 255).astype(np.uint8))
+    return picture.resize((side, side), Image.Resampling.LANCZOS)
+
+
+def draw_ink(rng: np.random.Generator, side: int = 256) -> Image.Image:
+    """Outlined shapes on paper, shaded with slanting lines that thicken where the shade is deep."""
+    large = 3 * side
+    shades = Image.new("L", (large, large), 15)
+    for _ in range(70):
+        circle = (*rng.uniform(0, large, 2), rng.uniform(40, 130))
+        sides, shade = int(rng.choice([3, 4, 5, 24])), int(rng.choice([0, 0, 0, 16, 26, 38, 55]))
+        ImageDraw.Draw(shades).regular_polygon(circle, sides, rng.uniform(0, 360), shade, outline=255, width=6)
+    wobble, drift = (gaussian_filter(rng.standard_normal((large, large)), blur) for blur in (40, 70))
+    lines = (np.indices((large, large)).sum(axis=0) / 24 + 0.25 * wobble / wobble.std()) % 1
+    inked = 100 * lines < np.asarray(shades) * (1 + 0.2 * drift / drift.std())
+    picture = Image.fromarray(np.where(inked[..., None], INK, PAPER).astype(np.uint8))
+    return picture.resize((side, side), Image.Resampling.LANCZOS)
+
+
 def photographs() -> list[Image.Image]:
     """Four samples that come with scikit-image, all CC0 or in the public domain."""
     return [Image.fromarray(getattr(skimage.data, name)()) for name in ("astronaut", "chelsea", "coffee", "rocket")]
-
-
-class _Timelapse(Clock):
-    seconds = 0.0
-
-    def now(self) -> float:
-        return self.seconds
-
-
-def scene_frames(count: int = 24) -> list[Image.Image]:
-    """Views from all round the demo's island."""
-    clock, frames = _Timelapse(), []
-    with App("headless", (640, 360), clock=clock) as app:
-        app.time.max_delta = 10
-        build_island(app.scene)
-        for _ in range(count):
-            frames.append(Image.fromarray(app.capture_frame()))
-            clock.seconds += 3.75
-    return frames
 
 
 def random_crop(picture: Image.Image, side: int, rng: np.random.Generator, recolor: bool) -> NDArray[np.float32]:

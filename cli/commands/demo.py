@@ -1,6 +1,8 @@
 """`framefit demo`"""
 
+from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,17 +10,45 @@ import typer
 from framefit.cli.options import Options, with_options
 from framefit.cli.playing import play
 from framefit.demos import DEMOS
+from framefit.engine.spelling import suggestion
 from framefit.inference import InputError
+
+_STYLE = "Only for the style demo"
+_Range = Annotated[
+    str | None,
+    typer.Option(metavar="0..1|-1..1|0..255", help="By default from metadata, or a guess.", rich_help_panel=_STYLE),
+]
 
 
 @with_options
 def demo(
-    name: Annotated[str | None, typer.Argument(help="With none, the demos are listed.")] = None, *, options: Options
+    name: Annotated[str | None, typer.Argument(help="With none, the demos are listed.")] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="FILE|camera", help="A picture, a video or a camera.", rich_help_panel=_STYLE)
+    ] = None,
+    model: Annotated[Path | None, typer.Option(metavar="ONNX", help="A style network.", rich_help_panel=_STYLE)] = None,
+    input_range: _Range = None,
+    output_range: _Range = None,
+    *,
+    options: Options,
 ) -> None:
     """Run a demo."""
     if name is None:
         typer.echo("\n".join(f"{each:8}{about}" for each, about in DEMOS.items()))
         return
     if name not in DEMOS:
-        raise InputError(f"There is no demo {name!r}. The demos are: {', '.join(DEMOS)}.")
-    play(name, import_module(f"framefit.demos.{name}").setup, options)
+        raise InputError(f"There is no demo {name!r}. The demos are: {', '.join(DEMOS)}.{suggestion(name, DEMOS)}")
+    setup = import_module(f"framefit.demos.{name}").setup
+    given = {"source": source, "model": model, "input_range": input_range, "output_range": output_range}
+    flags = [f"--{key.replace('_', '-')}" for key, value in given.items() if value is not None]
+    if name == "style":
+        if model is None and (input_range or output_range):
+            raise InputError(f"{flags[-1]} describes the network of --model, and there is none.")
+        setup = partial(setup, **given)
+    elif flags:
+        raise InputError(f"{flags[0]} is only for the style demo.")
+    elif name == "swarm":
+        if options.budget:
+            raise InputError("The swarm takes a whole step in every frame, so it has no budget.")
+        setup = partial(setup, backend=options.backend or "auto")
+    play(name, setup, options)

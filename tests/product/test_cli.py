@@ -6,9 +6,11 @@ import pytest
 from PIL import Image
 
 from framefit.assets import MODELS
+from framefit.demos import DEMOS
 from support import make_proto, no_display, run_python
 
 STYLE = ["demo", "style", "--size", "320X180", "--fps", "0"]
+OLD_GL = {"MESA_GL_VERSION_OVERRIDE": "4.1", "LIBGL_ALWAYS_SOFTWARE": "1"}
 
 
 def framefit(*arguments, **settings):
@@ -27,7 +29,7 @@ def test_the_style_demo_in_each_window(window, request, tmp_path):
     assert all(set(report[key]) == {"p50", "p95", "p99", "max"} for key in ("frame_ms", "work_ms", "inference_ms"))
     picture = np.asarray(Image.open(tmp_path / "s.png"), float)
     assert picture.shape == (180, 320, 3)
-    sky, sea = picture[50:64, 290:].mean((0, 1)), picture[80:100, 290:].mean((0, 1))
+    sky, sea = picture[52:64, 290:].mean((0, 1)), picture[80:100, 290:].mean((0, 1))
     assert sky[0] > sky[2] + 30
     assert sea[2] > sea[0] + 60
 
@@ -37,12 +39,16 @@ def test_with_no_display_it_says_so_and_leaves_a_picture_and_a_report(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["framefit-style.json", "framefit-style.png"]
 
 
-def test_below_gl_4_3_the_demo_runs_on_the_cpu_and_says_so(tmp_path):
-    environment = no_display() | {"MESA_GL_VERSION_OVERRIDE": "4.1", "LIBGL_ALWAYS_SOFTWARE": "1"}
-    done = framefit(*STYLE, "--frames", 5, env=environment, cwd=tmp_path)
-    assert "Running on the CPU" in done.stderr
-    assert "cpu backend" in done.stdout
-    assert "needs OpenGL 4.3" in framefit(*STYLE, "--backend", "gpu", env=environment, cwd=tmp_path, status=2).stderr
+@pytest.mark.parametrize("name", DEMOS)
+def test_below_gl_4_3_a_demo_runs_on_the_cpu_and_says_so(name, tmp_path):
+    done = framefit("demo", name, "--size", "320x180", "--frames", 5, env=no_display() | OLD_GL, cwd=tmp_path)
+    assert {line.partition(".")[0] for line in done.stderr.splitlines()} == {"framefit: Running on the CPU"}
+    assert ("cpu backend" in done.stdout) == (name != "swarm")  # The report covers ML components, and it has none.
+
+
+def test_below_gl_4_3_the_gpu_backend_is_refused(tmp_path):
+    done = framefit(*STYLE, "--backend", "gpu", env=no_display() | OLD_GL, cwd=tmp_path, status=2)
+    assert "needs OpenGL 4.3" in done.stderr
 
 
 def test_with_no_driver_it_names_the_package(tmp_path):
@@ -59,6 +65,10 @@ def test_with_no_driver_it_names_the_package(tmp_path):
         (["demo", "style", "--budget-ms", "0"], "above 0"),
         (["demo", "style", "--report", "nowhere/r.json"], "cannot be written"),
         (["demo", "style", "--screenshot", "s.txt"], ".png"),
+        (["demo", "style", "--model", MODELS / "digits.onnx"], "not a style network"),
+        (["demo", "style", "--source", "missing.png"], "missing.png"),
+        (["demo", "style", "--input-range", "0..1"], "--model"),
+        (["demo", "digits", "--source", "camera"], "only for the style demo"),
         (["inspect", "missing.onnx"], "missing.onnx cannot be read"),
         (["inspect", MODELS / "brushwork.onnx", "--shape", "1x4x8x8"], "was given the shape [1, 4, 8, 8]"),
     ],
@@ -70,7 +80,7 @@ def test_a_mistake_gets_a_short_message(arguments, message, tmp_path):
 
 
 def test_demo_lists_the_demos():
-    assert framefit("demo").stdout.startswith("style ")
+    assert [line.split()[0] for line in framefit("demo").stdout.splitlines()] == ["style", "digits", "detect", "swarm"]
 
 
 def test_inspect():

@@ -1,0 +1,98 @@
+"""Thousands of fish, steered by a model that is written here. Their state never leaves the GPU."""
+
+import numpy as np
+
+from framefit.demos.hud import Keys, labels, unit
+from framefit.engine import App, Camera, Component, InstanceRenderer, Mesh
+from framefit.inference import Backend, CommandBuffer, FunctionalGraph, Model, Tensor, Worker
+from framefit.inference import functional as F
+
+COLUMNS = "x y dx dy r g b"  # Of a fish's row. The tank goes from -1 to 1 in y.
+ROWS, CELLS = 18, 32  # Of the grid through which fish sense each other.
+SPEED = 0.42
+
+
+def steering(count: int) -> Model:
+    """One step of time. Fish leave their mark on a coarse grid and read it back, which is cheaper than every pair."""
+    graph = FunctionalGraph()
+    fish = graph.add_input("fish", (count, 7))
+    seconds, aligning, pull, pointer, tank = F.split(graph.add_input("controls", (7,)), [1, 1, 1, 2, 2])
+    place, velocity = fish[:, 0:2], fish[:, 2:4]
+
+    where = place / tank
+    some, heading = where[::3], velocity[::3]  # A third of the fish are enough to show where the rest are.
+    across = F.relu(1 - abs((some[:, :1] - F.linspace(-1, 1, CELLS)) * (CELLS / 4)))
+    down = F.relu(1 - abs((some[:, 1:] - F.linspace(-1, 1, ROWS)) * (ROWS / 4)))
+    marks = F.cat([down, down * heading[:, :1], down * heading[:, 1:]], 1)
+    grid = (marks.T @ across).reshape(1, 3, ROWS, CELLS) * (ROWS * CELLS / 4 / len(some))
+    slope = np.array([[[[0, 0, 0], [-1, 0, 1], [0, 0, 0]]], [[[0, -1, 0], [0, 0, 0], [0, 1, 0]]]], np.float32)
+    grid = F.cat([grid, F.conv2d(grid[:, :1], slope, padding=1)], 1)
+    sensed = F.grid_sample(grid, where[None, None], padding_mode="border", align_corners=True)[0, :, 0].T
+    crowd, flow, uphill = F.split(sensed, [1, 2, 2], 1)
+
+    to_pointer = pointer - place
+    distance = F.norm(to_pointer, dim=1, keepdim=True) + 0.05
+    force = (
+        3.0 * aligning * (flow / (crowd + 0.01) - velocity)  # Swim as the neighbours do.
+        + 0.5 * F.clamp(1 - crowd / 1.8, -2, 1) * uphill / (crowd + 0.5)  # Join them, unless there is no room.
+        + F.where(pull > 0, 1.6, -6 * F.exp(-12 * distance * distance)) * abs(pull) * to_pointer / distance
+        - 9.0 * (place - F.clamp(place, 0.3 - tank, tank - 0.3))  # Turn before the glass.
+        + 1.5 * F.randn(count, 2, seed=1)
+    )
+    velocity = velocity + force * seconds
+    speed = F.norm(velocity, dim=1, keepdim=True) + 1e-6
+    velocity = velocity * (1 + (SPEED / speed - 1) * 4 * seconds)
+    color = 0.62 + 0.42 * (velocity / speed) @ np.array([[1, -0.2, -0.7], [0.1, 0.9, -0.6]], np.float32)
+    return graph.compile(F.cat([place + velocity * seconds, velocity, color], 1), name="steering")
+
+
+class Swarm(Component):
+    count: int = 4000
+    aligning: bool = True
+    backend: Backend | str = "auto"
+
+    def awake(self) -> None:
+        self.worker = Worker(steering(self.count), self.backend)
+        self.fish = Tensor.zeros((self.count, 7), backend=self.worker.backend)
+        self._controls = np.zeros(7, np.float32)
+        self._rng = np.random.default_rng(0)
+        self._scatter()
+
+        # Recorded once. A frame then costs one call, with no checks and no allocation.
+        self._commands = CommandBuffer()
+        self._commands.schedule_worker(self.worker, {"fish": self.fish, "controls": self._controls})
+        self._commands.copy_tensor(self.worker.peek_output(), self.fish)
+
+        dart = Mesh([[(0, 0, -0.017), (-0.0065, 0, 0.011), (0.0065, 0, 0.011)]])
+        self.scene_object.add_component(InstanceRenderer(mesh=dart, tensor=self.fish, columns=COLUMNS, lit=False))
+
+    def _scatter(self) -> None:
+        limits = np.array([self.app.size[0] / self.app.size[1], 1, SPEED, SPEED, 0, 0, 0])
+        self.fish.upload(self._rng.uniform(-limits, limits, (self.count, 7)).astype(np.float32))
+
+    def update(self) -> None:
+        if self.input.was_pressed("space"):
+            self._scatter()
+        self.aligning ^= self.input.was_pressed("a")
+        (width, height), (x, y) = self.app.size, self.input.mouse_position
+        pull = self.input.is_held("mouse_left") - self.input.is_held("mouse_right")
+        pointer = (2 * x - width) / height, 1 - 2 * y / height
+        self._controls[:] = min(self.time.delta, 0.05), self.aligning, pull, *pointer, width / height, 1
+        self._commands.execute()
+
+    def on_render(self) -> None:
+        step = unit(self.app)
+        about = [f"{self.count:,} fish on the {self.worker.backend.name}", "A: swim together"]
+        labels(self.app, about, self.app.size[0] - 10 * step, 10 * step, align=1, chosen=1 if self.aligning else None)
+
+    def on_destroy(self) -> None:
+        self._commands.dispose()
+        self.worker.dispose()
+
+
+def setup(app: App, backend: Backend | str = "auto") -> None:
+    eye = app.scene.create_object("camera", position=(0, 0, 1))
+    eye.add_component(Camera(orthographic_size=1, background="#081226"))
+    tank = app.scene.create_object("tank")
+    tank.add_component(Swarm(backend=backend))
+    tank.add_component(Keys(hints=["Left button: lure", "Right button: scare", "Space: scatter"]))

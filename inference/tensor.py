@@ -17,6 +17,7 @@ from framefit.inference.errors import InputError, StateError
 from framefit.inference.gpu.buffers import DeviceMemory
 from framefit.inference.gpu.context import Gpu
 from framefit.inference.graph.value import Array, Shape
+from framefit.inference.limits import MOST_ELEMENTS
 from framefit.inference.onnx_types import NUMPY_TYPES
 from framefit.inference.readback import Readback
 from framefit.inference.runtime.memory import HostMemory, Memory, Snapshot, copy_into, snapshot
@@ -260,6 +261,8 @@ def checked_shape(shape: Sequence[int]) -> Shape:
     extents = _whole_numbers(shape)
     if len(extents) > MAX_RANK or min(extents, default=0) < 0:
         raise InputError(f"A shape has at most {MAX_RANK} extents, none negative. {extents} is not one.")
+    if math.prod(filter(None, extents)) > MOST_ELEMENTS:
+        raise InputError(f"The shape {extents} is over the limit of {MOST_ELEMENTS:,} elements.")
     return extents
 
 

@@ -58,13 +58,12 @@ class Trace:
 
 def trace(model: Model, shapes: Sequence[Shape], contents: Mapping[int, Array], on_gpu: bool = True) -> Steps[Trace]:
     """`contents` has the inputs that are taken as constants."""
-    inputs = []
-    for index, (info, shape) in enumerate(zip(model.inputs, shapes, strict=True)):
-        assert info.dtype is not None
-        inputs.append(Value(shape, info.dtype, array=contents.get(index), origin=f"the input {info.name!r}"))
-    setting, tail = Setting(model, both_branches=on_gpu), Tail(model)
-    scope = Scope(setting, model.metadata.opset, {info.name: v for info, v in zip(model.inputs, inputs, strict=True)})
+    setting, tail, inputs = Setting(model, both_branches=on_gpu), Tail(model), []
     try:
+        for index, (info, shape) in enumerate(zip(model.inputs, shapes, strict=True)):
+            assert info.dtype is not None
+            inputs.append(Value(shape, info.dtype, array=contents.get(index), origin=f"the input {info.name!r}"))
+        scope = Scope(setting, model.metadata.opset, {i.name: v for i, v in zip(model.inputs, inputs, strict=True)})
         yield from portion(_lower(scope, inputs, tail), 0, 0.6)
         needed = {
             name: scope.look_up(name) for node in tail.nodes for name in names_used(node) if name not in tail.made

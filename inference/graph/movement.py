@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.value import Array, Elementwise, Primitive, Shape, Value, apply, broadcast, constant
+from framefit.inference.limits import check_table
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ def normalize_axes(axes: Iterable[int], rank: int) -> Shape:
 
 def iota(extent: int, axis: int = 0, rank: int = 1, dtype: DTypeLike = np.int64) -> Value:
     """0, 1, 2, ... along one axis."""
+    check_table(extent)
     return constant(np.arange(extent).reshape([extent if each == axis else 1 for each in range(rank)]), dtype)
 
 

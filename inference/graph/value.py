@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.functions import FUNCTIONS
+from framefit.inference.limits import MOST_TABLE_ENTRIES, check_table, check_tensor
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -63,6 +64,15 @@ class Value:
     array: Array | None = None
     origin: str = ""  # The input's name, or the node that this came from.
     count: Count | None = None
+
+    def __post_init__(self) -> None:
+        check_tensor(self.shape)
+
+    @property
+    def stored(self) -> int:
+        """The elements that a constant really holds, which are fewer than its size if it is broadcast."""
+        assert self.array is not None
+        return math.prod(extent for extent, step in zip(self.shape, self.array.strides, strict=True) if step)
 
     @property
     def rank(self) -> int:
@@ -172,7 +182,12 @@ def apply(primitive: Primitive, inputs: Iterable[Value], shape: Iterable[int], d
     # An empty input has no contents to wait for.
     arrays = [np.empty(each.shape, each.dtype) if each.size == 0 else each.array for each in inputs]
     known = [array for array in arrays if array is not None]
-    return constant(value.compute(*known)) if len(known) == len(arrays) else value
+    if len(known) < len(arrays):
+        return value
+    is_large = value.size > MOST_TABLE_ENTRIES and primitive.label not in ("expand", "slice", "transpose")
+    if is_large and value.size > 4 * sum(each.stored for each in inputs if each.array is not None):
+        check_table(*value.shape)
+    return constant(value.compute(*known))
 
 
 def call(name: str, *operands: Operand) -> Value:

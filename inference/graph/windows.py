@@ -11,6 +11,7 @@ from framefit.inference.errors import ModelError
 from framefit.inference.graph.movement import reshape, take_ranges, transpose
 from framefit.inference.graph.reductions import neutral, widened
 from framefit.inference.graph.value import Array, Primitive, Shape, Value, apply, constant
+from framefit.inference.limits import check_table, check_tensor
 
 # Patches are copied out for BLAS a band at a time, to bound memory and stay near the cache.
 _BAND_ELEMENTS = 1 << 20
@@ -34,6 +35,7 @@ class Window:
 
     def positions(self, extents: Shape) -> Shape:
         """How many places the window takes along each axis."""
+        check_tensor(tuple(extent + sum(pads) for extent, pads in zip(extents, self.pads, strict=True)))
         axes = zip(extents, self.pads, self.spans, self.strides, strict=True)
         counts = tuple((extent + sum(pads) - span) // stride + 1 for extent, pads, span, stride in axes)
         if min(counts) < 1:
@@ -43,6 +45,7 @@ class Window:
     def places(self, extents: Shape) -> Array:
         """(axis, tap, position): where in the input each tap falls, which may be in the padding."""
         rank = len(extents)
+        check_table(*self.size, *self.positions(extents))
         taps, positions = (np.indices(shape).reshape(rank, -1) for shape in (self.size, self.positions(extents)))
         dilations, strides, before = np.array([self.dilations, self.strides, [a for a, _ in self.pads]])[..., None]
         return np.asarray((taps * dilations)[:, :, None] + (positions * strides - before)[:, None])

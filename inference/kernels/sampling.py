@@ -20,9 +20,11 @@ _SMALLEST_EMBEDDING = 1 << 20  # A smaller table may be anchors or a palette, an
 def plan_resample(builder: Builder, layer: Layer, place: View) -> None:
     core = layer.core
     assert core is not None
-    taps, source = _taps_of(core), builder.view(core.inputs[0])
-    if max(source.shape[axis] for axis in taps) > _EXACT_IN_A_FLOAT:
-        raise NoKernel(f"it pads or resizes an axis longer than {_EXACT_IN_A_FLOAT:,}")
+    source = builder.view(core.inputs[0])
+    changed = core.primitive.taps if isinstance(core.primitive, Resample) else range(core.rank)
+    if any(max(source.shape[axis], core.shape[axis]) > _EXACT_IN_A_FLOAT for axis in changed):
+        raise NoKernel(f"it pads or resizes a tensor with an axis longer than {_EXACT_IN_A_FLOAT:,}")
+    taps = _taps_of(core)
     order = memory_order(place)
     others = [axis for axis in order if axis not in taps]
     coordinates = {"row": others[:-1], **{f"at{axis}": [axis] for axis in taps}, "quad": others[-1:]}

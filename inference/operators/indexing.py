@@ -10,6 +10,7 @@ from framefit.inference.graph import ordering
 from framefit.inference.graph.counts import fixed_shape
 from framefit.inference.graph.movement import cast, expand, gather, iota, normalize_axis, part, reshape
 from framefit.inference.graph.value import Value, call, constant
+from framefit.inference.limits import check_table
 from framefit.inference.onnx_types import numpy_type
 from framefit.inference.operators.elementwise import where
 from framefit.inference.operators.registry import Static, integers, one_of, operator
@@ -131,4 +132,5 @@ def triangle(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
 @operator("EyeLike")
 def eye_like(x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
     rows, columns = fixed_shape(x)
+    check_table(rows, columns)
     return constant(np.eye(rows, columns, k), x.dtype if dtype is None else numpy_type(dtype))

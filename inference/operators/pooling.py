@@ -11,6 +11,7 @@ from framefit.inference.graph.movement import cast, expand, gather, iota, pad, r
 from framefit.inference.graph.reductions import reduce
 from framefit.inference.graph.value import Shape, Value, call, constant
 from framefit.inference.graph.windows import Window, pool
+from framefit.inference.limits import check_table
 from framefit.inference.operators.convolution import Numbers, make_window
 from framefit.inference.operators.elementwise import absolute, power_of, where, wide
 from framefit.inference.operators.indexing import scatter_rows
@@ -68,6 +69,7 @@ def average_pool(
     for axis, (before, after) in enumerate(window.pads):
         extent = x.shape[axis + 2]
         low, high = (-before, extent + after) if count_include_pad else (0, extent)
+        check_table(sums.shape[axis + 2], window.size[axis])
         starts = np.arange(sums.shape[axis + 2]) * window.strides[axis] - before
         places = starts[:, None] + np.arange(window.size[axis]) * window.dilations[axis]
         inside = ((low <= places) & (places < high)).sum(axis=1)
@@ -143,6 +145,7 @@ def columns_to_picture(
     extents, size = tuple(integers(image_shape)), integers(block_shape)
     window = make_window(Value((1, 1, *extents), x.dtype), size, strides, dilations, pads, "NOTSET")
     places, area = _flat_places(window, extents), math.prod(extents)
+    check_table(len(places), area)
     sources = np.full((len(places), area + 1), places.size)
     np.put_along_axis(sources, places, np.arange(places.size).reshape(places.shape), 1)
     columns = pad(reshape(x, (x.shape[0], -1, places.size)), {2: (0, 1)})

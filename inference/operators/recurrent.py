@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.counts import fixed_shape
-from framefit.inference.graph.movement import part, reshape, stack, take_ranges, transpose
+from framefit.inference.graph.movement import expand, part, reshape, stack, take_ranges, transpose
 from framefit.inference.graph.reductions import matmul
 from framefit.inference.graph.value import Value, call, constant
 from framefit.inference.operators import elementwise
@@ -88,8 +86,8 @@ def _unroll(
     (steps, batch, _), (directions, width, hidden) = fixed_shape(x), weights.shape
     if hidden_size not in (0, hidden) or directions != 1 + (direction == "bidirectional"):
         raise ModelError(f"the weights {weights} do not fit hidden_size {hidden_size} and direction {direction!r}")
-    zeros = constant(np.zeros((directions, batch, hidden), x.dtype))
-    biases = reshape(biases or constant(np.zeros((directions, 2 * width), x.dtype)), (directions, 2, width))
+    zeros = expand(constant(0, x.dtype), (directions, batch, hidden))
+    biases = reshape(biases or expand(constant(0, x.dtype), (directions, 2 * width)), (directions, 2, width))
     outputs, finals, count = [], [], len(functions) // directions
     for index in range(directions):
         bias = part(biases, 0, index)

@@ -8,6 +8,7 @@ from framefit.inference.errors import ModelError
 from framefit.inference.graph.movement import cast, normalize_axes
 from framefit.inference.graph.resampling import Taps, resample
 from framefit.inference.graph.value import Array, Value, call, constant
+from framefit.inference.limits import check_table, check_tensor
 from framefit.inference.operators.elementwise import clip
 from framefit.inference.operators.registry import Static, integers, known, one_of, operator
 
@@ -62,6 +63,8 @@ def resize(
     if not (factors > 0).all():
         raise ModelError(f"the scales {factors.tolist()} are not all positive")
 
+    check_tensor(tuple(dict(zip(chosen, counts, strict=True)).get(axis, n) for axis, n in enumerate(x.shape)))
+
     taps, outside = {}, np.array(False)
     for axis, count, factor, region in zip(chosen, counts, factors, regions, strict=True):
         extent = x.shape[axis]
@@ -88,6 +91,7 @@ def resize(
 
 def _places(mode: str, extent: int, count: int, factor: np.float32, region: Array) -> Array:
     """Where each output sample falls in the input."""
+    check_table(count, 8)
     index = np.arange(count, dtype=np.float32)
     centered = (index + 0.5) / factor - 0.5
     places = {
@@ -107,6 +111,7 @@ def _places(mode: str, extent: int, count: int, factor: np.float32, region: Arra
 def _filtered(places: Array, extent: int, cubic: float | None, sharpness: float, exclude_outside: int) -> Taps:
     """Linear or cubic weights. A `sharpness` below 1 widens the filter, against aliasing."""
     reach = int(np.ceil((1 if cubic is None else 2) / sharpness))
+    check_table(len(places), 2 * reach)
     indices = np.floor(places).astype(np.int64)[:, None] + np.arange(1 - reach, reach + 1)
     distance = np.abs(indices - places[:, None]) * sharpness
     if cubic is None:

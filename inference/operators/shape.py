@@ -11,6 +11,7 @@ from framefit.inference.graph import movement
 from framefit.inference.graph.counts import first_few, fixed_shape
 from framefit.inference.graph.movement import normalize_axes, normalize_axis, reshape, take_ranges, transpose
 from framefit.inference.graph.value import Array, Value, constant
+from framefit.inference.limits import check_table
 from framefit.inference.operators.registry import Static, as_value, integers, known, one_of, operator
 
 
@@ -57,6 +58,7 @@ def number_range(start: Value, limit: Value, delta: Value, *, stash_type: int = 
         if start.dtype == np.float32
         else -((first - last) // step)
     )
+    check_table(max(0, count))
     return constant(first + step * np.arange(max(0, int(count))), start.dtype)
 
 

@@ -6,6 +6,7 @@ from framefit.inference.errors import ModelError
 from framefit.inference.graph.movement import cast, gather, iota, normalize_axis, pad, reshape, transpose
 from framefit.inference.graph.reductions import matmul
 from framefit.inference.graph.value import Value, constant
+from framefit.inference.limits import check_table
 from framefit.inference.onnx_types import numpy_type
 from framefit.inference.operators.elementwise import wide
 from framefit.inference.operators.registry import Static, integers, known, operator
@@ -30,6 +31,7 @@ def fourier(
     length = (
         integers(dft_length)[0] if dft_length is not None else 2 * (x.shape[along] - 1) if to_real else x.shape[along]
     )
+    check_table(length)
     half = length // 2 + 1
     given, made = (half, length) if to_real else (length, half if onesided else length)
     order = [*(each for each in range(x.rank - 1) if each != along), along, x.rank - 1]
@@ -79,6 +81,7 @@ def mel_weights(
 ) -> Value:
     """Triangles whose corners are evenly spaced on the mel scale, and rounded down to whole bins."""
     count, length, rate = (integers(each)[0] for each in (bands, dft_length, sample_rate))
+    check_table(count, length)
     lowest, highest = (2595 * np.log10(1 + known(each).item() / 700) for each in (low, high))
     hertz = 700 * (10 ** (np.linspace(lowest, highest, count + 2, endpoint=False) / 2595) - 1)
     corners, bins = (length + 1) * hertz // rate, np.arange(length // 2 + 1)[:, None]

@@ -11,6 +11,7 @@ from framefit.inference.errors import ModelError
 from framefit.inference.graph.movement import cast, gather, iota, part, reshape, transpose
 from framefit.inference.graph.reductions import matmul, reduce
 from framefit.inference.graph.value import Value, call, constant
+from framefit.inference.limits import check_table
 from framefit.inference.operators.convolution import make_window
 from framefit.inference.operators.elementwise import absolute, clip, where, wide
 from framefit.inference.operators.indexing import flat_index
@@ -124,6 +125,7 @@ def roi_align(
 @operator("MaxRoiPool")
 def max_roi_pool(x: Value, rois: Value, *, pooled_shape: Sequence[int], spatial_scale: float = 1.0) -> Value:
     data, regions = (known(each, "MaxRoiPool has no GPU kernel") for each in (x, rois))
+    check_table(len(regions), x.shape[1], *pooled_shape)
     result = np.zeros((len(regions), x.shape[1], *pooled_shape), x.dtype)
     for region, pooled in zip(regions, result, strict=True):
         scaled = region[1:] * spatial_scale

@@ -8,7 +8,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.errors import FramefitError, InputError, StateError
+from framefit.inference.graph.movement import VIEWS
 from framefit.inference.graph.value import Array, Value
+from framefit.inference.limits import check_memory
 from framefit.inference.runtime.tasks import LayerStart, Task
 
 HostData = Array | Future[Array]
@@ -35,6 +37,12 @@ class HostStage:
         made = set(values)
         self.last_user = {operand: value for value in values for operand in value.inputs if operand not in outputs}
         self.inputs = list(dict.fromkeys(o for v in values for o in v.inputs if o not in made and o.array is None))
+        sizes = {value: value.size * value.dtype.itemsize for value in values if not isinstance(value.primitive, VIEWS)}
+        alive = 0
+        for value in values:
+            alive += sizes.get(value, 0)
+            check_memory(name, "its activations", alive)
+            alive -= sum(sizes.get(each, 0) for each in set(value.inputs) if self.last_user.get(each) is value)
 
 
 class HostRun:

@@ -11,11 +11,12 @@ import numpy as np
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.plan import Plan, PlannedLayer
 from framefit.inference.compiler.staging import Fallback, GpuPart
-from framefit.inference.compiler.views import Storage
+from framefit.inference.compiler.views import ELEMENT_BYTES, Role, Storage
 from framefit.inference.gpu.buffers import DeviceMemory, Download
 from framefit.inference.gpu.context import Gpu
 from framefit.inference.gpu.executor import LoadedPlan
 from framefit.inference.graph.value import Array, Elementwise, Value
+from framefit.inference.limits import MOST_ELEMENTS, check_memory
 from framefit.inference.runtime.host import HostRun, HostStage
 from framefit.inference.runtime.memory import HostMemory, Memory, Snapshot, copy_into, snapshot
 from framefit.inference.runtime.meters import Meter
@@ -160,6 +161,13 @@ class GpuProgram(Program):
         super().__init__(inputs, outputs, sum(len(p.plan.layers) if isinstance(p, GpuPart) else 1 for p in parts))
         self.plans = [part.plan for part in parts if isinstance(part, GpuPart)]
         self._gpu = gpu
+        self._crossing = list(dict.fromkeys((*inputs, *(value for part in parts for value in part.outputs), *outputs)))
+        held = {Role.SCRATCH: "activations", Role.CONSTANT: "weights"}
+        sizes = [(what, plan.bytes_for(role)) for plan in self.plans for role, what in held.items()]
+        for what, size in sizes:
+            check_memory(name, f"its {what}", size, ELEMENT_BYTES * MOST_ELEMENTS)
+        total = sum(size for _, size in sizes) + ELEMENT_BYTES * sum(value.size for value in self._crossing)
+        check_memory(name, "all its tensors", total)
         self._upload_cost = upload_cost()
         values = (value for plan in self.plans for planned in plan.layers for value in planned.layer.values)
         self._poles = [
@@ -174,8 +182,7 @@ class GpuProgram(Program):
         self._tasks: Callable[[], Iterator[Task]] = lambda: iter(())
 
     def load(self) -> Steps[None]:
-        crossing = (value for part, _ in self._stages for value in part.outputs)
-        for value in dict.fromkeys((*self.inputs, *crossing, *self.outputs)):
+        for value in self._crossing:
             self.buffers[value] = DeviceMemory(self._gpu, value.size)
             yield 0
         for index, (part, stage) in enumerate(self._stages):

@@ -13,6 +13,7 @@ from framefit.inference.backend import choose_gpu
 from framefit.inference.compiler.staging import Fallback, GpuPart, plan_parts
 from framefit.inference.compiler.support import unsupported_parts
 from framefit.inference.compiler.tracing import NeedsInputs, trace
+from framefit.inference.errors import printable
 from framefit.inference.gpu.device import Device, DeviceKind
 from framefit.inference.graph.value import Shape
 from framefit.inference.inputs import check_shape
@@ -33,16 +34,15 @@ class _NeedsShape(InputError):
 
 
 def describe_model(model: Model, flags: Sequence[str], with_layers: bool, with_plan: bool) -> list[str]:
-    return [printable(text) for text in (*_contents(model, with_layers), *_costs(model, flags, with_plan))]
+    return [one_line(text) for text in (*_contents(model, with_layers), *_costs(model, flags, with_plan))]
 
 
-def printable(text: str) -> str:
-    """Names come from the file, so control characters are shown as escapes."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
 
 
 def input_shapes(model: Model, flags: Sequence[str]) -> list[Shape]:
-    given, shapes = dict(_parse_shape(model, text) for text in flags), []
+    given, shapes = dict(parse_shape(model, text) for text in flags), []
     for index, info in enumerate(model.inputs):
         if (shape := given.get(index, info.fixed_shape)) is None:
             axes = enumerate(info.shape or (1, 3, None, None))
@@ -52,7 +52,7 @@ def input_shapes(model: Model, flags: Sequence[str]) -> list[Shape]:
     return shapes
 
 
-def _parse_shape(model: Model, text: str) -> tuple[int, Shape]:
+def parse_shape(model: Model, text: str) -> tuple[int, Shape]:
     name, _, extents = text.rpartition("=")
     if not re.fullmatch(r"[0-9]+([xX×,][0-9]+)*", extents.strip()):
         raise InputError(f"--shape is like 1x3x256x256 or image=1x3x256x256, not {text!r}.")

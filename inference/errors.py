@@ -1,8 +1,16 @@
 """The errors that framefit raises."""
 
 
+def printable(text: str) -> str:
+    """Names come from files, so control characters, but for the ends of lines, are shown as escapes."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in text)
+
+
 class FramefitError(Exception):
     """The base of every error that framefit raises on purpose."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class ModelError(FramefitError):

@@ -32,3 +32,13 @@ def check_memory(name: str, what: str, needed: int, limit: int = MOST_MEMORY_BYT
     if needed > limit:
         sizes = f"{needed / 2**30:,.1f} GiB for {what}, which is over the limit of {limit / 2**30:.0f} GiB"
         raise ModelError(f"{name} needs {sizes}. Use a smaller input or model.")
+
+
+def check_nodes(count: int) -> None:
+    if count > MOST_NODES:
+        raise ModelError(f"with its loops unrolled and its functions expanded, it has over {MOST_NODES:,} nodes")
+
+
+def check_nesting(depth: int) -> None:
+    if depth > DEEPEST_NESTING:
+        raise ModelError(f"its graphs and functions are nested more than {DEEPEST_NESTING} deep")

@@ -65,6 +65,8 @@ def _read(path: Path) -> Steps[bytearray]:
                 yield min(1, len(data) / size)
     except OSError as error:
         raise ModelError(f"{path} cannot be read: {error.strerror}.") from error
+    except ValueError as error:  # A null byte, or what the file system's encoding cannot hold.
+        raise ModelError(f"{str(path)!r} cannot be the name of a file.") from error
     return data
 
 

@@ -9,6 +9,7 @@ import onnx
 from numpy.typing import NDArray
 
 from framefit.inference.errors import ModelError
+from framefit.inference.limits import check_table
 
 _NAMES = "FLOAT FLOAT16 DOUBLE INT8 UINT8 INT16 UINT16 INT32 UINT32 INT64 UINT64 BOOL"
 NUMPY_TYPES = {
@@ -95,6 +96,7 @@ def attribute_value(attribute: onnx.AttributeProto) -> Any:
         return [each.decode(errors="replace") if isinstance(each, bytes) else each for each in value]
     if isinstance(value, onnx.SparseTensorProto):
         values, places = tensor_array(value.values), tensor_array(value.indices)
+        check_table(*value.dims)
         dense = np.zeros(value.dims, values.dtype)
         dense.flat[places if places.ndim == 1 else np.ravel_multi_index(tuple(places.T), dense.shape)] = values
         return dense

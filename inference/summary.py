@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from framefit.inference.compiler.plan import Plan
 from framefit.inference.compiler.views import Role
+from framefit.inference.errors import printable
 from framefit.inference.runtime.cache import ProgramCache
 from framefit.inference.runtime.meters import Meter
 from framefit.inference.runtime.programs import Program
@@ -11,7 +12,7 @@ from framefit.inference.runtime.programs import Program
 
 def summarize(cache: ProgramCache, program: Program | None, meter: Meter) -> str:
     where = "the CPU" if cache.gpu is None else f"the GPU, {cache.gpu.device.renderer}"
-    lines = [f"{cache.model.name} on {where}"]
+    lines = [f"{printable(cache.model.name)} on {where}"]
     if program is None:
         return f"{lines[0]}\nIts shapes are dynamic, so it has no layers until it is prepared or run."
     reports = program.report(meter)

@@ -1,8 +1,11 @@
+import hashlib
 import os
+import re
 import shutil
 import subprocess
 from dataclasses import replace
 
+import moderngl
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -11,7 +14,7 @@ os.environ["FRAMEFIT_CACHE"] = os.devnull  # So that no tuning of this machine p
 
 from framefit.engine import App
 from framefit.inference.gpu.context import headless_gpu
-from framefit.inference.gpu.device import DeviceKind
+from framefit.inference.gpu.device import Device, DeviceKind
 from support import FakeClock
 
 settings.register_profile(
@@ -23,6 +26,13 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--all-cases", action="store_true", help="run all of the onnx package's cases, not a sample")
     parser.addoption("--write-docs", action="store_true", help="bring the generated table of operators up to date")
+
+
+@pytest.fixture(params=["software", "hardware"])
+def least_gl(request, gpu, monkeypatch):
+    """A device with the least that GL 4.3 promises, and no extensions."""
+    monkeypatch.setattr(gpu, "device", Device(DeviceKind(request.param), loop_iterations=gpu.device.loop_iterations))
+    monkeypatch.setattr(gpu.gl, "binds_many", False)
 
 
 @pytest.fixture
@@ -97,3 +107,30 @@ def display():
 @pytest.fixture(scope="session")
 def glslang():
     need("glslangValidator")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def every_shader_is_standard_glsl(tmp_path_factory):
+    """Mesa accepts more than other drivers do. So all that it compiled goes to the reference compiler at the end."""
+    folder = tmp_path_factory.mktemp("shaders")
+
+    def recording(real, stages):
+        def compile_and_record(context, *arguments, **keywords):
+            made = real(context, *arguments, **keywords)
+            for index, (name, suffix) in enumerate(stages.items()):
+                if source := keywords.get(name, arguments[index] if index < len(arguments) else None):
+                    (folder / f"{hashlib.sha1(source.encode()).hexdigest()}.{suffix}").write_text(source, "utf-8")
+            return made
+
+        return compile_and_record
+
+    with pytest.MonkeyPatch.context() as patch:
+        drawing = {"vertex_shader": "vert", "fragment_shader": "frag"}
+        for name, stages in ("compute_shader", {"source": "comp"}), ("program", drawing):
+            patch.setattr(moderngl.Context, name, recording(getattr(moderngl.Context, name), stages))
+        yield
+    if (names := [path.name for path in folder.iterdir()]) and (
+        shutil.which("glslangValidator") or os.environ.get("CI")
+    ):
+        done = subprocess.run(["glslangValidator", *names], cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, f"In {folder}:\n" + re.sub(r"(?m)^\w+\.\w+\n(?!ERROR)", "", done.stdout)

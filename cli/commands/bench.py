@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from framefit.cli.benching import bench_model
-from framefit.cli.inspection import ShapeFlags, printable
+from framefit.cli.inspection import ShapeFlags, one_line
 from framefit.inference import Backend, load_model
 
 
@@ -22,4 +22,4 @@ def bench(
 ) -> None:
     """Time a model on random inputs, and show its costliest layers."""
     for line in bench_model(load_model(model), shape or [], backend, precision, seconds, tune):
-        typer.echo(printable(line))
+        typer.echo(one_line(line))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from framefit.cli.inspection import _parse_shape
+from framefit.cli.inspection import parse_shape
 from framefit.inference import InputError, load_model, quantize_weights, save_model
 from framefit.inference.shapes import with_input_shapes
 from framefit.inference.summary import describe_bytes
@@ -26,7 +26,7 @@ def convert(
     if out.exists() and out.samefile(model):
         raise InputError(f"{out} is the model itself, which would be lost. Name another file.")
     if shape:
-        converted = with_input_shapes(converted, dict(_parse_shape(loaded, text) for text in shape))
+        converted = with_input_shapes(converted, dict(parse_shape(loaded, text) for text in shape))
     if quantize is not None:
         converted = quantize_weights(converted, quantize)
     save_model(converted, out)

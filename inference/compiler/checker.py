@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from framefit.inference.compiler.plan import Accessor, Dispatch, Plan
 from framefit.inference.compiler.views import Role, Storage
 from framefit.inference.errors import PlanError
-from framefit.inference.gpu.device import ALIGNMENT, MAX_BINDINGS
+from framefit.inference.gpu.device import ALIGNMENT, MAX_BINDINGS, MAX_THREADS
 from framefit.inference.gpu.gl import Barrier
 from framefit.inference.steps import Steps
 
@@ -41,7 +41,7 @@ def check_plan(plan: Plan) -> Steps[None]:
 
 class _Replay:
     def __init__(self, plan: Plan) -> None:
-        self._arena_bytes = plan.arena_bytes
+        self._arena_bytes, self._device = plan.arena_bytes, plan.device
         self._contents: dict[Storage, _Contents] = {}
         self._barriers = {Barrier.STORAGE: -1, Barrier.TEXTURE_FETCH: -1}  # The last dispatch that each came before.
         self.elements_written: Counter[Storage] = Counter()
@@ -50,6 +50,7 @@ class _Replay:
         self._barriers.update(dict.fromkeys(dispatch.barrier, index))
         bindings = [(accessor.through_texture, accessor.binding) for accessor in dispatch.accessors]
         _require(len(set(bindings)) == len(bindings) <= MAX_BINDINGS, "has too many bindings, or repeats one")
+        _require(dispatch.threads <= MAX_THREADS, "has too many threads in a group")
         for accessor in sorted(dispatch.accessors, key=lambda accessor: accessor.writes):
             self._check_bounds(accessor)
             (self._write if accessor.writes else self._read)(index, accessor)
@@ -59,6 +60,9 @@ class _Replay:
         low, high = accessor.view.reach()
         end = (high // accessor.width + 1) * accessor.width
         _require(low >= 0 and end <= storage.elements, f"reaches outside the storage of its {accessor.name}")
+        fits = storage.elements // accessor.width <= self._device.texture_buffer_texels
+        fits = fits if accessor.through_texture else storage.bytes <= self._device.storage_block_bytes
+        _require(fits, f"binds more than the device can as its {accessor.name}")
         if storage.role is Role.SCRATCH:
             _require(storage.offset % ALIGNMENT == 0, f"binds its {accessor.name} at a misaligned offset")
             _require(storage.offset + storage.bytes <= self._arena_bytes, f"has its {accessor.name} outside the arena")

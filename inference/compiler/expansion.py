@@ -62,7 +62,10 @@ def function_for(
             call.attribute.append(attribute)
             call.attribute[-1].name = name
         types = [_type_of(value).SerializeToString() for value in inputs]
-        body = schema.get_context_dependent_function_with_opset_version(version, call.SerializeToString(), types)
+        try:
+            body = schema.get_context_dependent_function_with_opset_version(version, call.SerializeToString(), types)
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError) as error:
+            raise ModelError(str(error)) from error
     else:
         body = schema.get_function_with_opset_version(version)
     function = onnx.FunctionProto.FromString(body)

@@ -14,7 +14,7 @@ from framefit.inference.compiler.fusion import (
     pads_like_a_window,
 )
 from framefit.inference.compiler.views import View
-from framefit.inference.graph.movement import Pad, Reshape, Transpose, pad, part, reshape, transpose
+from framefit.inference.graph.movement import Concat, Pad, Reshape, Transpose, pad, part, reshape, transpose
 from framefit.inference.graph.reductions import MatMul, Reduce, statistics
 from framefit.inference.graph.resampling import Resample
 from framefit.inference.graph.value import Elementwise, Value, apply, call, constant, in_order
@@ -61,23 +61,33 @@ def _views_last(values: list[Value], uses: Uses) -> Rule:
             return transpose(value.inputs[0], primitive.order)
         if isinstance(primitive, Reshape) and isinstance(value.inputs[0].primitive, Reshape):
             return reshape(value.inputs[0], value.shape)
-        whole = [each for each in value.inputs if each.shape == value.shape and each.array is None]
-        if (
-            not isinstance(primitive, Elementwise)
-            or not whole
-            or not isinstance(whole[0].primitive, Transpose | Reshape)
-        ):
-            return None
-        view, source = whole[0].primitive, whole[0].inputs[0]
-        alike = all(each.primitive == view and each.inputs[0].shape == source.shape for each in whole)
-        if not alike or not isinstance(source.primitive, (Elementwise, *TAKE_AN_EPILOGUE)):
-            return None
-        operands = [each.inputs[0] if each in whole else _before(whole[0], each) for each in value.inputs]
-        if None in operands:
-            return None
-        return apply(view, [apply(primitive, filter(None, operands), source.shape, value.dtype)], value.shape)
+        return _moved_earlier(value, uses) if isinstance(primitive, Elementwise) else None
 
     return rule
+
+
+def _moved_earlier(value: Value, uses: Uses) -> Value | None:
+    """An elementwise step on the far side of views and joins, if it meets a kernel there that will take it."""
+    step, whole = value.primitive, [each for each in value.inputs if each.shape == value.shape and each.array is None]
+    if step is None or not whole or not isinstance(view := whole[0].primitive, Transpose | Reshape | Concat):
+        return None
+    sources = whole[0].inputs
+    if isinstance(view, Concat):
+        if uses[whole[0]] > 1 or any(each.size > 1 for each in value.inputs if each is not whole[0]):
+            return None
+        rows: list[list[Value | None]] = [[part if x is whole[0] else x for x in value.inputs] for part in sources]
+    elif all(each.primitive == view and each.inputs[0].shape == sources[0].shape for each in whole):
+        rows = [[each.inputs[0] if each in whole else _before(whole[0], each) for each in value.inputs]]
+    else:
+        return None
+    parts = []
+    for source, operands in zip(sources, rows, strict=True):
+        if None in operands:
+            return None
+        moved = apply(step, filter(None, operands), source.shape, value.dtype)
+        takes_it = isinstance(source.primitive, (Elementwise, *TAKE_AN_EPILOGUE))
+        parts.append(moved if takes_it else _moved_earlier(moved, uses))
+    return None if None in parts else apply(view, filter(None, parts), value.shape)
 
 
 def _before(viewed: Value, operand: Value) -> Value | None:

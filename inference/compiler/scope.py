@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import inspect
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,15 +13,17 @@ import numpy as np
 import onnx
 
 from framefit.inference.compiler.expansion import function_for, operator_for
-from framefit.inference.errors import ModelError
+from framefit.inference.compiler.schemas import check_node
+from framefit.inference.errors import ModelError, printable
 from framefit.inference.graph.counts import follow_count
 from framefit.inference.graph.value import NeedsValue, Value, constant, in_order
+from framefit.inference.limits import MOST_FOLDED_BYTES, check_nesting, check_nodes
 from framefit.inference.model import Model, is_standard
 from framefit.inference.onnx_types import attribute_value, tensor_array
 from framefit.inference.operators.registry import Operator
 
 SUPPLIED = ("opset", "outputs", "scope")
-_DEEPEST_NESTING = 64
+_SMALL = 4096  # Elements. The limit on nodes bounds how many such constants there are.
 
 
 @dataclass
@@ -33,6 +36,8 @@ class Setting:
     # Random numbers are a hash of their place, their node and this, which counts runs.
     run_number: Value = field(default_factory=lambda: Value((), np.dtype(np.uint32), origin="the run's number"))
     random_nodes: int = 0
+    nodes: int = 0  # Lowered so far.
+    folded_bytes: int = 0
 
 
 class _Labelled:
@@ -51,8 +56,7 @@ class Scope:
         self._attributes: Mapping[str, onnx.AttributeProto] = outer._attributes if outer else {}
         self._omitted: frozenset[str] = outer._omitted if outer else frozenset()  # Inputs that a caller left out.
         self._constants: dict[int, tuple[onnx.GraphProto, dict[str, Value]]] = {}
-        if self._depth > _DEEPEST_NESTING:
-            raise ModelError(f"its graphs and functions are nested more than {_DEEPEST_NESTING} deep")
+        check_nesting(self._depth)
 
     def look_up(self, name: str) -> Value:
         if name not in self.values:
@@ -80,7 +84,7 @@ class Scope:
         return inner._lower_all(model._proto.graph.node, [info.name for info in model.outputs])
 
     def describe(self, node: onnx.NodeProto) -> str:
-        return f"node {node.name or ''.join(node.output[:1])!r} ({node.op_type}, opset {self._opset})"
+        return f"node {node.name or ''.join(node.output[:1])!r} ({printable(node.op_type)}, opset {self._opset})"
 
     def lower(self, node: onnx.NodeProto) -> None:
         if self._outer is None:
@@ -88,8 +92,10 @@ class Scope:
         inputs: list[Value | None] = []
         try:
             inputs += (self.look_up(name) if name and name not in self._omitted else None for name in node.input)
-            results = self._results(node, list(inputs))
-        except (ModelError, ValueError, IndexError, TypeError, AttributeError, ArithmeticError) as error:
+            with np.errstate(all="ignore"):
+                results = self._results(node, list(inputs))
+            self._count(inputs, results)
+        except (ModelError, ValueError, IndexError, TypeError, AttributeError, ArithmeticError, MemoryError) as error:
             if unsized := next((each for each in inputs if each is not None and each.count is not None), None):
                 raise NeedsValue(unsized, "it fits only some lengths of an axis that depends on data") from None
             # Beside our own errors, these are what NumPy and unpacking raise on a node that is not valid.
@@ -101,6 +107,20 @@ class Scope:
             follow_count(value)
             value.origin = self._origin
         self.values.update(zip(node.output, results, strict=False))
+
+    def _count(self, inputs: Sequence[Value | None], results: Sequence[Value]) -> None:
+        setting = self.setting
+        setting.nodes += 1
+        check_nodes(setting.nodes)
+        new = (each for each in results if each.array is not None and each.stored > _SMALL and each not in inputs)
+        for value in new:
+            given = (each.array for each in inputs if each is not None and each.array is not None)
+            if not any(np.may_share_memory(np.asarray(value.array), array) for array in given):
+                setting.folded_bytes += value.stored * value.dtype.itemsize
+        if setting.folded_bytes > MOST_FOLDED_BYTES:
+            weights = sum(math.prod(each.dims) for each in setting.model._initializers.values())
+            if setting.folded_bytes > MOST_FOLDED_BYTES + 16 * weights:
+                raise ModelError(f"the constants that it works out are over the limit of {MOST_FOLDED_BYTES >> 30} GiB")
 
     def _lower_all(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Value]:
         for node in sorted_nodes(nodes):
@@ -114,6 +134,8 @@ class Scope:
         }
         given = {name: attribute for name, attribute in attributes.items() if attribute is not None}
         if (operator := operator_for(self.setting.model, node)) is not None:
+            if is_standard(node.domain) and not operator.is_custom:
+                check_node(node.op_type, self._opset, inputs, given)
             keywords = {name: attribute_value(each) for name, each in given.items()}
             return self._call_operator(operator, node, inputs, keywords)
         function, defaults = function_for(self.setting.model, node, given, inputs, self._opset)

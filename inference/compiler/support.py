@@ -9,12 +9,17 @@ import framefit.inference.operators  # noqa: F401
 from framefit.inference.compiler.expansion import defined_schema, full_name, local_function, operator_for
 from framefit.inference.compiler.scope import SUPPLIED, subgraphs
 from framefit.inference.errors import ModelError
+from framefit.inference.limits import check_nesting, check_nodes
 from framefit.inference.model import Model, is_standard
 from framefit.inference.operators.registry import OLDEST_OPSET, OPERATORS
 
 
 def unsupported_parts(model: Model) -> list[str]:
     """Every operator, attribute and input type that we cannot run, each with how often it occurs."""
+    try:
+        _expanded_nodes(model, model._proto.graph.node, {}, 0)
+    except ModelError as error:
+        return [f"a graph like this: {error}"]
     opset, newest = model.metadata.opset, onnx.defs.onnx_opset_version()
     found = Counter(_problems(model, model._proto.graph.node, set()))
     found.update(f"the type of the input {info.name!r}" for info in model.inputs if info.dtype is None)
@@ -31,6 +36,21 @@ def is_supported(name: str) -> bool:
 def check_supported(model: Model) -> None:
     if parts := unsupported_parts(model):
         raise ModelError(f"{model.name} needs what framefit does not support: {', '.join(parts)}.")
+
+
+def _expanded_nodes(
+    model: Model, nodes: Iterable[onnx.NodeProto], sizes: dict[tuple[str, ...], int], depth: int
+) -> int:
+    """A few functions that each call the next twice stand for billions of nodes, so count without expanding."""
+    check_nesting(depth)
+    count = 0
+    for node in nodes:
+        if (key := (node.domain, node.op_type, node.overload)) not in sizes:
+            function = None if operator_for(model, node) else local_function(model, node)
+            sizes[key] = _expanded_nodes(model, function.node, sizes, depth + 1) if function else 1
+        count += sizes[key] + sum(_expanded_nodes(model, graph.node, sizes, depth + 1) for graph in subgraphs(node))
+        check_nodes(count)
+    return count
 
 
 def _problems(model: Model, nodes: Iterable[onnx.NodeProto], seen: set[tuple[str, str, str]]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from framefit.inference.gpu.tuning_file import read_tuning
 # What GL 4.3 promises, and so all that a kernel may count on.
 MAX_BINDINGS = 8
 MAX_GROUPS = 65_535
+MAX_THREADS = 1024
 ALIGNMENT = 256
 
 _SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render")

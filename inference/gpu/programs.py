@@ -16,7 +16,7 @@ class KernelProgram:
         try:
             shader = gpu.context.compute_shader(source)
         except moderngl.Error as error:
-            raise DeviceError(f"{gpu.device.renderer} could not compile one of our kernels: {error}") from error
+            raise DeviceError(f"{gpu.device.renderer} could not compile a kernel: {error}") from error
         self.name: int = shader.glo
         self.has_run = False
         gpu.own(self, shader.release)

@@ -171,7 +171,7 @@ def pad(x: Value, widths: dict[int, tuple[int, int]], mode: str = "constant", fi
 
 def gather(x: Value, indices: Value, axis: int) -> Value:
     axis = normalize_axis(axis, x.rank)
-    extent = x.shape[axis]
+    extent, indices = x.shape[axis], cast(indices, np.int64) if indices.dtype.kind == "u" else indices
     if indices.array is not None and ((indices.array < -extent) | (indices.array >= extent)).any():
         raise ModelError(f"an index is out of range for axis {axis} of {x}")
     shape = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]

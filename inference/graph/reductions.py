@@ -106,6 +106,8 @@ def statistics(x: Value, axes: Shape, epsilon: float, gain: Value | None = None,
     shape, gain, bias = _folded(x.shape, axes), gain or constant(1, x.dtype), bias or constant(0, x.dtype)
     if broadcast(shape, gain.shape, bias.shape) != shape:
         raise ModelError(f"the gain {gain} and the bias {bias} do not fit {x}")
+    if x.size == 0:
+        return constant(np.zeros((3, *shape), x.dtype))
     return apply(Statistics(axes, epsilon), [x, gain, bias], (3, *shape))
 
 

@@ -11,7 +11,7 @@ from framefit.inference.errors import ModelError
 from framefit.inference.graph.movement import reshape, take_ranges, transpose
 from framefit.inference.graph.reductions import neutral, widened
 from framefit.inference.graph.value import Array, Primitive, Shape, Value, apply, constant
-from framefit.inference.limits import check_table, check_tensor
+from framefit.inference.limits import MOST_ELEMENTS, check_table, check_tensor
 
 # Patches are copied out for BLAS a band at a time, to bound memory and stay near the cache.
 _BAND_ELEMENTS = 1 << 20
@@ -25,6 +25,10 @@ class Window:
     strides: Shape
     dilations: Shape
     pads: tuple[tuple[int, int], ...]
+
+    def __post_init__(self) -> None:
+        if max((*self.size, *self.strides, *self.dilations), default=0) > MOST_ELEMENTS:
+            raise ModelError(f"a window's size, strides and dilations are at most {MOST_ELEMENTS:,}")
 
     @property
     def spans(self) -> Shape:

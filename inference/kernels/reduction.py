@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.plan import Live
@@ -38,7 +40,7 @@ def plan_reduction(builder: Builder, layer: Layer, place: View) -> None:
             "start": literal(neutral(primitive.function, device_type(core.dtype))),
         }
     elif isinstance(primitive, Statistics):
-        options["epsilon"] = f"{primitive.epsilon:.9e}"
+        options["epsilon"] = literal(np.array(primitive.epsilon))
 
     first, items_are_inner = True, order[-1:] == folded[-1:]
     while True:

@@ -13,6 +13,7 @@ from framefit.inference.errors import ModelError
 from framefit.inference.graph.counts import counted, fixed_shape
 from framefit.inference.graph.movement import cast, normalize_axis, part, reshape, stack
 from framefit.inference.graph.value import NeedsValue, Value, call, constant
+from framefit.inference.limits import MOST_TRIPS, check_nodes
 from framefit.inference.onnx_types import NUMPY_TYPES
 from framefit.inference.operators.registry import arguments_behind, integers, known, operator
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 _MOST_UNROLLED_TRIPS = 2048
 _MOST_MASKED_TRIPS = 256
-_MOST_TRIPS = 1_000_000
 
 
 @operator("If")
@@ -53,7 +53,11 @@ def loop(
             return _masked(range(trip, most), going, state, rows, body, scope)
         if condition is not None and not known(going).item():
             break
+        nodes, was_going = scope.setting.nodes, going
         going, *results = scope.run(body, constant(trip, np.int64), going, *state)
+        if condition is None or going is was_going:  # Nothing can end it early, so what is to come is known.
+            _check_trips((MOST_TRIPS + 1 if most is None else most) - 1, ())
+            check_nodes(scope.setting.nodes + (scope.setting.nodes - nodes) * ((most or 0) - trip - 1))
         state = results[: len(state)]
         rows.append(results[len(state) :])
         _check_trips(trip, [going, *results])
@@ -111,6 +115,7 @@ def scan(
     axes = [normalize_axis(axis, x.rank) for axis, x in zip(scan_input_axes or zeros, sequences, strict=False)]
     (length,) = {fixed_shape(x)[axis] for x, axis in zip(sequences, axes, strict=True)}
     walks, rows = list(zip(sequences, axes, scan_input_directions or zeros, strict=False)), []
+    _check_trips(length - 1, ())
     for step in range(length):
         results = scope.run(
             body, *state, *(part(x, axis, length - 1 - step if back else step) for x, axis, back in walks)
@@ -130,8 +135,8 @@ def scan(
 
 
 def _check_trips(trip: int, results: Sequence[Value]) -> None:
-    if trip >= _MOST_TRIPS:
-        raise ModelError(f"it loops more than {_MOST_TRIPS:,} times")
+    if trip >= MOST_TRIPS:
+        raise ModelError(f"it loops more than {MOST_TRIPS:,} times")
     if trip >= _MOST_UNROLLED_TRIPS and (live := next((each for each in results if each.array is None), None)):
         raise NeedsValue(live, f"it loops more than {_MOST_UNROLLED_TRIPS:,} times, which is too long to unroll")
 

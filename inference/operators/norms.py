@@ -62,6 +62,15 @@ def layer_norm(
     return [result if bias is None else result + bias, *(cast(each, numpy_type(stash_type)) for each in extras)]
 
 
+@operator("RMSNormalization")
+def root_mean_square_norm(
+    x: Value, gain: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> Value:
+    y = wide(x)
+    size = call("sqrt", mean_over(y * y, range(normalize_axis(axis, x.rank), x.rank)) + epsilon)
+    return cast(y / size, gain.dtype) * gain
+
+
 @operator("GroupNormalization")
 def group_norm(
     x: Value, gain: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1, opset: int

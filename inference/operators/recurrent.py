@@ -11,6 +11,7 @@ from framefit.inference.graph.counts import fixed_shape
 from framefit.inference.graph.movement import expand, part, reshape, stack, take_ranges, transpose
 from framefit.inference.graph.reductions import matmul
 from framefit.inference.graph.value import Value, call, constant
+from framefit.inference.limits import check_nodes
 from framefit.inference.operators import elementwise
 from framefit.inference.operators.elementwise import where
 from framefit.inference.operators.registry import one_of, operator
@@ -30,6 +31,7 @@ _ACTIVATIONS: dict[str, Any] = {
     "softsign": lambda x: x / (elementwise.absolute(x) + 1),
     "softplus": elementwise.softplus,
 }
+_NODES_IN_A_STEP = 20  # As each counts against the limit on nodes.
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ def _unroll(
     (steps, batch, _), (directions, width, hidden) = fixed_shape(x), weights.shape
     if hidden_size not in (0, hidden) or directions != 1 + (direction == "bidirectional"):
         raise ModelError(f"the weights {weights} do not fit hidden_size {hidden_size} and direction {direction!r}")
+    check_nodes(directions * steps * _NODES_IN_A_STEP)
     zeros = expand(constant(0, x.dtype), (directions, batch, hidden))
     biases = reshape(biases or expand(constant(0, x.dtype), (directions, 2 * width)), (directions, 2, width))
     outputs, finals, count = [], [], len(functions) // directions

@@ -130,6 +130,8 @@ def split_into(
 ) -> list[Value]:
     axis = normalize_axis(axis, x.rank)
     extent, count = x.shape[axis], num_outputs or outputs
+    if not outputs <= count <= max(outputs, extent):
+        raise ModelError(f"num_outputs {count} does not fit its {outputs} outputs")
     even = math.ceil(extent / count)
     sizes = [max(0, min(even, extent - i * even)) for i in range(count)] if split is None else integers(split)
     if sum(sizes) != extent or min(sizes) < 0:

@@ -11,7 +11,7 @@ from framefit.inference.backend import Backend, choose_gpu
 from framefit.inference.compiler.staging import Fallback, plan_parts
 from framefit.inference.compiler.support import check_supported
 from framefit.inference.compiler.tracing import NeedsInputs, Trace, trace
-from framefit.inference.errors import FramefitWarning, InputError, ModelError
+from framefit.inference.errors import FramefitWarning, InputError, ModelError, printable
 from framefit.inference.graph.value import Array, Shape
 from framefit.inference.model import Model
 from framefit.inference.runtime.host import HostStage
@@ -106,5 +106,7 @@ class ProgramCache:
         if new:
             self._warned.update(new)
             warnings.warn(
-                f"{name}: these layers run on the CPU. {'; '.join(new.values())}.", FramefitWarning, stacklevel=2
+                f"{printable(name)}: these layers run on the CPU. {'; '.join(new.values())}.",
+                FramefitWarning,
+                stacklevel=2,
             )

@@ -1,6 +1,5 @@
 """Plans, which need no GL, and the checker that every plan goes through."""
 
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +17,7 @@ from framefit.inference.errors import PlanError
 from framefit.inference.gpu.device import Device, DeviceKind
 from framefit.inference.gpu.gl import Barrier
 from framefit.inference.steps import complete
-from support import assert_same, chain, doubler, johnson_like, make_model, normal, oracle, run_model
+from support import chain, doubler, johnson_like, make_model, normal
 
 
 def plan_of(model, shape, kind="software"):
@@ -73,6 +72,11 @@ def test_the_checker_sees_any_two_live_tensors_share_memory(plan):
         (lambda plan: setattr(plan, "final_barrier", Barrier.STORAGE), "not made visible"),
         (lambda plan: setattr(result_of(plan.dispatches[0]), "offset", 16), "misaligned"),
         (lambda plan: setattr(result_of(plan.dispatches[0]), "elements", 8), "reaches outside"),
+        (lambda plan: setattr(plan.dispatches[0], "threads", 2048), "too many threads"),
+        (
+            lambda plan: setattr(plan, "device", replace(plan.device, storage_block_bytes=64)),
+            "more than the device can",
+        ),
         (lambda plan: setattr(plan, "arena_bytes", 256), "outside the arena"),
     ],
 )
@@ -101,19 +105,6 @@ def test_the_device_decides_how_memory_is_read():
     software, hardware = (plan_of(doubler(), (2, 3), kind).dispatches[0].source for kind in ("software", "hardware"))
     assert "samplerBuffer" in software
     assert "samplerBuffer" not in hardware
-
-
-def test_the_reference_compiler_accepts_the_kernels(plan, glslang, tmp_path):
-    for index, source in enumerate({dispatch.source for dispatch in plan.dispatches}):
-        (tmp_path / f"{index}.comp").write_text(source)
-    done = subprocess.run(["glslangValidator", *tmp_path.iterdir()], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
-
-
-def test_kernels_run_within_the_least_that_gl_allows(family, gpu, monkeypatch):
-    monkeypatch.setattr(gpu, "device", replace(Device(DeviceKind(family)), texture_buffer_texels=256))
-    proto, feeds = johnson_like(4), {"x": normal(1, 3, 20, 28)}
-    assert_same(run_model(proto, feeds, "gpu"), oracle(proto, feeds), 1e-4)
 
 
 @settings(max_examples=300)

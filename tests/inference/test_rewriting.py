@@ -60,6 +60,11 @@ GRAPHS = {
         "a = Conv(x, v); c = Conv<pads=[1,1,1,1]>(x, w); y = Concat<axis=1>(a, c)",
         ["convolution_1x1", "convolution_3x3"],
     ),
+    "a scale after a detector's head": (
+        "c = Conv(x, v); t = Transpose<perm=[0,2,3,1]>(c); f = Reshape(t, rows); p = MatMul(x, m);"
+        "k = Reshape(p, rows); j = Concat<axis=0>(f, k); y = Div(j, two)",
+        ["convolution_1x1", "matmul"],
+    ),
     "softmax": ("y = Softmax(x)", ["softmax_statistics", "subtract + exp + divide"]),
 }
 

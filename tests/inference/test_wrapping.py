@@ -98,7 +98,7 @@ def test_a_models_own_functions_are_written_out():
     proto.opset_import.add(domain="own", version=1)
     assert_same(oracle(whole_proto(wrapped(load_model(proto))), X), oracle(proto, X))
     proto.functions[0].node[0].CopyFrom(onnx.parser.parse_node("b = own.Soft(a)"))
-    with pytest.raises(ModelError, match="the model: its functions cannot be written out"):
+    with pytest.raises(ModelError, match="nested more than 64 deep"):
         wrapped(load_model(proto))
 
 

@@ -39,7 +39,7 @@ _READ_FRAMEBUFFER, _READ_FRAMEBUFFER_BINDING, _COLOR_BUFFER_BIT, _NEAREST = 0x8C
 _COLOR_ATTACHMENT0, _VIEWPORT, _COLOR_WRITEMASK = 0x8CE0, 0x0BA2, 0x0C23
 _CURRENT_PROGRAM, _ACTIVE_TEXTURE, _COPY_WRITE_BUFFER, _STREAM_READ = 0x8B8D, 0x84E0, 0x8F37, 0x88E1
 _TEXTURE_INTERNAL_FORMAT, _SRGB_FORMATS = 0x1003, (0x8C40, 0x8C41, 0x8C42, 0x8C43)
-_VERTEX_SHADER = 0x8B31
+_VERTEX_SHADER, _FRAGMENT_SHADER, _COMPILE_STATUS, _LINK_STATUS = 0x8B31, 0x8B30, 0x8B81, 0x8B82
 # Blending, face culling, depth, stencil and scissor tests, dithering, sRGB encoding, rasteriser discard.
 _DRAW_SWITCHES = (0x0BE2, 0x0B44, 0x0B71, 0x0B90, 0x0C11, 0x0BD0, 0x8DB9, 0x8C89)
 
@@ -118,6 +118,14 @@ class GL:
         self._is_shader = bind("glIsShader", c_uint, result=c_ubyte)
         self._set_source = bind("glShaderSource", c_uint, c_int, c_void_p, c_void_p)
         self._get_source = bind("glGetShaderSource", c_uint, c_int, c_void_p, c_void_p)
+        self._compile = bind("glCompileShader", c_uint)
+        self._create_program = bind("glCreateProgram", result=c_uint)
+        self._attach_shader = bind("glAttachShader", c_uint, c_uint)
+        self._link = bind("glLinkProgram", c_uint)
+        stages = ("Shader", "Program")
+        self._status = {kind: bind(f"glGet{kind}iv", c_uint, c_uint, c_void_p) for kind in stages}
+        self._log = {kind: bind(f"glGet{kind}InfoLog", c_uint, c_int, c_void_p, c_void_p) for kind in stages}
+        self._drop = {kind: bind(f"glDelete{kind}", c_uint) for kind in stages}
         self._is_program = bind("glIsProgram", c_uint, result=c_ubyte)
         self._is_enabled = bind("glIsEnabled", c_uint, result=c_ubyte)
         self._enable = bind("glEnable", c_uint)
@@ -166,6 +174,27 @@ class GL:
         if self._is_shader(mark[0]):
             self._get_source(mark[0], len(text), None, text)
         return text.value == mark[1]
+
+    def fault_in(self, vertex: str, fragment: str) -> str | None:
+        """The driver's log, if these make no program. moderngl never frees what it has made of one that fails."""
+        program, fault = self._create_program(), None
+        for stage, source in (_VERTEX_SHADER, vertex), (_FRAGMENT_SHADER, fragment):
+            shader = self._create_shader(stage)
+            self._set_source(shader, 1, ctypes.byref(c_char_p(source.encode(errors="replace"))), None)
+            self._compile(shader)
+            self._attach_shader(program, shader)
+            fault = fault or self._fault("Shader", shader, _COMPILE_STATUS)
+        self._link(program)
+        linking = self._fault("Program", program, _LINK_STATUS)
+        return fault or linking
+
+    def _fault(self, kind: str, name: int, status: int) -> str | None:
+        """This also deletes the object. An attached shader lasts as long as its program."""
+        passed, log = c_int(), ctypes.create_string_buffer(4096)
+        self._status[kind](name, status, ctypes.byref(passed))
+        self._log[kind](name, len(log), None, log)
+        self._drop[kind](name)
+        return None if passed.value else log.value.decode(errors="replace").strip() or "The driver gave no reason."
 
     def limit(self, name: int) -> int:
         value = ctypes.c_int64()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
-import itertools
 from collections import deque
 from typing import TYPE_CHECKING
 
@@ -26,8 +24,7 @@ class Scene(Lifecycle):
         super().__init__(app)
         self._objects: dict[SceneObject, None] = {}
         self._doomed: deque[SceneObject | Component] = deque()
-        self._doomed_later: list[tuple[float, int, SceneObject | Component]] = []  # A heap, by time.
-        self._tickets = itertools.count()
+        self._doomed_later: dict[SceneObject | Component, float] = {}  # Each with its time.
 
     @property
     def errors(self) -> dict[Component, BaseException]:
@@ -67,16 +64,18 @@ class Scene(Lifecycle):
         return list(self._of_kind(kind))  # type: ignore[arg-type]
 
     def _doom(self, doomed: SceneObject | Component, delay: float) -> None:
-        if check_seconds("A delay", delay):
-            heapq.heappush(self._doomed_later, (self.app.time.elapsed + delay - 1e-9, next(self._tickets), doomed))
-        else:
+        if not check_seconds("A delay", delay):
             self._doomed.append(doomed)
+        elif not doomed.is_destroyed:
+            moment = self.app.time.elapsed + delay - 1e-9
+            self._doomed_later[doomed] = min(moment, self._doomed_later.get(doomed, moment))
 
     def _destroy_doomed(self) -> None:
-        while self._doomed_later and self._doomed_later[0][0] <= self.app.time.elapsed:
-            self._doomed.append(heapq.heappop(self._doomed_later)[2])
+        later, now = self._doomed_later, self.app.time.elapsed
+        self._doomed += sorted((each for each, moment in later.items() if moment <= now), key=later.__getitem__)
         while self._doomed:
             doomed = self._doomed.popleft()
+            later.pop(doomed, None)
             if doomed.is_destroyed:
                 continue
             if isinstance(doomed, Component):

@@ -88,12 +88,14 @@ class _Program:
     def __init__(self, gpu: Gpu, name: str, code: str) -> None:
         has_version = re.search(r"^\s*#\s*version\b", code, re.MULTILINE)
         fragment = code if has_version else shaders.render("render/effect.frag", code=code)
+        vertex = shaders.render("render/effect.vert")
+        if (log := gpu.gl.fault_in(vertex, fragment)) is not None:
+            found = _LOG_LINE.search(log)
+            raise InputError(f"{name}, line {found[1]}: {found[2]}" if found else f"{name}: {log.splitlines()[-1]}")
         try:
-            program = gpu.context.program(shaders.render("render/effect.vert"), fragment)
-        except (moderngl.Error, ValueError) as error:
-            found = _LOG_LINE.search(str(error))
-            cause = f", line {found[1]}: {found[2]}" if found else f": {str(error).strip().splitlines()[-1]}"
-            raise InputError(f"{name}{cause}") from None
+            program = gpu.context.program(vertex, fragment)
+        except (moderngl.Error, ValueError) as error:  # Such as an #include, which moderngl reads itself.
+            raise InputError(f"{name}: {error}") from None
         self._array = array = gpu.context.vertex_array(program, [])
         self._name, self._context = name, gpu.context
         self._members: dict[str, Any] = {

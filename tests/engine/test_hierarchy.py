@@ -1,5 +1,7 @@
 """Objects inside objects: enabling, finding, moving and destroying them."""
 
+import weakref
+
 import numpy as np
 import pytest
 from pyglm import glm
@@ -167,6 +169,19 @@ def test_destroying_later_takes_the_children_that_it_has_by_then(app, clock, rob
         app.step()
         assert (body.is_destroyed, arm.is_destroyed, script.is_destroyed) == (expected,) * 3
     assert app.scene.find_objects() == [hand]
+
+
+def test_the_earliest_delay_counts_and_a_delay_keeps_nothing_alive(app, clock):
+    app.step()
+    bullet = app.scene.create_object()
+    for delay in 3600, 0.1, 7200:
+        bullet.destroy(delay)
+    clock.seconds += 0.1
+    app.step()
+    assert bullet.is_destroyed
+    bullet.destroy(60)
+    bullet = weakref.ref(bullet)
+    assert bullet() is None
 
 
 def test_closing_destroys_everything_even_if_one_script_raises(app):

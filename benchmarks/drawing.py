@@ -4,7 +4,8 @@ import numpy as np
 
 from framefit.engine import App, ArraySource, Camera, Canvas, InstanceRenderer, Mesh, MeshRenderer, PostEffect
 from framefit.inference import Readback, Tensor
-from measuring import alternate, on_software
+from framefit.inference.measuring.timing import alternate
+from measuring import on_software
 
 COUNT = 2000
 

@@ -24,8 +24,8 @@ class WindowKind(StrEnum):
 @dataclass(frozen=True, kw_only=True)
 class Options:
     window: Annotated[WindowKind | None, Option(help="By default pygame, or headless with no display.")] = None
-    size: Annotated[str, Option(metavar="WxH")] = "864x486"
-    fps: Annotated[float, Option(min=0, help="0 is unpaced.")] = 60
+    size: Annotated[str | None, Option(metavar="WxH", help="By default 864x486.")] = None
+    fps: Annotated[float | None, Option(min=0, help="By default 60. 0 is unpaced.")] = None
     frames: Annotated[int | None, Option(min=1, help="Stop this many frames after loading ends.")] = None
     backend: Annotated[Backend | None, Option(help="For each model.")] = None
     budget_ms: Annotated[float | None, Option(help="Milliseconds of a frame for each model.")] = None

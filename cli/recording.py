@@ -45,14 +45,14 @@ class Recording:
         self._reading: deque[tuple[Readback, int]] = deque()
         self._encoding: deque[Future[None]] = deque()
         self._tick = self._next_tick = 0
+        self._wanted: Readback | None = app.capture_frame_async()
 
-    def run_frame(self) -> None:
-        wanted = self._app.capture_frame_async() if self._tick + 1 >= self._next_tick else None
-        self._app.run(1)
+    def after_frame(self) -> None:
         self._tick += max(1, round(self._app.time.unscaled_delta * self._rate)) if self._tick else 1
-        if wanted is not None:
-            self._reading.append((wanted, self._tick - 1))
+        if self._wanted is not None:
+            self._reading.append((self._wanted, self._tick - 1))
             self._next_tick = self._tick + self._least_ticks
+        self._wanted = self._app.capture_frame_async() if self._tick + 1 >= self._next_tick else None
         self._hand_over(wait=False)
 
     def finish(self) -> None:

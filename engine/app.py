@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framefit.engine.clock import Clock, Pacer, Time
+from framefit.engine.host import take_host
 from framefit.engine.input import Input
 from framefit.engine.ml.budget import Budget, checked_budget
 from framefit.engine.ml.scheduler import MLScheduler
@@ -44,7 +45,8 @@ class App:
         on_error: OnError = "raise",
         clock: Clock | None = None,
     ) -> None:
-        self.fps = fps
+        self._host = take_host()
+        window, size, self.fps = self._host.settings((window, size, fps))
         self.on_error = on_error
         self.ml_budget = None
         self.fullscreen = fullscreen  # It applies at the top of the next frame. F11 switches it.
@@ -67,6 +69,7 @@ class App:
         self._ml = MLScheduler(self)
         self._pipeline = Pipeline(self)
         self._shape_window()
+        self._host.opened(self)
 
     @property
     def context(self) -> moderngl.Context:
@@ -134,6 +137,7 @@ class App:
 
     def step(self) -> None:
         """Run one frame, unpaced."""
+        self._host.before_frames()
         self._frame()
 
     def run(self, frames: int | None = None) -> None:
@@ -142,6 +146,7 @@ class App:
             raise InputError(f"frames is a number from 0 up, or None to run until the app quits, not {frames!r}.")
         last = math.inf if frames is None else self.time.frame + frames
         self._check_usable()
+        self._host.before_frames()
         while self.is_running and self.time.frame < last:
             self._frame(paced=True)
 
@@ -167,15 +172,10 @@ class App:
         self._check_thread()
         if self._in_frame:
             raise StateError("An app cannot be closed in the middle of a frame. Call app.quit().")
-        self._closing = True
         try:
-            self.scene._clear()
+            self._host.closing()
         finally:
-            self._closed = True
-            self.profiler._close()
-            self.overlay._close()
-            self._pipeline.close()
-            self._window.close()
+            self._tear_down()
 
     def __enter__(self) -> Self:
         return self
@@ -194,6 +194,17 @@ class App:
         """Pixels a point for the engine's own panels, in halves. They always fit a window that is 960×540 or more."""
         fitting = min(self.size[0] / 960, self.size[1] / 540)
         return max(1.0, math.floor(2 * min(fitting, max(self.density, 0.75 * fitting))) / 2)
+
+    def _tear_down(self) -> None:
+        self._closing = True
+        try:
+            self.scene._clear()
+        finally:
+            self._closed = True
+            self.profiler._close()
+            self.overlay._close()
+            self._pipeline.close()
+            self._window.close()
 
     def _check_thread(self) -> None:
         if threading.get_ident() != self._thread:
@@ -230,6 +241,7 @@ class App:
             work = self._clock.now() - start - waited
             profiler._end_frame(work, self._period)
             self._ml.end_frame(work)
+        self._host.after_frame()
 
     def _take_input(self) -> None:
         self._shape_window()

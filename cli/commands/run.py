@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from framefit.cli.options import Options, with_options
-from framefit.cli.playing import play
+from framefit.cli.playing import play, play_program
 from framefit.engine import load_scene
+from framefit.engine.scripting.programs import is_program
 from framefit.engine.scripting.scripts import load_script
 from framefit.engine.watching import read_text
 from framefit.inference import InputError
@@ -22,4 +23,7 @@ def run(file: Annotated[Path, typer.Argument(metavar="SCRIPT.py|SCENE.toml")], *
         raise InputError(f"{file} is neither a script, which ends in .py, nor a scene file, which ends in .toml.")
     read_text(file)  # Before a window opens for nothing.
     path = file.resolve()
-    play(file.stem, lambda app: load(app, path), options, folder=path.parent)
+    if load is load_script and is_program(path):
+        play_program(path, options)
+    else:
+        play(file.stem, lambda app: load(app, path), options, folder=path.parent)

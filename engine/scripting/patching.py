@@ -9,7 +9,7 @@ from contextlib import suppress
 from enum import Enum
 from types import FunctionType, GetSetDescriptorType, ModuleType
 
-_DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 def run_changes(module: ModuleType, tree: ast.Module, done: set[str]) -> None:
@@ -25,12 +25,12 @@ def run_changes(module: ModuleType, tree: ast.Module, done: set[str]) -> None:
     for statement in tree.body:
         text, before = ast.dump(statement), dict(names)
         is_same = _is_same(statement, earlier, changed)
-        if is_same and not isinstance(statement, (*_DEFINITIONS, ast.Import, ast.ImportFrom)):
+        if is_same and not isinstance(statement, (*DEFINITIONS, ast.Import, ast.ImportFrom)):
             continue
         done.discard(text)
         exec(compile(ast.Module([statement], []), path, "exec", flags, dont_inherit=True), names)
         done |= statements_in(ast.Module([statement], []))
-        if isinstance(statement, _DEFINITIONS) and statement.name in before:
+        if isinstance(statement, DEFINITIONS) and statement.name in before:
             old, new = before[statement.name], names[statement.name]
             if isinstance(old, type) and isinstance(new, type) and _can_change(old) and _can_change(new):
                 renewed = set(changed)  # A class's assignments may read each other.

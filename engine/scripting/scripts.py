@@ -16,28 +16,27 @@ from framefit.engine.watching import FileWatch, read_text
 from framefit.inference.errors import FramefitError, InputError
 
 
-class _Source:
+class Source:
     """A module's file, and which of its statements have run."""
 
     def __init__(self, module: ModuleType, has_run: bool) -> None:
         self.module, self.path = module, Path(str(module.__file__))
         self.watch = FileWatch(self.path)
-        self._done = statements_in(self._parsed()) if has_run else set()
+        self._done = statements_in(self._runnable()) if has_run else set()
 
     def run(self) -> None:
         with blaming(self.path):
-            run_changes(self.module, self._parsed(), self._done)
+            run_changes(self.module, self._runnable(), self._done)
 
-    def _parsed(self) -> ast.Module:
-        tree = ast.parse(read_text(self.path), str(self.path))
+    def _runnable(self) -> ast.Module:
+        tree = parse(self.path)
         for statement in tree.body:
             calls = [each.context_expr for each in statement.items] if isinstance(statement, ast.With) else []
-            for call in [*calls, getattr(statement, "value", None)]:
-                if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] == "App":
-                    raise InputError(
-                        f"{self.path}, line {call.lineno}: this script opens an App of its own. Run it with python, "
-                        "or move what fills the scene into def setup(app)."
-                    )
+            if any(map(opens_app, [*calls, getattr(statement, "value", None)])):
+                raise InputError(
+                    f"{self.path}, line {statement.lineno}: this opens an App, and there is one already. "
+                    "Put that under: if __name__ == '__main__'"
+                )
         return tree
 
 
@@ -45,7 +44,7 @@ class Reloader(Component):
     """Watches scripts, and the modules beside them that they import."""
 
     def awake(self) -> None:
-        self._sources: dict[Path, _Source] = {}
+        self._sources: dict[Path, Source] = {}
         self._folders: set[Path] = set()
         self._modules_seen = 0
         self._imported_before = set(sys.modules)
@@ -59,16 +58,19 @@ class Reloader(Component):
     def load(self, path: Path) -> ModuleType:
         path = path.absolute()
         self._folders.add(path.parent)
-        if str(path.parent) not in sys.path:
-            sys.path.insert(0, str(path.parent))
+        import_from(path.parent)
         self._find_imports()
         if path not in self._sources:
             module = ModuleType(_free_name(path))
             module.__file__, sys.modules[module.__name__] = str(path), module
-            self._sources[path] = _Source(module, has_run=False)
-            self._sources[path].run()
+            self.watch(source := Source(module, has_run=False))
+            source.run()
             self._find_imports()
         return self._sources[path].module
+
+    def watch(self, source: Source) -> None:
+        self._folders.add(source.path.parent)
+        self._sources[source.path] = source
 
     def update(self) -> None:
         if len(sys.modules) != self._modules_seen:
@@ -80,7 +82,7 @@ class Reloader(Component):
                     self._reload(other)
             self.app.scene._reloaded()
 
-    def _reload(self, source: _Source) -> bool:
+    def _reload(self, source: Source) -> bool:
         try:
             source.run()
         except FramefitError as error:
@@ -101,13 +103,16 @@ class Reloader(Component):
                 if isinstance(file, str) and file.startswith(str(folder)) and Path(file) not in self._sources:
                     place = folder.joinpath(*name.split("."))
                     if file in (f"{place}.py", str(place / "__init__.py")):
-                        self._sources[Path(file)] = _Source(module, has_run=True)
+                        self._sources[Path(file)] = Source(module, has_run=True)
 
 
 def load_module(app: App, path: Path) -> ModuleType:
     """Run a script's top level, and from then on reload it when it is saved."""
-    reloaders = app.scene.find_components(Reloader) or [app.scene.create_object("scripts").add_component(Reloader())]
-    return reloaders[0].load(path)
+    return reloader_of(app).load(path)
+
+
+def reloader_of(app: App) -> Reloader:
+    return app.scene.find_component(Reloader) or app.scene.create_object("scripts").add_component(Reloader())
 
 
 def load_script(app: App, path: Path) -> None:
@@ -145,6 +150,21 @@ def blaming(subject: object) -> Iterator[None]:
         place = f"{frames[-1][0].f_code.co_filename}, line {frames[-1][1]}" if frames else subject
         kind = "" if isinstance(error, FramefitError) else f"{type(error).__name__}: "
         raise InputError(f"{place}: {kind}{error}") from error
+
+
+def parse(path: Path) -> ast.Module:
+    return ast.parse(read_text(path), str(path))
+
+
+def opens_app(node: ast.AST | None) -> bool:
+    """Whether it calls `App`, or derives a class from it."""
+    named = [node.func] if isinstance(node, ast.Call) else node.bases if isinstance(node, ast.ClassDef) else []
+    return any(ast.unparse(each).rpartition(".")[2] == "App" for each in named)
+
+
+def import_from(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
 
 
 def _free_name(path: Path) -> str:

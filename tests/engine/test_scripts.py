@@ -136,7 +136,7 @@ def test_a_script_with_the_name_of_a_library_does_not_replace_it(app, script):
         ("import nowhere", "game.py, line 1: ModuleNotFoundError"),
         ("def setup(app):\n    app.scene.create_object().add_component(3)", "game.py, line 2: add_component takes"),
         ("def setup(): pass", "game.py: TypeError"),
-        ("from framefit import engine\nwith engine.App() as app: pass", "line 2: this script opens an App"),
+        ("from framefit import engine\nwith engine.App() as app: pass", "line 2: this opens an App"),
     ],
 )
 def test_a_mistake_names_its_line(app, script, code, message):

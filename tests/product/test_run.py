@@ -227,6 +227,74 @@ def test_a_script_that_exits_keeps_its_status_and_the_files(run, game, tmp_path)
     check_outputs(tmp_path)
 
 
+PROGRAM = """
+import sys
+from pathlib import Path
+from framefit.engine import App, Component, MLComponent
+from support import FakeClock, doubler
+
+WORD = "old"
+
+class Slide(Component):
+    speed: float = 1.0
+
+    def on_render(self):
+        self.app.draw.rect((self.speed * self.time.frame, 0, 8, 16), "red")
+
+def main():
+    print("opening", __name__, len(sys.argv))
+    app = App("glfw", (640, 360), fps=30, clock=FakeClock())
+    app.scene.create_object().add_component(Slide())
+    {}
+
+if __name__ == "__main__":
+    main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("loop", "frames"),
+    [
+        ("app.run()", 12),
+        ("while app.is_running: app.run(1)", 12),
+        ("while True: app.step()", 12),
+        ("while True: app.run(1)", 12),
+        ("with app: app.run(5)", 4),
+        ("app.run(5); app.quit(); app.step(); print('after', app.fps)", 5),
+    ],
+)
+def test_the_flags_apply_to_an_app_that_the_script_opens(run, tmp_path, loop, frames):
+    (tmp_path / "own.py").write_text(PROGRAM.format(loop))
+    text = run("own.py", "--size", "64x16", "--set", "Slide.speed=2", *OUTPUTS)
+    assert text.count("opening __main__ 1") == 1
+    assert ("after 30" in text) == ("after" in loop)
+    check_outputs(tmp_path)
+    assert json.loads((tmp_path / "r.json").read_text())["frames"] == frames
+    assert left_edge(Image.open(tmp_path / "s.png")) == 2 * (frames + 2)
+
+
+def test_a_programs_model_takes_the_flags_and_its_failure_ends_the_run(run, tmp_path):
+    loop = "app.scene.create_object().add_component(MLComponent({}, auto_run=True)); app.run()"
+    (tmp_path / "own.py").write_text(PROGRAM.format(loop.format("doubler()")))
+    assert "12 results in 12 frames, with the cpu backend" in run("own.py", "--backend", "cpu")
+    (tmp_path / "own.py").write_text(PROGRAM.format(loop.format("'gone.onnx'")))
+    assert "gone.onnx cannot be read" in run("own.py", "--report", "r.json", status=2)
+    (tmp_path / "own.py").write_text(PROGRAM.format("1 / 0"))
+    assert "own.py, line 19: ZeroDivisionError" in run("own.py", "--report", "r.json", status=2)
+    (tmp_path / "own.py").write_text(PROGRAM.format("pass"))
+    assert "own.py ran no frame" in run("own.py", "--report", "r.json")
+    assert not (tmp_path / "r.json").exists()
+
+
+def test_a_program_reloads_its_code_and_constants_but_is_not_started_again(run, tmp_path):
+    edits = ".replace('old', 'new').replace('red', 'lime').replace('    main()', '    main(); main()')"
+    loop = f"me = Path(__file__); me.write_text(me.read_text(){edits}); app.run(); print(WORD)"
+    (tmp_path / "own.py").write_text(PROGRAM.format(loop))
+    text = run("own.py", "--screenshot", "s.png")
+    assert (text.count("opening"), text.split()[-1]) == (1, "new")
+    assert Image.open(tmp_path / "s.png").getpixel((16, 8)) == (0, 255, 0)
+
+
 def test_the_manuals_script_and_scene_file_run(run, tmp_path):
     page = (ROOT / "docs/scripts.md").read_text(encoding="utf-8")
     for name, language in ("spin.py", "python"), ("scene.toml", "toml"):

@@ -1,0 +1,216 @@
+"""Following an app from frame to frame: applying the flags, ending the run, and saving what was asked for."""
+
+import json
+import signal
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+import typer
+from PIL import Image
+
+from framefit.cli.options import Options, parse_size
+from framefit.cli.overrides import Overrides
+from framefit.cli.recording import Recording
+from framefit.cli.saving import saving
+from framefit.engine import App, Component, MLComponent, ModelState, TextureSource
+from framefit.engine.host import Host, Settings
+from framefit.inference import FramefitError, InputError, StateError
+
+SCREENSHOT_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".webp": "WEBP"}
+
+# A `yield` waits for a frame. It gives False if the app is closing instead.
+_Steps = Generator[None, bool, None]
+
+
+class Player(Host):
+    def __init__(self, options: Options, on_open: Callable[[App], object] | None = None) -> None:
+        self._options, self._on_open = options, on_open
+        self._size = None if options.size is None else parse_size(options.size)
+        self._overrides = Overrides(options)
+        self._app: App
+        self._steps: _Steps | None = None
+        self._failure: Exception | None = None
+        self._has_opened = self._is_over = self._was_ended_here = False
+
+    def settings(self, asked: Settings) -> Settings:
+        (window, size, fps), options = asked, self._options
+        return options.window or window, self._size or size, fps if options.fps is None else options.fps
+
+    def opened(self, app: App) -> None:
+        self._app, self._has_opened = app, True
+        if self._on_open is not None:
+            self._on_open(app)
+        app.scene._before_awake = self._prepare
+
+    def before_frames(self) -> None:
+        if self._is_over and self._was_ended_here:
+            raise SystemExit(0)  # The script's own loop does not look at `is_running`.
+        self._started()
+
+    def after_frame(self) -> None:
+        self._resume(True)
+
+    def closing(self) -> None:
+        if self._steps is not None:
+            self._app.quit()
+            self._resume(False)
+
+    @property
+    def has_played(self) -> bool:
+        return self._steps is not None
+
+    def finish(self) -> None:
+        """Once the script has ended, however it did."""
+        if self._has_opened:
+            self._app.close()
+        if self._failure is not None:
+            raise self._failure
+
+    def _started(self) -> _Steps:
+        if self._steps is None:
+            self._steps = self._follow()
+            next(self._steps)
+        return self._steps
+
+    def _resume(self, has_frame: bool) -> None:
+        if not self._is_over:
+            try:
+                self._started().send(has_frame)
+            except StopIteration:
+                pass
+            except Exception as error:  # It is not the script's to catch, or to be blamed for.
+                self._fail(error)
+
+    def _follow(self) -> _Steps:
+        app = self._app
+        for ml in app.scene.find_components(MLComponent):  # In case the script has changed one since adding it.
+            self._overrides.apply_to_model(ml)
+        app.on_error = "show"
+        try:
+            with self._quitting_on_signals():
+                yield from self._load()
+                try:
+                    yield from self._run()
+                finally:
+                    self._is_over = True  # The screenshot takes a frame of its own.
+                    self._save()
+        finally:
+            self._is_over = True
+
+    def _load(self) -> _Steps:
+        """Whatever goes wrong up to the end of this is a mistake in what the user gave, and nothing is written."""
+        app, scene = self._app, self._app.scene
+        yield
+        self._overrides.check_unused()
+        while app.is_running and self._is_loading():
+            yield
+        if self._failure is not None:
+            raise self._failure
+        for ml in scene.find_components(MLComponent):
+            if ml.state is ModelState.LOADING_ERROR and ml.error is not None:
+                raise ml.error
+        for source in scene.find_components(TextureSource):
+            if (error := source._opened().error) is not None and not source.is_ready:
+                raise error
+        for stopped, cause in scene.errors.items():
+            if type(stopped).__module__.startswith("framefit.") and isinstance(cause, FramefitError):
+                raise typer.Exit(2)  # It has been logged.
+
+    def _run(self) -> _Steps:
+        app, options = self._app, self._options
+        app.profiler.reset()
+        if options.trace:
+            app.profiler.start_trace()
+        if options.record is None or not app.is_running:
+            yield from self._frames(None)
+            return
+        with saving(options.record) as file:
+            recording = Recording(app, options.record, file)
+            try:
+                yield from self._frames(recording)
+            finally:
+                recording.finish()
+
+    def _frames(self, recording: Recording | None) -> _Steps:
+        app, first = self._app, self._app.time.frame
+        while app.is_running and (yield):
+            if recording is not None:
+                recording.after_frame()
+            if app.time.frame - first == self._options.frames:
+                self._end()
+
+    def _save(self) -> None:
+        app, options = self._app, self._options
+        report = app.profiler.report()
+        typer.echo(_headline(report))
+        if options.report:
+            with saving(options.report) as file:
+                file.write(json.dumps(report, indent=2).encode() + b"\n")
+        if options.trace:
+            with saving(options.trace) as file:
+                file.write(json.dumps(app.profiler.trace()).encode())
+        if options.screenshot:
+            picture = Image.fromarray(app.capture_frame())
+            with saving(options.screenshot) as file:
+                picture.save(file, SCREENSHOT_FORMATS[options.screenshot.suffix.lower()])
+
+    def _prepare(self, component: Component) -> None:
+        """A failure that no script has asked to hear of ends the run."""
+        try:
+            self._overrides.apply(component)
+        except InputError as error:  # It is the flag's fault, not that of the script which added the component.
+            self._fail(error)
+        if isinstance(component, MLComponent):
+            component.on_loading_failed = component.on_loading_failed or self._fail
+            component.on_running_failed = component.on_running_failed or self._fail
+        elif isinstance(component, TextureSource):
+            component.on_failed = component.on_failed or self._fail
+
+    def _fail(self, error: Exception) -> None:
+        self._failure = self._failure or error
+        self._end()
+
+    def _end(self) -> None:
+        self._was_ended_here = True
+        self._app.quit()
+
+    def _is_loading(self) -> bool:
+        find = self._app.scene.find_components
+        return any(ml.is_active and ml.state is ModelState.LOADING for ml in find(MLComponent)) or any(
+            source._is_loading for source in find(TextureSource)
+        )
+
+    @contextmanager
+    def _quitting_on_signals(self) -> Iterator[None]:
+        """Ctrl-C ends the run at the end of a frame, like closing the window. A second breaks into a hung script."""
+        received: list[int] = []
+
+        def on_signal(number: int, frame: FrameType | None) -> None:
+            self._end()
+            received.append(number)
+            if len(received) == 2 and self._app._in_frame:
+                raise StateError("It was interrupted.")  # This stops just that script, and shows where it was.
+            if len(received) > 1 and (self._app._in_frame or not getattr(self._steps, "gi_running", False)):
+                raise KeyboardInterrupt
+
+        previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+
+def _headline(report: dict[str, Any]) -> str:
+    if not report["frames"]:
+        return "It ended before the first frame after loading."
+    work, model = (f"{report[key]['p50']:.1f} ms (p95 {report[key]['p95']:.1f})" for key in ("work_ms", "inference_ms"))
+    if report["backend"] is None:
+        return f"{report['frames']} frames on {report['renderer']}.\nWork in a frame: {work}."
+    return (
+        f"{report['runs_finished']} results in {report['frames']} frames, "
+        f"with the {report['backend']} backend on {report['renderer']}.\n"
+        f"Work in a frame: {work}, of which the model {model}."
+    )

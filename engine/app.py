@@ -21,7 +21,7 @@ from framefit.engine.rendering.draw import Draw
 from framefit.engine.rendering.pipeline import Pipeline
 from framefit.engine.scene import Scene
 from framefit.engine.script_errors import ScriptErrors
-from framefit.engine.windows import checked_size, open_window
+from framefit.engine.windows import open_window, window_size
 from framefit.inference.errors import InputError, StateError
 from framefit.inference.gpu.context import find_gpu
 from framefit.inference.gpu.device import DeviceKind
@@ -83,7 +83,7 @@ class App:
     @size.setter
     def size(self, value: tuple[int, int]) -> None:
         self._check_open()
-        self._wanted_size = checked_size(value)
+        self._wanted_size = window_size(value)
 
     @property
     def density(self) -> float:

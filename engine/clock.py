@@ -7,7 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
 
+from framefit.engine.spelling import suggestion
 from framefit.inference.errors import InputError
+
+_SETTINGS = ("scale", "fixed_delta", "max_delta")
 
 
 class Clock:
@@ -40,7 +43,9 @@ class Time:
     _unstepped: float = 0.0
 
     def __setattr__(self, name: str, value: float) -> None:
-        if name in ("scale", "fixed_delta", "max_delta"):
+        if name not in self.__dataclass_fields__:
+            raise InputError(f"time has no {name!r}.{suggestion(name, _SETTINGS)}")
+        if name in _SETTINGS:
             check_seconds(f"time.{name}", value)
             if not value and name != "scale":
                 raise InputError(f"time.{name} is above 0. To pause, set time.scale to 0.")

@@ -7,10 +7,11 @@ import math
 from collections.abc import Callable
 from functools import cached_property, partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Never, TypeVar
 
 from framefit.engine.clock import check_seconds
 from framefit.engine.coroutines import Routine, Task, Wait
+from framefit.engine.spelling import suggestion
 from framefit.inference.errors import InputError, StateError
 
 if TYPE_CHECKING:
@@ -41,11 +42,16 @@ class Component:
     _engine_active = False  # It has had `on_enable`, and no `on_disable` since.
     _engine_live = False  # It is active and started, and has not failed.
 
-    def __init__(self, **inputs: Any) -> None:
+    def __init__(self, *unnamed: Never, **inputs: Any) -> None:
         known = [name for cls in type(self).__mro__ for name in inspect.get_annotations(cls) if name[0] != "_"]
+        if unnamed:
+            raise InputError(
+                f"{type(self).__name__} takes its inputs by keyword. It has: {', '.join(known) or 'none'}."
+            )
         for name, value in inputs.items():
             if name not in known and name not in ("enabled", "execution_order"):
-                raise InputError(f"{type(self).__name__} has no input {name!r}. It has: {', '.join(known) or 'none'}.")
+                hint = suggestion(name, known) or " An input is a class attribute with an annotation."
+                raise InputError(f"{type(self).__name__} has no input {name!r}.{hint}")
             setattr(self, name, value)
 
     def __init_subclass__(cls, **keywords: Any) -> None:

@@ -1,6 +1,5 @@
 """Keyboard, mouse and dropped files, the same in every window."""
 
-import difflib
 import os
 import string
 from collections import deque
@@ -8,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from framefit.engine.spelling import suggestion
 from framefit.inference.errors import InputError
 
 # A key is named after what its position bears on a US keyboard.
@@ -116,9 +116,8 @@ class Input:
 
 
 def _checked(name: str) -> str:
+    if not isinstance(name, str):
+        raise InputError(f"Keys and buttons go by name, such as 'left' or 'mouse_left', not {name!r}.")
     if name not in _NAMES:
-        guess = str(name).lower()
-        close = difflib.get_close_matches(guess, _NAMES, 2, 0.6)
-        hint = f"Did you mean {' or '.join(map(repr, close))}?" if close else f"The names: {', '.join(sorted(_NAMES))}."
-        raise InputError(f"There is no key or button {name!r}. {hint}")
+        raise InputError(f"There is no key or button {name!r}.{suggestion(name, KEYS + MOUSE_BUTTONS)}")
     return name

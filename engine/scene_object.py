@@ -16,6 +16,12 @@ if TYPE_CHECKING:
 class SceneObject:
     """A named transform that carries components. Make one with `scene.create_object`."""
 
+    # So that assigning a wrong name, such as `position`, is an error.
+    __slots__ = (
+        "__weakref__", "_active", "_children", "_components", "_destroyed", "_enabled", "_parent",
+        "name", "scene", "tag", "transform",
+    )  # fmt: skip
+
     def __init__(self, scene: Scene, name: str, tag: str | None) -> None:
         self.scene = scene
         self.name = name

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import Literal
+from typing import Any, Literal
 
 from pyglm import glm
 
@@ -17,6 +17,8 @@ _X, _Y, _Z = glm.vec3(1, 0, 0), glm.vec3(0, 1, 0), glm.vec3(0, 0, 1)
 
 class Transform:
     """Position, rotation and scale, relative to the parent object. The `world_` properties are absolute."""
+
+    __slots__ = ("_parent", "_position", "_rotation", "_scale")  # So that assigning a wrong name is an error.
 
     def __init__(self) -> None:
         self._parent: Transform | None = None
@@ -97,17 +99,20 @@ class Transform:
         """From the world's space to this object's."""
         return glm.vec3(self._inverse_matrix * glm.vec4(_vector(point), 1))
 
-    def translate(self, x: float = 0, y: float = 0, z: float = 0, *, space: Space = "self") -> None:
-        """Move along the object's own axes, or those of another `space`."""
-        if space == "self":
-            self._position += self.rotation * glm.vec3(x, y, z)
+    def translate(self, x: float | Vector = 0, y: float = 0, z: float = 0, *, space: Space = "self") -> None:
+        """Move along the object's own axes, or those of another `space`. One vector can stand for all three."""
+        step = _three(x, y, z)
+        if space == "self":  # Not in place: a script may have kept the old position.
+            self._position = self._position + self.rotation * step
         elif _checked_space(space) == "parent":
-            self._position += glm.vec3(x, y, z)
+            self._position = self._position + step
         else:
-            self.world_position += glm.vec3(x, y, z)
+            self.world_position += step
 
-    def rotate(self, x: float = 0, y: float = 0, z: float = 0, *, space: Space = "self") -> None:
+    def rotate(self, x: float | Vector = 0, y: float = 0, z: float = 0, *, space: Space = "self") -> None:
         """Turn about the object's own axes, or those of another `space`: about X, then Y, then Z."""
+        if not isinstance(x, (int, float)):
+            x, y, z = _three(x, y, z)
         if space == "self":
             if z:
                 self._rotation = self._rotation * glm.angleAxis(z * _RADIANS, _Z)
@@ -128,8 +133,8 @@ class Transform:
         self.world_position = centre + turn * (self.world_position - centre)
         self.world_rotation = turn * self.world_rotation
 
-    def set_rotation(self, x: float = 0, y: float = 0, z: float = 0) -> None:
-        self._rotation = euler_rotation(x, y, z)
+    def set_rotation(self, x: float | Vector = 0, y: float = 0, z: float = 0) -> None:
+        self._rotation = euler_rotation(*_three(x, y, z))
 
     def look_at(self, point: "Vector | Transform") -> None:
         """Face a point of the world, or another object, staying upright."""
@@ -172,6 +177,11 @@ def _vector(value: Vector) -> glm.vec3:
         return glm.vec3(x, y, z)
     except (TypeError, ValueError):
         raise InputError(f"A position, scale or direction is three numbers, not {value!r}.") from None
+
+
+def _three(x: Any, y: float, z: float) -> glm.vec3:
+    """Three numbers, or a vector in the place of the first."""
+    return _vector(x if hasattr(x, "__len__") and not (y or z) else (x, y, z))
 
 
 def _checked_rotation(value: glm.quat) -> glm.quat:

@@ -27,8 +27,10 @@ class Canvas(Component):
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         import pygame
 
-        self.size = width, height = self.size or self.app.size
-        self._texture = new_texture(self.app._gpu, self.size, "A canvas")
+        if pygame.font:  # A build of pygame can lack it.
+            pygame.font.init()
+        self._texture = new_texture(self.app._gpu, self.size or self.app.size, "A canvas")
+        self.size = width, height = self._texture.size
         self._pixels = np.zeros((height, width, 4), np.uint8)
         self._surface = pygame.image.frombuffer(self._pixels.data, self.size, "RGBA")
         self.flush()

@@ -1,22 +1,32 @@
 """Colours as scripts write them."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from functools import lru_cache
 
 from PIL import ImageColor
 
 from framefit.inference.errors import InputError
 
-# A CSS name or "#rrggbb" or "#rrggbbaa", or three or four numbers from 0 to 1.
+# A CSS name or "#rrggbb" or "#rrggbbaa", or three or four numbers from 0 to 1. A pygame.Color works too.
 Color = str | Sequence[float]
+
+_BRIGHTEST = 4  # A light or a tint may go over 1. More than this was meant from 0 to 255.
 
 
 def rgba(color: Color) -> tuple[float, ...]:
     if isinstance(color, str):
         return _parse(color)
-    if not isinstance(color, Sized) or len(color) not in (3, 4):
+    try:
+        channels = tuple(map(float, color))
+    except (TypeError, ValueError):
+        channels = ()
+    if len(channels) not in (3, 4):
         raise InputError(f"A colour is a name, or three or four numbers from 0 to 1, not {color!r}.")
-    return (*map(float, color), 1.0)[:4]
+    if hasattr(color, "hsva"):  # It is pygame's.
+        return tuple(channel / 255 for channel in channels)
+    if max(channels) > _BRIGHTEST:
+        raise InputError(f"A colour's numbers go from 0 to 1, not to 255. Divide {color!r}, or use a pygame.Color.")
+    return (*channels, 1.0)[:4]
 
 
 @lru_cache(maxsize=256)

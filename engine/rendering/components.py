@@ -32,9 +32,9 @@ class Camera(Component):
 
     @property
     def texture(self) -> moderngl.Texture:
-        if self.target is None:
+        if (target := self._checked_target()) is None:
             raise StateError("A camera that draws to the screen has no texture. Give it a target.")
-        return self.target.texture
+        return target.texture
 
     @property
     def view_projection(self) -> glm.mat4:
@@ -64,12 +64,17 @@ class Camera(Component):
     def _covers_screen(self) -> bool:
         return self.target is None and self.background is not None and self.viewport == (0, 0, 1, 1)
 
+    def _checked_target(self) -> RenderTarget | None:
+        if not isinstance(self.target, RenderTarget | None):
+            raise InputError(f"A camera's target is a RenderTarget((width, height)) or None, not {self.target!r}.")
+        return self.target
+
     def _area(self) -> tuple[int, int, int, int]:
         """`viewport` in pixels."""
         if len(self.viewport) != 4 or not all(0 <= part <= 1 for part in self.viewport):
             raise InputError(f"A viewport is (left, top, width, height), each from 0 to 1, not {self.viewport}.")
         left, top, width, height = self.viewport
-        across, down = self.target.size if self.target else self.app.size
+        across, down = (self._checked_target() or self.app).size
         x, y = round(left * across), round(top * down)
         return x, y, round((left + width) * across) - x, round((top + height) * down) - y
 

@@ -19,7 +19,8 @@ Rect = Sequence[float]  # Left, top, width and height.
 Fit = Literal["stretch", "contain", "cover"]
 Alignment = Literal["left", "center", "right"]
 
-LINE_SPACING = 1.25
+POINT, RECT = ("x", "y"), ("left", "top", "width", "height")
+_LINE_SPACING = 1.25
 _BATCH = 2048
 _WHITE = (1, 1, 1, 1)
 _OVER: Any = (moderngl.SRC_ALPHA, moderngl.ONE_MINUS_SRC_ALPHA, moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA)
@@ -55,7 +56,8 @@ class Draw:
         """
         size, shown, tint = self._target_size(), current_texture(texture), rgba(color)
         check_choice("fit", fit, *get_args(Fit))
-        place = (0, 0, *size) if rect is None else rect
+        place: Rect = (0, 0, *size) if rect is None else checked_numbers("A rectangle", rect, RECT)
+        region = checked_numbers("A region", region, RECT)
         if shown is None or 0 in (*place[2:], *region[2:]):
             return None
         self.flush()
@@ -72,17 +74,20 @@ class Draw:
         return whole
 
     def rect(self, rect: Rect, color: Color) -> None:
-        self.rects([rect], color)
+        self.rects([checked_numbers("A rectangle", rect, RECT)], color)
 
     def rects(self, rects: ArrayLike, color: Color) -> None:
         """Many rectangles of one colour, from an array of shape (count, 4)."""
-        places = np.asarray(rects, np.float32).reshape(-1, 4)
+        places = np.asarray(rects, np.float32)
+        if places.size and places.shape[-1:] != (4,):
+            raise InputError(f"Rectangles are an array of shape (count, 4), not {places.shape}.")
+        places = places.reshape(-1, 4)
         quads = self._queue(len(places), color)
         quads[:, :4], quads[:, 4:8] = places, GlyphAtlas.WHITE
 
     def outline(self, rect: Rect, color: Color, width: float = 1) -> None:
         """A frame just inside a rectangle."""
-        left, top, across, down = rect
+        left, top, across, down = checked_numbers("A rectangle", rect, RECT)
         width = min(width, across / 2, down / 2)
         bars = [(left, y, across, width) for y in (top, top + down - width)]
         self.rects(bars + [(x, top + width, width, down - 2 * width) for x in (left, left + across - width)], color)
@@ -97,14 +102,14 @@ class Draw:
         align: Alignment = "left",
     ) -> None:
         """Text with its top at `position`. Each line is aligned by itself."""
+        x, y = checked_numbers("The position of text", position, POINT)
         if align not in _ALIGNMENTS:
             raise InputError(f"Text is aligned to one of {', '.join(_ALIGNMENTS)}, not {align!r}.")
         for index, line in enumerate(str(text).splitlines()):
             letters, width = self._line(line, size)
             quads = self._queue(len(letters), color)
             quads[:, :8] = letters
-            top = position[1] + index * size * LINE_SPACING
-            quads[:, :2] += (round(position[0] - width * _ALIGNMENTS[align]), round(top))
+            quads[:, :2] += (round(x - width * _ALIGNMENTS[align]), round(y + index * size * _LINE_SPACING))
 
     def text_width(self, text: str, size: int = 14) -> float:
         return max((self._line(line, size)[1] for line in str(text).splitlines()), default=0.0)
@@ -170,6 +175,16 @@ class Draw:
             self._buffer.write(batch)
             self._array.render(moderngl.TRIANGLE_STRIP, 4, instances=len(batch))
         self._context.enable_only(moderngl.NOTHING)
+
+
+def checked_numbers(what: str, values: Sequence[float], names: tuple[str, ...]) -> tuple[float, ...]:
+    try:
+        numbers = () if isinstance(values, str) else tuple(map(float, values))
+    except (TypeError, ValueError):
+        numbers = ()
+    if len(numbers) != len(names):
+        raise InputError(f"{what} is ({', '.join(names)}), not {values!r}.")
+    return numbers
 
 
 def _fitted(size: NDArray[np.float64], place: Rect, fit: Fit) -> Rect:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
@@ -10,7 +11,7 @@ import moderngl
 from framefit.engine.ml.timing import FrameTiming
 from framefit.engine.rendering.canvas import Canvas
 from framefit.engine.rendering.capture import FrameReader, NextFrame, as_rgb
-from framefit.engine.rendering.components import Camera
+from framefit.engine.rendering.components import Camera, MeshRenderer
 from framefit.engine.rendering.renderer import Renderer
 from framefit.engine.rendering.screen import ScreenImage
 from framefit.engine.rendering.target import RenderTarget
@@ -19,6 +20,8 @@ from framefit.inference.readback import Readback
 
 if TYPE_CHECKING:
     from framefit.engine.app import App
+
+_log = logging.getLogger("framefit")
 
 Ordered = TypeVar("Ordered", Camera, ScreenImage)
 
@@ -30,6 +33,7 @@ class Pipeline:
         self._effect_targets: list[RenderTarget] = []
         self._reader = FrameReader(app._gpu)
         self._wanted: list[NextFrame] = []
+        self._has_warned = False
 
     def render(self, draw_on_top: Callable[[], None]) -> None:
         """`draw_on_top` comes last, with the window's framebuffer bound and `app.draw` ready."""
@@ -89,6 +93,9 @@ class Pipeline:
 
     def _draw_cameras(self, screen: moderngl.Framebuffer) -> None:
         scene, ml, cameras = self._app.scene, self._app._ml, self._in_order(Camera)
+        if not (self._has_warned or scene._of_kind(Camera)) and scene._of_kind(MeshRenderer):
+            self._has_warned = True
+            _log.warning("This scene has meshes and no Camera, so they are not drawn.")
         if not any(camera._covers_screen for camera in cameras):
             screen.clear(0, 0, 0, 1)
         for camera in cameras:

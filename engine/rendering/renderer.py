@@ -42,9 +42,9 @@ class Renderer:
         self._has_light = False
 
     def draw(self, scene: Scene, camera: Camera, screen: moderngl.Framebuffer) -> None:
+        left, top, width, height = camera._area()
         framebuffer = camera.target.framebuffer if camera.target else screen
         context, whole = self._gpu.context, framebuffer.viewport
-        left, top, width, height = camera._area()
         self._view = {"view_projection": camera.view_projection, "eye": camera.transform.world_position}
         self._add_lights([light for light in scene.find_components(Light) if light.is_active])
         self._told.clear()

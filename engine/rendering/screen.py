@@ -2,8 +2,11 @@
 
 from framefit.engine.component import Component
 from framefit.engine.rendering.color import Color
-from framefit.engine.rendering.draw import Alignment, Fit
+from framefit.engine.rendering.draw import POINT, RECT, Alignment, Fit, checked_numbers
 from framefit.engine.rendering.textures import TextureLike
+from framefit.inference.errors import InputError
+
+_MOST_SCREENS = 8  # A place may be off the screen. One further than this was meant in pixels.
 
 
 class ScreenImage(Component):
@@ -17,7 +20,7 @@ class ScreenImage(Component):
     render_order: int = 0
 
     def _show(self) -> None:
-        place = [round(part * side) for part, side in zip(self.rect, 2 * self.app.size, strict=True)]
+        place = _in_pixels("A ScreenImage's rect", self.rect, RECT, self.app.size)
         self.app.draw.image(self.texture, place, fit=self.fit, color=self.color, blend=self.blend)
 
 
@@ -31,5 +34,12 @@ class ScreenText(Component):
     align: Alignment = "left"
 
     def on_render(self) -> None:
-        place = [part * side for part, side in zip(self.position, self.app.size, strict=True)]
+        place = _in_pixels("A ScreenText's position", self.position, POINT, self.app.size)
         self.app.draw.text(self.text, place, size=self.size, color=self.color, align=self.align)
+
+
+def _in_pixels(what: str, place: tuple[float, ...], names: tuple[str, ...], size: tuple[int, int]) -> list[int]:
+    parts = checked_numbers(what, place, names)
+    if not all(abs(part) <= _MOST_SCREENS for part in parts):
+        raise InputError(f"{what} is in fractions of the screen, from 0 to 1, not in pixels: {place}.")
+    return [round(part * size[index % 2]) for index, part in enumerate(parts)]

@@ -2,7 +2,7 @@
 
 import moderngl
 
-from framefit.engine.rendering.textures import check_size
+from framefit.engine.rendering.textures import texture_size
 from framefit.inference.gpu.context import Gpu, find_gpu
 
 
@@ -11,7 +11,7 @@ class RenderTarget:
 
     def __init__(self, size: tuple[int, int]) -> None:
         gpu = find_gpu()
-        check_size(gpu, size, "A render target")
+        size = texture_size(gpu, size, "A render target")
         self.texture = gpu.context.texture(size, 4)
         self.texture.repeat_x = self.texture.repeat_y = False
         depth = gpu.context.depth_renderbuffer(size)

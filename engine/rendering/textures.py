@@ -1,5 +1,7 @@
 """Whatever has a picture to give, and pictures on their way between NumPy and textures."""
 
+from collections.abc import Iterable
+from numbers import Integral
 from typing import Protocol
 
 import moderngl
@@ -31,7 +33,10 @@ def current_texture(source: TextureLike | None) -> moderngl.Texture | None:
         return None
     texture = getattr(source, "texture", source)
     if not isinstance(texture, moderngl.Texture | None):
-        raise InputError(f"A texture, or something that has one, is needed, not a {type(source).__name__}.")
+        raise InputError(
+            f"A texture, or something that has one, is needed, not a {type(source).__name__}. "
+            "A Canvas shows pygame's surfaces, a PictureSource a file, and an ArraySource an array."
+        )
     if texture is not None and is_released(texture):
         raise StateError("This texture has been released.")
     return texture
@@ -39,8 +44,7 @@ def current_texture(source: TextureLike | None) -> moderngl.Texture | None:
 
 def new_texture(gpu: Gpu, size: tuple[int, int], owner: str) -> moderngl.Texture:
     """An RGBA texture that is freed once nothing refers to it, so that whoever still shows it is safe."""
-    check_size(gpu, size, owner)
-    texture = gpu.context.texture(size, 4)
+    texture = gpu.context.texture(texture_size(gpu, size, owner), 4)
     texture.repeat_x = texture.repeat_y = False
     gpu.own(texture, texture.mglo.release)
     return texture
@@ -50,7 +54,12 @@ def upload(texture: moderngl.Texture, pixels: Pixels) -> None:
     texture.write(np.ascontiguousarray(pixels[::-1]))
 
 
-def check_size(gpu: Gpu, size: tuple[int, int], owner: str) -> None:
-    largest = gpu.context.info["GL_MAX_TEXTURE_SIZE"]
-    if len(size) != 2 or not all(isinstance(side, int | np.integer) and 0 < side <= largest for side in size):
-        raise InputError(f"{owner} has a width and a height from 1 to {largest} pixels on this device, not {size}.")
+def checked_size(size: tuple[int, int], owner: str, largest: int) -> tuple[int, int]:
+    sides = list(size) if isinstance(size, Iterable) else []
+    if len(sides) != 2 or not all(isinstance(side, Integral) and 0 < side <= largest for side in sides):
+        raise InputError(f"{owner} has a size of (width, height), each from 1 to {largest} pixels, not {size!r}.")
+    return int(sides[0]), int(sides[1])
+
+
+def texture_size(gpu: Gpu, size: tuple[int, int], owner: str) -> tuple[int, int]:
+    return checked_size(size, owner, gpu.context.info["GL_MAX_TEXTURE_SIZE"])

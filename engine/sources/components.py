@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from framefit.engine.component import Component
-from framefit.engine.rendering.textures import check_size, new_texture, upload
+from framefit.engine.rendering.textures import new_texture, texture_size, upload
 from framefit.engine.sources.feed import AT_ONCE, Feed, Frame, Frames
 from framefit.engine.sources.pictures import as_rgba, is_still_picture, read_picture
 from framefit.engine.sources.video import camera_frames, video_frames
@@ -154,7 +154,7 @@ class ArraySource(TextureSource):
         super().awake()
         check_choice("channel_order", self.channel_order, "RGB", "BGR")
         if self.size is not None:
-            check_size(self.app._gpu, self.size, "A frame")
+            self.size = texture_size(self.app._gpu, self.size, "A frame")
             self.push(np.zeros(self.size[::-1], np.uint8))
         if self.frames is not None:
             self._opened().decode(self._frame(array) for array in self.frames)
@@ -180,4 +180,5 @@ def source_for(name: str | os.PathLike[str] | int, *, max_side: int | None = Non
     if (camera := re.fullmatch(r"(?i)camera(?::(.+))?|([0-9]+|/dev/video[0-9]+)", text)) and not Path(text).is_file():
         device = camera[1] or camera[2] or "0"
         return WebcamSource(device=int(device) if device.isdecimal() else device, max_side=max_side)
-    return (PictureSource if is_still_picture(Path(text)) else VideoSource)(path=Path(text), max_side=max_side)
+    kind: type[_FileSource] = PictureSource if is_still_picture(Path(text)) else VideoSource
+    return kind(path=Path(text), max_side=max_side)

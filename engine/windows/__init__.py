@@ -2,9 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterable
-from numbers import Integral
 
+from framefit.engine.rendering.textures import checked_size
 from framefit.engine.windows.base import Window
 from framefit.inference.errors import DeviceError, InputError
 from framefit.inference.gpu.context import leave_headless_context
@@ -16,17 +15,14 @@ def has_display() -> bool:
     return sys.platform in ("win32", "darwin") or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
 
 
-def checked_size(size: tuple[int, int]) -> tuple[int, int]:
-    sides = list(size) if isinstance(size, Iterable) else []
-    if len(sides) != 2 or not all(isinstance(side, Integral) and 0 < side <= 16_384 for side in sides):
-        raise InputError(f"A window's size is (width, height), each from 1 to 16384 pixels, not {size!r}.")
-    return int(sides[0]), int(sides[1])
+def window_size(size: tuple[int, int]) -> tuple[int, int]:
+    return checked_size(size, "A window", 16_384)
 
 
 def open_window(kind: str, size: tuple[int, int], title: str, vsync: bool) -> Window:
     if kind not in WINDOW_KINDS:
         raise InputError(f"The window {kind!r} is not one of {', '.join(WINDOW_KINDS)}.")
-    size = checked_size(size)
+    size = window_size(size)
     if kind == "headless":
         from framefit.engine.windows.headless import HeadlessWindow
 

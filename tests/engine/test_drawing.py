@@ -11,6 +11,7 @@ from framefit.engine import (
     ArraySource,
     Camera,
     Canvas,
+    Component,
     InputPlaceholder,
     InstanceRenderer,
     Light,
@@ -32,6 +33,13 @@ CORNERS = np.array([[RED, GREEN], [BLUE, WHITE]], "u1").repeat(8, 0).repeat(8, 1
 
 def add(app, component, position=(0, 0, 0)):
     return app.scene.create_object(position=position).add_component(component)
+
+
+class Drawing(Component):
+    call: object
+
+    def on_render(self):
+        self.call(self.app.draw)
 
 
 def flat_camera(app, **inputs):
@@ -114,7 +122,19 @@ def test_an_instance_turns_to_its_heading_and_is_lit(app):
         (lambda: MeshRenderer(mesh="cube"), r"Mesh.cube\(\)"),
         (lambda: Camera(near=0), "0 < near < far"),
         (lambda: Camera(viewport=(0, 0, 64, 48)), "from 0 to 1"),
+        (lambda: Camera(target=(32, 32)), "is a RenderTarget"),
+        (lambda: Light(color=(255, 128, 0)), "not to 255"),
         (lambda: Canvas(size=(0, 4)), "from 1 to"),
+        (lambda: Canvas(size=32), "from 1 to"),
+        (lambda: Canvas((8, 8)), "by keyword. It has: size"),
+        (lambda: ScreenText(position=(100, 20)), "not in pixels"),
+        (lambda: ScreenImage(rect=(0, 0, 320, 180)), "not in pixels"),
+        (lambda: ScreenImage(texture=pygame.Surface((1, 1))), "A Canvas shows"),
+        (lambda: Drawing(call=lambda draw: draw.rect("red", (0, 0, 1, 1))), r"\(left, top, width, height\), not 'red'"),
+        (lambda: Drawing(call=lambda draw: draw.outline((0, 0, 1), "red")), "A rectangle is"),
+        (lambda: Drawing(call=lambda draw: draw.rects(np.ones((4, 2)), "red")), r"\(count, 4\)"),
+        (lambda: Drawing(call=lambda draw: draw.image(None, (10, 10))), "A rectangle is"),
+        (lambda: Drawing(call=lambda draw: draw.text((0, 0), "hi")), r"\(x, y\), not 'hi'"),
         (lambda: PostEffect(), "either shader"),
         (lambda: PostEffect(shader="gone.glsl"), "gone.glsl cannot be read"),
         (lambda: PostEffect(code="void main() {\n\n  color = nope;\n}"), "line 3: .*nope"),
@@ -128,6 +148,22 @@ def test_a_mistake_is_named(app, make, message):
     with pytest.raises(InputError, match=message):
         add(app, make())
         app.step()
+
+
+def test_pygames_rectangles_colours_and_fonts_work(app):
+    pygame.font.quit()
+    add(app, Canvas())
+    assert pygame.font.Font(None, 20).size("a")[0]
+    add(app, Drawing(call=lambda draw: draw.rect(pygame.Rect(2, 3, 4, 5), pygame.Color(255, 128, 1))))
+    assert box_of((app.capture_frame() == (255, 128, 1)).all(2)) == [2, 3, 6, 8]
+
+
+def test_meshes_with_no_camera_are_pointed_out_once(app, caplog):
+    app.run(2)
+    assert not caplog.text
+    add(app, MeshRenderer(mesh=Mesh.cube()))
+    app.run(2)
+    assert caplog.text.count("no Camera") == 1
 
 
 def test_a_wrong_mesh_stops_alone(app):

@@ -91,7 +91,7 @@ def test_script_inputs_time_and_transforms(app, clock):
     assert (app.time.frame, app.time.elapsed) == (2, 0.1)
     assert tuple(child.transform.world_position) == pytest.approx((0, 0, -1), abs=1e-6)
     assert spin.scene_object.get_component(Spin) is spin
-    with pytest.raises(InputError, match=r"no input 'sped'\. It has: speed"):
+    with pytest.raises(InputError, match=r"no input 'sped'\. Did you mean 'speed'"):
         Spin(sped=1)
 
 

@@ -158,6 +158,27 @@ def test_a_wrong_transform_is_refused(robot, name, value):
         setattr(robot[0].transform, name, value)
 
 
+def test_one_vector_stands_for_three_numbers_and_a_kept_position_stays(app):
+    place = app.scene.create_object().transform
+    home = place.position
+    place.set_rotation((0, 45, 0))
+    place.rotate(glm.vec3(0, 45, 0))
+    place.translate((0, 0, -1))
+    place.translate(place.forward * 2, space="parent")
+    assert (tuple(place.position), tuple(home)) == (close((-3, 0, 0)), (0, 0, 0))
+    with pytest.raises(InputError, match="three numbers"):
+        place.translate((1, 0, 0), 2)
+
+
+def test_assigning_one_of_unitys_names_is_not_ignored(app):
+    thing = app.scene.create_object()
+    for owner, name in (thing, "position"), (thing, "active"), (thing.transform, "local_position"):
+        with pytest.raises(AttributeError, match=name):
+            setattr(owner, name, 0)
+    with pytest.raises(InputError, match="Did you mean 'scale'"):
+        app.time.time_scale = 0
+
+
 def test_destroying_later_takes_the_children_that_it_has_by_then(app, clock, robot):
     body, arm, hand = robot
     script = arm.add_component(Logger())

@@ -61,7 +61,7 @@ class Draw:
         if shown is None or 0 in (*place[2:], *region[2:]):
             return None
         self.flush()
-        whole = place if fit == "stretch" else _fitted(np.multiply(region[2:], shown.size), place, fit)
+        whole = fitted(np.multiply(region[2:], shown.size), place, fit)
         if fit == "cover":
             kept = np.multiply(region[2:], place[2:]) / whole[2:]
             region = (*(region[:2] + (region[2:] - kept) / 2), *kept)
@@ -187,8 +187,10 @@ def checked_numbers(what: str, values: Sequence[float], names: tuple[str, ...]) 
     return numbers
 
 
-def _fitted(size: NDArray[np.float64], place: Rect, fit: Fit) -> Rect:
-    """A rectangle of the same proportions as `size`, centred on `place`."""
+def fitted(size: NDArray[np.float64], place: Rect, fit: Fit) -> Rect:
+    """Where a picture of that size lies. Unless it is stretched, it keeps its proportions and is centred."""
+    if fit == "stretch":
+        return place
     room = np.array(place[2:], np.float64)
     extent = size * (min if fit == "contain" else max)(room / size)
     return (*(place[:2] + (room - extent) // 2).tolist(), *extent.tolist())

@@ -1,10 +1,12 @@
 """Components that put a picture or some text on the screen, with no script."""
 
+import numpy as np
+
 from framefit.engine.component import Component
 from framefit.engine.rendering.color import Color
-from framefit.engine.rendering.draw import POINT, RECT, Alignment, Fit, checked_numbers
-from framefit.engine.rendering.textures import TextureLike
-from framefit.inference.errors import InputError
+from framefit.engine.rendering.draw import POINT, RECT, Alignment, Fit, checked_numbers, fitted
+from framefit.engine.rendering.textures import TextureLike, current_texture
+from framefit.inference.errors import InputError, StateError
 
 _MOST_SCREENS = 8  # A place may be off the screen. One further than this was meant in pixels.
 
@@ -19,9 +21,20 @@ class ScreenImage(Component):
     blend: bool = True  # False ignores the picture's alpha, which is quicker.
     render_order: int = 0
 
+    def screen_to_texture(self, point: tuple[float, float]) -> tuple[float, float]:
+        """The texture's pixel that lies under one of the screen's, such as the mouse. Both are from the top left."""
+        x, y = checked_numbers("A point", point, POINT)
+        if (texture := current_texture(self.texture)) is None:
+            raise StateError("This ScreenImage has no picture yet.")
+        left, top, width, height = fitted(np.array(texture.size, np.float64), self._place, self.fit)
+        return (x - left) * texture.width / (width or 1), (y - top) * texture.height / (height or 1)
+
+    @property
+    def _place(self) -> list[int]:
+        return _in_pixels("A ScreenImage's rect", self.rect, RECT, self.app.size)
+
     def _show(self) -> None:
-        place = _in_pixels("A ScreenImage's rect", self.rect, RECT, self.app.size)
-        self.app.draw.image(self.texture, place, fit=self.fit, color=self.color, blend=self.blend)
+        self.app.draw.image(self.texture, self._place, fit=self.fit, color=self.color, blend=self.blend)
 
 
 class ScreenText(Component):

@@ -205,6 +205,16 @@ def test_a_screen_image_fits_its_rectangle(app, gpu, fit, red):
     assert not frame[32:].any()
 
 
+@pytest.mark.parametrize("fit", ["stretch", "contain", "cover"])
+def test_the_pixel_under_the_mouse_is_found_in_a_canvas_of_another_size(app, fit):
+    canvas = add(app, Canvas(size=(8, 8)))
+    image = add(app, ScreenImage(texture=canvas, rect=(0.25, 0, 0.75, 0.5), fit=fit))
+    canvas.surface.set_at((5, 3), "red")
+    red = app.capture_frame()[..., 0]
+    left, top, right, bottom = box_of(red > red.max() // 2)
+    assert image.screen_to_texture(((left + right) / 2, (top + bottom) / 2)) == pytest.approx((5.5, 3.5), abs=0.2)
+
+
 def test_text_has_lines_and_lies_over_the_effects(app):
     add(app, ScreenText(text="L\nL", position=(0.5, 0), size=16))
     add(app, PostEffect(code="void main() { color = vec4(0, 0, 1, 1); }"))

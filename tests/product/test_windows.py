@@ -9,10 +9,14 @@ from support import run_python
 SESSIONS = Path(__file__).with_name("window_sessions.py")
 
 
-@pytest.mark.parametrize("session", ["events", "sizes", "overlay_and_errors", "reopening"])
+@pytest.mark.parametrize("session", ["events", "sizes", "dense_screen", "overlay_and_errors", "reopening"])
 @pytest.mark.parametrize("window", ["pygame", "glfw"])
 def test_a_real_window(window, session, display):
     assert run_python(SESSIONS, session, window, env=display).stdout == "done\n"
+
+
+def test_a_window_that_is_measured_in_points(display):
+    assert run_python(SESSIONS, "points", "glfw", env=display).stdout == "done\n"
 
 
 def test_a_hosts_contexts_come_and_go(display):

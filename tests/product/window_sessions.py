@@ -1,9 +1,11 @@
 """What test_windows.py does in a real window. Each session has a process of its own: `SESSION WINDOW`."""
 
+import ctypes
 import subprocess
 import sys
 import time
 import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -137,6 +139,46 @@ def sizes(kind):
         app.fullscreen = False
         player.check_picture((200, 260))
         assert tensor.numpy().tolist() == [1, 2]
+
+
+def dense_screen(kind):
+    with desktop_dpi(192), App(kind, (320, 180)) as app:
+        density = {"glfw": 2, "pygame": 1}[kind]
+        player = Player(app)
+        assert app.density == density
+        player.check_picture((320 * density, 180 * density))
+        app.size = (500, 300)
+        player.check_picture((500, 300))
+
+
+@contextmanager
+def desktop_dpi(dots):
+    """What an X11 desktop sets for a dense screen."""
+    x11 = ctypes.CDLL("libX11.so.6")
+    x11.XOpenDisplay.restype, x11.XDefaultRootWindow.restype = ctypes.c_void_p, ctypes.c_ulong
+    display = ctypes.c_void_p(x11.XOpenDisplay(None))
+    root, resources, string = map(ctypes.c_ulong, (x11.XDefaultRootWindow(display), 23, 31))
+    text = f"Xft.dpi: {dots}\n".encode()
+    x11.XChangeProperty(display, root, resources, string, 8, 0, text, len(text))
+    x11.XSync(display, False)
+    try:
+        yield
+    finally:
+        x11.XDeleteProperty(display, root, resources)
+        x11.XCloseDisplay(display)
+
+
+def points(kind):
+    """On macOS and Wayland, GLFW counts the window and the pointer in points, which here are made two pixels each."""
+    import glfw
+
+    get_size, set_size, on_move = glfw.get_window_size, glfw.set_window_size, glfw.set_cursor_pos_callback
+    glfw.get_window_size = lambda window: [side // 2 for side in get_size(window)]
+    glfw.set_window_size = lambda window, width, height: set_size(window, 2 * width, 2 * height)
+    glfw.set_cursor_pos_callback = lambda window, call: on_move(window, lambda _, x, y: call(_, x / 2, y / 2))
+    with App(kind, (320, 180)) as app:
+        app.size = (500, 300)
+        Player(app).check_picture((500, 300))
 
 
 def overlay_and_errors(kind):

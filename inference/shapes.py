@@ -66,7 +66,7 @@ def _lowered(model: Model, infos: Sequence[TensorInfo], inputs: Sequence[Known])
     scope = Scope(Setting(model, both_branches=True), model.metadata.opset, values)
     for node in sorted_nodes(model._proto.graph.node):
         scope.lower(node)
-    return [Known.of(scope.look_up(info.name)) for info in model.outputs]
+    return [Known.of(scope.output(info.name)) for info in model.outputs]
 
 
 def _inferred(model: Model, infos: Sequence[TensorInfo], inputs: Sequence[Known]) -> list[Known]:

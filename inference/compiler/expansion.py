@@ -11,18 +11,16 @@ from framefit.inference.model import Model, is_standard
 from framefit.inference.onnx_types import type_code
 from framefit.inference.operators.registry import OPERATORS, Operator
 
-# These have definitions, but in terms of sequences.
-_NOT_NUMERIC = ("SequenceMap",)
-
 
 def full_name(node: onnx.NodeProto) -> str:
     return node.op_type if is_standard(node.domain) else f"{node.domain}.{node.op_type}"
 
 
 def operator_for(model: Model, node: onnx.NodeProto) -> Operator | None:
-    """A model's own function outranks a custom operator of the same name."""
+    """A model's own function outranks an operator of the same name that is not standard."""
     found = OPERATORS.get(full_name(node))
-    return None if found is not None and found.is_custom and local_function(model, node) else found
+    yields = found is not None and (found.is_custom or not is_standard(node.domain))
+    return None if yields and local_function(model, node) else found
 
 
 def local_function(model: Model, node: onnx.NodeProto) -> onnx.FunctionProto | None:
@@ -32,7 +30,7 @@ def local_function(model: Model, node: onnx.NodeProto) -> onnx.FunctionProto | N
 
 def defined_schema(name: str, opset: int) -> Any:
     """The schema of a standard operator that has a definition, or None."""
-    if name in _NOT_NUMERIC or not onnx.defs.has(name, opset):
+    if not onnx.defs.has(name, opset):
         return None
     schema: Any = onnx.defs.get_schema(name, opset)
     return schema if schema.has_function or schema.has_context_dependent_function else None

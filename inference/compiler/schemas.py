@@ -7,9 +7,16 @@ from typing import Any
 import onnx
 
 from framefit.inference.errors import ModelError
+from framefit.inference.graph.sequences import TensorSequence
 from framefit.inference.graph.value import Value
 
-_KINDS = {"floats": ("float", "double"), "integers": ("int",), "booleans": ("bool",)}
+# How the names of each kind's types start.
+_KINDS = {
+    "floats": ("tensor(float", "tensor(double"),
+    "integers": ("tensor(int", "tensor(uint"),
+    "booleans": ("tensor(bool",),
+    "a sequence": ("seq(",),
+}
 _OF_NUMPY = {"f": "floats", "i": "integers", "u": "integers", "b": "booleans"}
 # Writers of ONNX by hand often give a whole number where a float is meant.
 _SERVES_AS = {onnx.AttributeProto.INT: onnx.AttributeProto.FLOAT, onnx.AttributeProto.INTS: onnx.AttributeProto.FLOATS}
@@ -22,9 +29,9 @@ def check_node(
     firsts: dict[str, Value] = {}
     for index, value in enumerate(inputs if allowed else ()):
         name, kinds, family = allowed[min(index, len(allowed) - 1)]
-        if value is None or not value.size:
+        if value is None or (not value.size and kinds != ["a sequence"]):
             continue
-        if _OF_NUMPY[value.dtype.kind] not in kinds:
+        if ("a sequence" if isinstance(value, TensorSequence) else _OF_NUMPY[value.dtype.kind]) not in kinds:
             raise ModelError(f"its input {name!r} takes {' or '.join(kinds)}, not {value}")
         if family and (first := firsts.setdefault(family, value)).dtype.kind != value.dtype.kind:
             raise ModelError(f"it needs operands of one type, and has {first} and {value}")
@@ -43,8 +50,8 @@ def _schema(operator: str, opset: int) -> tuple[list[tuple[str, list[str], str]]
     schema = onnx.defs.get_schema(operator, opset) if onnx.defs.has(operator, opset) else newest
     allowed = []
     for given in schema.inputs:
-        names = " ".join(name for each in (given, *newest.inputs) if each.name == given.name for name in each.types)
-        kinds = [kind for kind, words in _KINDS.items() if any(word in names for word in words)]
+        names = [name for each in (given, *newest.inputs) if each.name == given.name for name in each.types]
+        kinds = [kind for kind, starts in _KINDS.items() if any(name.startswith(starts) for name in names)]
         later = next((each for each in newest.inputs if each.name == given.name), given)
         allowed.append((given.name, kinds, later.type_str if later.is_homogeneous else ""))
     attributes: dict[str, Any] = newest.attributes | schema.attributes

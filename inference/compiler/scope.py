@@ -16,6 +16,7 @@ from framefit.inference.compiler.expansion import function_for, operator_for
 from framefit.inference.compiler.schemas import check_node
 from framefit.inference.errors import ModelError, printable
 from framefit.inference.graph.counts import follow_count
+from framefit.inference.graph.sequences import TensorSequence, as_tensor
 from framefit.inference.graph.value import NeedsValue, Value, constant, in_order
 from framefit.inference.limits import MOST_FOLDED_BYTES, check_nesting, check_nodes
 from framefit.inference.model import Model, is_standard
@@ -67,6 +68,9 @@ class Scope:
             self.values[name] = constant(self.setting.model._weight(name))
         return self.values[name]
 
+    def output(self, name: str) -> Value:
+        return as_tensor(self.look_up(name), f"its output {name!r}")
+
     def run(self, graph: onnx.GraphProto, *arguments: Value) -> list[Value]:
         """Lower a subgraph, which sees this scope's values."""
         if id(graph) not in self._constants:  # Every trip round a loop shares its body's weights.
@@ -104,7 +108,8 @@ class Scope:
             raise ModelError(f"{self.describe(node)}: its output {extra[0]!r} is not supported")
         counts = [each.count.length for each in results if each.count is not None]
         for value in in_order([*results, *counts], _Labelled()):
-            follow_count(value)
+            if not isinstance(value, TensorSequence):
+                follow_count(value)
             value.origin = self._origin
         self.values.update(zip(node.output, results, strict=False))
 
@@ -136,6 +141,8 @@ class Scope:
         if (operator := operator_for(self.setting.model, node)) is not None:
             if is_standard(node.domain) and not operator.is_custom:
                 check_node(node.op_type, self._opset, inputs, given)
+            else:
+                inputs = [each and as_tensor(each, "an input") for each in inputs]
             keywords = {name: attribute_value(each) for name, each in given.items()}
             return self._call_operator(operator, node, inputs, keywords)
         function, defaults = function_for(self.setting.model, node, given, inputs, self._opset)
@@ -152,7 +159,7 @@ class Scope:
     ) -> list[Value]:
         parameters = operator.signature.parameters
         supplied = zip(SUPPLIED, (self._opset, len(node.output), self), strict=True)
-        keywords |= {name: value for name, value in supplied if name in parameters}
+        keywords = {name: value for name, value in supplied if name in parameters} | keywords
         while inputs and inputs[-1] is None:
             inputs.pop()
         arguments: list[object] = list(inputs)

@@ -23,6 +23,8 @@ def unsupported_parts(model: Model) -> list[str]:
     opset, newest = model.metadata.opset, onnx.defs.onnx_opset_version()
     found = Counter(_problems(model, model._proto.graph.node, set()))
     found.update(f"the type of the input {info.name!r}" for info in model.inputs if info.dtype is None)
+    sequences = (each.name for each in model._proto.graph.output if each.type.HasField("sequence_type"))
+    found.update(f"the output {name!r}, which is a sequence" for name in sequences)
     if not OLDEST_OPSET <= opset <= newest:
         found[f"opset {opset}, which is outside {OLDEST_OPSET} to {newest}"] += 1
     return [part if count == 1 else f"{part} (×{count})" for part, count in found.items()]
@@ -57,7 +59,9 @@ def _problems(model: Model, nodes: Iterable[onnx.NodeProto], seen: set[tuple[str
     for node in nodes:
         known: Container[str]
         if (operator := operator_for(model, node)) is not None:
-            known = set(operator.signature.parameters) - set(SUPPLIED)
+            # Outside the standard, a node may name the opset whose meaning it has.
+            hidden = set(SUPPLIED) if is_standard(node.domain) else set(SUPPLIED) - {"opset"}
+            known = set(operator.signature.parameters) - hidden
         elif (function := local_function(model, node)) is not None:
             known = {*function.attribute, *(each.name for each in function.attribute_proto)}
             if (key := (node.domain, node.op_type, node.overload)) not in seen:

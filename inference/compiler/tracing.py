@@ -12,6 +12,7 @@ from framefit.inference.compiler.scope import Scope, Setting, names_used, sorted
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.counts import packed, real_length
 from framefit.inference.graph.movement import Reshape
+from framefit.inference.graph.sequences import TensorSequence
 from framefit.inference.graph.value import Array, NeedsValue, Shape, Value, constant
 from framefit.inference.model import Model
 from framefit.inference.operators.registry import arguments_behind
@@ -34,16 +35,31 @@ class Tail:
     reasons: list[str] = field(default_factory=list)
     made: set[str] = field(default_factory=set)
     constants: dict[str, Value] = field(default_factory=dict)
+    sequences: dict[str, list[str]] = field(default_factory=dict)  # Those that it is given, by their tensors' names.
+
+    def needs(self, scope: Scope) -> list[str]:
+        """Take the constants that the nodes use, and name the tensors that must be computed for them."""
+        names: list[str] = []
+        for name in dict.fromkeys(name for node in self.nodes for name in names_used(node) if name not in self.made):
+            if isinstance(value := scope.look_up(name), TensorSequence):
+                self.sequences[name] = [f"{name}\0{index}" for index in range(len(value.inputs))]
+                scope.values.update(zip(self.sequences[name], value.inputs, strict=True))
+            names += self.sequences.get(name, [name])
+        self.constants = {name: scope.values[name] for name in names if scope.values[name].array is not None}
+        return [name for name in names if name not in self.constants]
 
     def compute(self, arrays: Mapping[str, Array], run_number: Array) -> dict[str, Array]:
         setting = Setting(self.model, run_number=constant(run_number), random_nodes=1 << 20)
         scope = Scope(setting, self.model.metadata.opset, self.constants | {n: constant(a) for n, a in arrays.items()})
+        for name, items in self.sequences.items():
+            scope.values[name] = TensorSequence(map(scope.look_up, items))
         try:
             for node in self.nodes:
                 scope.lower(node)
+            outputs = [info.name for info in self.model.outputs if info.name in self.made]
+            return {name: np.asarray(scope.output(name).array) for name in outputs}
         except ModelError as error:
             raise ModelError(f"{self.model.name}: {error}.") from error
-        return {name: np.asarray(scope.values[name].array) for name in self.made}
 
 
 @dataclass(frozen=True)
@@ -65,13 +81,9 @@ def trace(model: Model, shapes: Sequence[Shape], contents: Mapping[int, Array], 
             inputs.append(Value(shape, info.dtype, array=contents.get(index), origin=f"the input {info.name!r}"))
         scope = Scope(setting, model.metadata.opset, {i.name: v for i, v in zip(model.inputs, inputs, strict=True)})
         yield from portion(_lower(scope, inputs, tail), 0, 0.6)
-        needed = {
-            name: scope.look_up(name) for node in tail.nodes for name in names_used(node) if name not in tail.made
-        }
-        tail.constants = {name: value for name, value in needed.items() if value.array is not None}
         names = [info.name for info in model.outputs if info.name not in tail.made]
-        names += [name for name in needed if name not in tail.constants and name not in names]
-        outputs = [scope.look_up(name) for name in names]
+        names += [name for name in tail.needs(scope) if name not in names]
+        outputs = [scope.output(name) for name in names]
     except ModelError as error:
         raise ModelError(f"{model.name}: {error}.") from error
 

@@ -117,7 +117,8 @@ def _register(name: str, lower: Callable[..., Any], signature: inspect.Signature
     if name.startswith("ai.onnx.") and name.count(".") == 2:
         raise InputError(f"An operator of the standard domain is named without it, not {name!r}.")
     if is_supported(name) and not (name in OPERATORS and OPERATORS[name].is_custom):
-        raise InputError(f"{name} is a standard operator. Give yours a domain, as in 'com.example.{name}'.")
+        example = f"com.example.{name.rpartition('.')[2]}"
+        raise InputError(f"{name} is a standard operator, or built in. Give yours a domain, as in {example!r}.")
     parameters = list(signature.parameters.values())
     if any(each.name in SUPPLIED or each.kind is each.VAR_KEYWORD for each in parameters):
         raise InputError(f"{name} must name each of its attributes, and none may be {' or '.join(SUPPLIED)}.")

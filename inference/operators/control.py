@@ -12,6 +12,7 @@ import onnx
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.counts import counted, fixed_shape
 from framefit.inference.graph.movement import cast, normalize_axis, part, reshape, stack
+from framefit.inference.graph.sequences import TensorSequence, as_tensor, tensors_in
 from framefit.inference.graph.value import NeedsValue, Value, call, constant
 from framefit.inference.limits import MOST_TRIPS, check_nodes
 from framefit.inference.onnx_types import NUMPY_TYPES
@@ -34,9 +35,22 @@ def choose(
         pairs = list(zip(scope.run(then_branch), scope.run(else_branch), strict=True))
     except ModelError:  # The branch that fails may be one that is never taken at this shape.
         raise NeedsValue(condition) from None
-    if any((a.shape, a.dtype, a.count) != (b.shape, b.dtype, b.count) for a, b in pairs):
+    if any(_form(a) != _form(b) for a, b in pairs):
         raise NeedsValue(condition, "its condition depends on data, and its branches differ in shape")
-    return [call("where", reshape(condition, ()), a, b) for a, b in pairs]
+    return [_either(reshape(condition, ()), a, b) for a, b in pairs]
+
+
+def _form(value: Value) -> object:
+    """What must agree for one value to stand in for another."""
+    return type(value), [(each.shape, each.dtype, each.count) for each in tensors_in(value)]
+
+
+def _either(condition: Value, a: Value, b: Value) -> Value:
+    if a is b:  # It stays a constant if it is one.
+        return a
+    if isinstance(a, TensorSequence):
+        return TensorSequence(_either(condition, *pair) for pair in zip(a.inputs, b.inputs, strict=True))
+    return call("where", condition, a, b)
 
 
 @operator("Loop")
@@ -77,9 +91,9 @@ def _masked(
     for trip in trips:
         again, *results = scope.run(body, constant(trip, np.int64), constant(True), *state)
         alike = zip(results, [*state, *(rows[0] if rows else ())], strict=False)
-        if any((new.shape, new.count) != (old.shape, old.count) for new, old in alike):
+        if any(_form(new) != _form(old) for new, old in alike):
             raise NeedsValue(going, "its condition depends on data, and its shapes change")
-        state = [call("where", going, new, old) for new, old in zip(results, state, strict=False)]
+        state = [_either(going, new, old) for new, old in zip(results, state, strict=False)]
         rows.append(results[len(state) :])
         going, count = going & reshape(again, ()), count + cast(going, np.int64)
     stacks = _stacked(rows, (), [0] * len(body.output))
@@ -137,7 +151,8 @@ def scan(
 def _check_trips(trip: int, results: Sequence[Value]) -> None:
     if trip >= MOST_TRIPS:
         raise ModelError(f"it loops more than {MOST_TRIPS:,} times")
-    if trip >= _MOST_UNROLLED_TRIPS and (live := next((each for each in results if each.array is None), None)):
+    tensors = (each for result in results for each in tensors_in(result)[-1:])
+    if trip >= _MOST_UNROLLED_TRIPS and (live := next((each for each in tensors if each.array is None), None)):
         raise NeedsValue(live, f"it loops more than {_MOST_UNROLLED_TRIPS:,} times, which is too long to unroll")
 
 
@@ -148,6 +163,7 @@ def _stacked(
         types = [each.type.tensor_type for each in declared]
         shapes = [[0, *(axis.dim_value for axis in each.shape.dim)] for each in types]
         return [constant(np.empty(s, NUMPY_TYPES.get(t.elem_type, "f4"))) for s, t in zip(shapes, types, strict=True)]
+    rows = [[as_tensor(each, "what it gathers from each trip") for each in row] for row in rows]
     columns = zip(zip(*rows, strict=True), axes, backwards or itertools.repeat(0), strict=False)
     return [stack(each[:: -1 if back else 1], normalize_axis(axis, each[0].rank + 1)) for each, axis, back in columns]
 

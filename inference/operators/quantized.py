@@ -10,7 +10,7 @@ from framefit.inference.graph.reductions import matmul, reduce
 from framefit.inference.graph.value import Value, call, constant
 from framefit.inference.onnx_types import numpy_type
 from framefit.inference.operators.convolution import convolution
-from framefit.inference.operators.elementwise import clip, where
+from framefit.inference.operators.elementwise import where
 from framefit.inference.operators.registry import operator
 
 # 16 × 255 × this is below 2^24, so a float holds every partial sum exactly.
@@ -29,7 +29,9 @@ def _aligned(parameter: Value, x: Value, axis: int, block_size: int = 0) -> Valu
 
 def _rounded(x: Value, zero: Value) -> Value:
     limits = np.iinfo(zero.dtype.name)
-    return cast(clip(call("round", cast(x, np.float32)) + cast(zero, np.float32), limits.min, limits.max), zero.dtype)
+    whole = call("round", cast(x, np.float32)) + cast(zero, np.float32)
+    # NaN becomes the lowest, as in ONNX Runtime. Casting it would give each device's own answer.
+    return cast(where(whole > limits.min, call("minimum", whole, limits.max), limits.min), zero.dtype)
 
 
 def _centered(x: Value, zero: Value | None, axis: int, block_size: int = 0) -> Value:

@@ -25,6 +25,20 @@ from framefit.inference.runtime.memory import HostMemory, Memory, Snapshot, copy
 MAX_RANK = 8
 
 
+def _arithmetic(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Any]:
+    def method(x: Tensor, other: Any) -> Any:
+        function = _function(name)
+        return function(other, x) if reflected else function(x, other)
+
+    return method
+
+
+def _function(name: str) -> Any:
+    from framefit.inference import functional  # It is built on this module.
+
+    return getattr(functional, name)
+
+
 class Tensor:
     """It copies the array that it is given. On the GPU every element has 32 bits, whatever its `dtype`."""
 
@@ -182,6 +196,30 @@ class Tensor:
         self._memory.refresh_mirror(self.size)
         self._changed()
 
+    def __bool__(self) -> bool:
+        return bool(self._only_element())
+
+    def __int__(self) -> int:
+        return int(self._only_element())
+
+    def __float__(self) -> float:
+        return float(self._only_element())
+
+    def __neg__(self) -> Any:
+        return _function("neg")(self)
+
+    def __abs__(self) -> Any:
+        return _function("abs")(self)
+
+    __add__, __radd__ = _arithmetic("add"), _arithmetic("add", True)
+    __sub__, __rsub__ = _arithmetic("sub"), _arithmetic("sub", True)
+    __mul__, __rmul__ = _arithmetic("mul"), _arithmetic("mul", True)
+    __truediv__, __rtruediv__ = _arithmetic("div"), _arithmetic("div", True)
+    __floordiv__, __rfloordiv__ = _arithmetic("floor_divide"), _arithmetic("floor_divide", True)
+    __mod__, __rmod__ = _arithmetic("remainder"), _arithmetic("remainder", True)
+    __pow__, __rpow__ = _arithmetic("pow"), _arithmetic("pow", True)
+    __matmul__, __rmatmul__ = _arithmetic("matmul"), _arithmetic("matmul", True)
+
     def __repr__(self) -> str:
         return f"<Tensor {self._dtype}{list(self._shape)} on the {self._backend.upper()}>"
 
@@ -191,6 +229,11 @@ class Tensor:
         if isinstance(self._memory, DeviceMemory):
             self._memory.gpu.activate()
         return self._memory
+
+    def _only_element(self) -> Any:
+        if self.size != 1:
+            raise InputError(f"{self} is not one number. Reduce it, as with functional.any, or test it with `is None`.")
+        return self.numpy().item()
 
     def _snapshot(self) -> tuple[Snapshot, Shape]:
         return snapshot(self._live(), self._shape, self._dtype), self._shape

@@ -174,3 +174,17 @@ def test_repeated_readbacks_reuse_their_staging_buffer(gpu, monkeypatch):
     for _ in range(3):
         assert_array_equal(tensor.readback_async().result(), X)
     assert made == []
+
+
+def test_arithmetic_runs_at_once_on_the_tensors_backend(backend):
+    tensor = Tensor(X, backend)
+    result = abs(1 - 2 * tensor) / (tensor + X[0] + 1) @ X.T
+    assert result.backend == backend
+    np.testing.assert_allclose(result.numpy(), abs(1 - 2 * X) / (X + X[0] + 1) @ X.T, rtol=1e-6)
+
+
+def test_a_tensor_of_one_element_is_that_number(backend):
+    assert not Tensor(np.False_, backend)
+    assert (float(Tensor([2.5], backend)), int(-Tensor(7, backend) // 2 % 5)) == (2.5, 1)
+    with pytest.raises(InputError, match="not one number"):
+        bool(Tensor(X, backend))

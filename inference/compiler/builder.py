@@ -33,6 +33,7 @@ class Builder:
         self.dispatches: list[Dispatch] = []
         self.halves = halves  # Whether the precision is float16.
         self.may_be_halves: set[Storage] = set()
+        self.must_be_floats: set[Storage] = set()  # This outranks the above.
         self.packed_weights: dict[object, View] = {}  # So that layers which share weights share their packing.
         self.layout = layout
         self._planners = planners

@@ -32,7 +32,7 @@ def make_plan(
             plan.layers.append(PlannedLayer(layer, builder.dispatches))
             builder.dispatches = []
         yield 0.7 * index / len(layers)
-    narrow_to_halves(plan, builder.may_be_halves)
+    narrow_to_halves(plan, builder.may_be_halves - builder.must_be_floats)
     yield from portion(assign_memory(plan), 0.7, 0.8)
     yield from portion(place_barriers(plan), 0.8, 0.9)
     yield from portion(check_plan(plan), 0.9, 1)

@@ -25,6 +25,8 @@ from framefit.inference.steps import Steps, portion
 Rule = Callable[[Value], Value | None]
 Uses = Counter[Value]
 
+_FARTHEST_MOVE = 16  # Views and joins. An unrolled loop can chain thousands.
+
 
 def rewrite(outputs: Sequence[Value]) -> Steps[list[Value]]:
     passes = (_views_last, _whole_norms, _folded_constants, _unrepeated_pixels)
@@ -66,14 +68,18 @@ def _views_last(values: list[Value], uses: Uses) -> Rule:
     return rule
 
 
-def _moved_earlier(value: Value, uses: Uses) -> Value | None:
+def _moved_earlier(value: Value, uses: Uses, depth: int = 0) -> Value | None:
     """An elementwise step on the far side of views and joins, if it meets a kernel there that will take it."""
     step, whole = value.primitive, [each for each in value.inputs if each.shape == value.shape and each.array is None]
     if step is None or not whole or not isinstance(view := whole[0].primitive, Transpose | Reshape | Concat):
         return None
     sources = whole[0].inputs
+    if depth > _FARTHEST_MOVE:
+        return None
     if isinstance(view, Concat):
-        if uses[whole[0]] > 1 or any(each.size > 1 for each in value.inputs if each is not whole[0]):
+        # A part that something else reads, as each step of a recurrence is, would need a pass of its own.
+        shared = any(uses[each] > 1 for each in (whole[0], *sources))
+        if shared or any(each.size > 1 for each in value.inputs if each is not whole[0]):
             return None
         rows: list[list[Value | None]] = [[part if x is whole[0] else x for x in value.inputs] for part in sources]
     elif all(each.primitive == view and each.inputs[0].shape == sources[0].shape for each in whole):
@@ -86,7 +92,7 @@ def _moved_earlier(value: Value, uses: Uses) -> Value | None:
             return None
         moved = apply(step, filter(None, operands), source.shape, value.dtype)
         takes_it = isinstance(source.primitive, (Elementwise, *TAKE_AN_EPILOGUE))
-        parts.append(moved if takes_it else _moved_earlier(moved, uses))
+        parts.append(moved if takes_it else _moved_earlier(moved, uses, depth + 1))
     return None if None in parts else apply(view, filter(None, parts), value.shape)
 
 
@@ -169,7 +175,8 @@ def _folded_constants(values: list[Value], uses: Uses) -> Rule:
         if weights.array is None or uses[weights] > 1 or getattr(product.primitive, "spread", None):
             return None
         scale = reshape(number, (-1, *[1] * (weights.rank - 1)) if axis < product.rank - 1 else (-1,))
-        if not 1e-12 < np.abs(np.asarray(scale.array)).max() < 1e12 or not np.asarray(scale.array).all():
+        sizes = np.abs(np.asarray(scale.array))
+        if not 1e-12 < sizes.max() < 1e12 or sizes.min() <= (1e-12 if function == "divide" else 0):
             return None
         scaled = apply(product.primitive, [product.inputs[0], call(function, weights, scale)], product.shape)
         scaled.origin = product.origin

@@ -5,17 +5,18 @@ from dataclasses import replace
 
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.fusion import Layer, has_tuned_kernel, loaded_value
-from framefit.inference.compiler.views import View
-from framefit.inference.graph.movement import Pad, expand, pad, reshape, transpose
+from framefit.inference.compiler.views import ELEMENT_BYTES, View
+from framefit.inference.graph.movement import Pad, expand, gather, iota, pad, reshape, take_ranges, transpose
 from framefit.inference.graph.reductions import matmul, reduce
 from framefit.inference.graph.value import Value
-from framefit.inference.graph.windows import Convolution, convolve
+from framefit.inference.graph.windows import Convolution, Window, convolve
 from framefit.inference.kernels.kernel import Coordinates
 from framefit.inference.kernels.problem import POINT, Problem
 from framefit.inference.kernels.products import Ends, plan_problem
 from framefit.inference.kernels.window import plan_direct_convolution
 
 _LONGEST_INTEGER_SUM, _SHORT_SUM = 16_384, 2048
+_FEWEST_CHANNEL_PAIRS = 32  # Inputs times outputs, in a group.
 
 
 def plan_convolution(builder: Builder, layer: Layer, place: View) -> None:
@@ -24,7 +25,9 @@ def plan_convolution(builder: Builder, layer: Layer, place: View) -> None:
     window, groups, spread = core.primitive.window, core.primitive.groups, core.primitive.spread
     if not has_tuned_kernel(core):
         if spread is None:
-            return plan_direct_convolution(builder, layer, place)
+            if (equivalent := _for_tuned_kernels(core, core.primitive, builder.device.storage_block_bytes)) is None:
+                return plan_direct_convolution(builder, layer, place)
+            return builder.plan_instead(layer, equivalent, place)
         dense = convolve(core.inputs[0], core.inputs[1], window, groups)
         return builder.plan_instead(layer, spread.applied(dense, groups), place)
     source, weights = loaded_value(layer), core.inputs[1]
@@ -49,6 +52,33 @@ def plan_convolution(builder: Builder, layer: Layer, place: View) -> None:
     plan_problem(builder, problem, Ends(layer, source, view, place, coordinates))
 
 
+def _for_tuned_kernels(core: Value, primitive: Convolution, most_bytes: int) -> Value | None:
+    """The same sums as a convolution that has a tuned kernel, if they are long enough to pay for rearranging."""
+    (x, weights), window, groups = core.inputs, primitive.window, primitive.groups
+    (batch, channels, *extents), (outputs, inputs, *_) = x.shape, weights.shape
+    if core.dtype.kind != "f" or inputs * outputs // groups < _FEWEST_CHANNEL_PAIRS:
+        return None
+    if core.rank == 5:  # Each slice of the result is a picture, with the slices under its window as more channels.
+        depth, taps = core.shape[2], window.size[0]
+        if ELEMENT_BYTES * batch * channels * depth * taps * math.prod(extents[1:]) > most_bytes:
+            return None
+        under = iota(depth, 0, 2) * window.strides[0] + iota(taps, 1, 2) * window.dilations[0]
+        slices = transpose(gather(pad(x, {2: window.pads[0]}), under, 2), (0, 2, 1, 3, 4, 5))
+        flat = Window(window.size[1:], window.strides[1:], window.dilations[1:], window.pads[1:])
+        pictures = reshape(slices, (batch * depth, -1, *extents[1:]))
+        y = convolve(pictures, reshape(weights, (outputs, -1, *flat.size)), flat, groups)
+        return transpose(reshape(y, (batch, depth, *y.shape[1:])), (0, 2, 1, 3, 4))
+    if core.rank != 4:
+        return None
+    # Each group gains channels of zeros, up to whole quads.
+    outputs //= groups
+    more_inputs, more_outputs = (0, -inputs % 4), (0, -outputs % 4)
+    x = reshape(pad(reshape(x, (batch, groups, inputs, *extents)), {2: more_inputs}), (batch, -1, *extents))
+    weights = pad(reshape(weights, (groups, outputs, inputs, *window.size)), {1: more_outputs, 2: more_inputs})
+    y = convolve(x, reshape(weights, (-1, *weights.shape[2:])), window, groups)
+    return reshape(take_ranges(reshape(y, (batch, groups, -1, *y.shape[2:])), {2: range(outputs)}), core.shape)
+
+
 def plan_matmul(builder: Builder, layer: Layer, place: View) -> None:
     core = layer.core
     assert core is not None
@@ -64,7 +94,9 @@ def plan_matmul(builder: Builder, layer: Layer, place: View) -> None:
         batch, coordinates = math.prod(leading), {"batch": range(last - 1), "y": [], "x": [last - 1], "quad": [last]}
         left, right = expand(left, leading + left.shape[-2:]), expand(right, leading + right.shape[-2:])
     weights = reshape(transpose(reshape(right, (batch, inputs, outputs)), (0, 2, 1)), (batch, outputs, inputs, 1, 1))
-    problem = Problem(batch, (1, core.size // (batch * outputs)), POINT, weights)
+    problem = Problem(
+        batch, (1, core.size // (batch * outputs)), POINT, weights, set_shape=leading if batch > 1 else ()
+    )
     plan_problem(builder, problem, Ends(layer, left, builder.in_quads(left, last), place, coordinates))
 
 

@@ -24,6 +24,7 @@ class Problem:
     upsampling: Shape = (1, 1)
     padding: str = "constant"
     spread: Spread | None = None  # With one, each place's outputs are whole quads.
+    set_shape: Shape = ()  # The axes that a matrix product's weights were broadcast to, which decide their order.
     spare_bytes: int = 0  # What temporaries can take without adding much to the plan's memory.
     # Winograd's: (set, tap). Each set of weights is then a mixture of the taps of the one that is given.
     mixing: Array | None = None

@@ -128,9 +128,10 @@ def _multiply(
     tile, kernel = recipe.tile, Kernel(builder)
     ends.load(kernel, source)
     ends.store(kernel, result)
-    kernel.read("weights", packed_weights(builder, problem, tile, ends.layer.core.inputs[1]), {"quad": [0]})
+    weights = packed_weights(builder, problem, tile, ends.layer.core.inputs[1])
+    kernel.read("weights", weights, {"quad": [0]})
     if isinstance(tile, SharedTile):
-        launch = _shared(builder, problem, tile, recipe.parts)
+        launch = _shared(builder, problem, tile, recipe.parts, halves=weights.storage in builder.may_be_halves)
     else:
         launch = _rows(builder, problem, tile, recipe.parts)
     launch["sizes"] |= problem.sizes() | {"PIXELS": tile.pixels, "QUADS": tile.quads, "PARTS": recipe.parts}
@@ -160,10 +161,10 @@ def _rows(builder: Builder, problem: Problem, tile: RowTile, parts: int) -> dict
     }
 
 
-def _shared(builder: Builder, problem: Problem, tile: SharedTile, parts: int) -> dict[str, Any]:
+def _shared(builder: Builder, problem: Problem, tile: SharedTile, parts: int, halves: bool) -> dict[str, Any]:
     blocks, steps = math.ceil(quads(problem.outputs) / tile.group_quads), recipes.shared_steps(problem)
     picture_groups = math.ceil(math.prod(problem.output_size) / tile.group_pixels)
-    extension = builder.device.half_arithmetic if builder.halves else None
+    extension = builder.device.half_arithmetic if halves else None
     return {
         "template": "convolution_shared",
         "groups": parts * problem.copies * blocks * picture_groups,

@@ -23,6 +23,8 @@ def plan_reduction(builder: Builder, layer: Layer, place: View) -> None:
     core, device = layer.core, builder.device
     assert core is not None and isinstance(core.primitive, Reduce | Statistics | SoftmaxStatistics)
     primitive, source = core.primitive, builder.view(core.inputs[0])
+    if isinstance(primitive, SoftmaxStatistics):  # In halves a mask of -1e9 is infinite, and a row of it gives NaN.
+        builder.must_be_floats.add(source.storage)
     order = memory_order(source)
     folded, kept = [a for a in order if a in primitive.axes], [a for a in order if a not in primitive.axes]
     items = extent_of(source, folded)

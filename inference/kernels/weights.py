@@ -21,7 +21,7 @@ _PIECE_ELEMENTS = 1 << 15
 def packed_weights(builder: Builder, problem: Problem, tile: RowTile | SharedTile, original: Value) -> View:
     """Layers with the same `original` share the result. Constants are packed piece by piece, as they are uploaded."""
     block = 4 * (tile.quads if isinstance(tile, RowTile) else tile.group_quads)
-    key = (original, type(tile), block, problem.sets, problem.weights.shape, problem.depthwise)
+    key = (original, type(tile), block, problem.sets, problem.set_shape, problem.weights.shape, problem.depthwise)
     if key in builder.packed_weights:
         return builder.packed_weights[key]
     array = problem.weights.array

@@ -13,6 +13,7 @@ from framefit.inference.graph.movement import (
     gather,
     iota,
     normalize_axis,
+    pad,
     part,
     reshape,
     stack,
@@ -24,6 +25,8 @@ from framefit.inference.graph.value import Value, apply, call, constant
 from framefit.inference.operators.elementwise import where
 from framefit.inference.operators.indexing import gather_elements
 from framefit.inference.operators.registry import Static, integers, known, operator
+
+_SHORTEST_PIECE = 8
 
 
 def _place_of(function: str, x: Value, axis: int, last: int) -> Value:
@@ -63,8 +66,29 @@ def top_k(x: Value, k: Static, *, axis: int = -1, largest: int = 1, sorted: int 
     axis, count = normalize_axis(axis, x.rank), integers(k)[0]
     if not 0 <= count <= x.shape[axis]:
         raise ModelError(f"k is {count}, and axis {axis} of {x} is not that long")
-    places = take_ranges(argsort(x, axis, bool(largest)), {axis: range(count)})
+    piece = math.isqrt(x.shape[axis] // max(1, count))
+    if largest and x.dtype.kind == "f" and x.size and count and piece >= _SHORTEST_PIECE:
+        places = _largest_by_pieces(x, axis, count, piece)
+    else:
+        places = _first_in_order(x, axis, count, bool(largest))
     return gather_elements(x, places, axis=axis), places
+
+
+def _first_in_order(x: Value, axis: int, count: int, descending: bool) -> Value:
+    return take_ranges(argsort(x, axis, descending), {axis: range(count)})
+
+
+def _largest_by_pieces(x: Value, axis: int, count: int, piece: int) -> Value:
+    """The largest `count` lie in the `count` pieces with the largest maxima, so only those need sorting."""
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    x = pad(x, {axis: (0, -x.shape[axis] % piece)}, fill=constant(-np.inf, x.dtype))
+    maxima = reduce("maximum", reshape(x, (*before, -1, piece, *after)), [axis + 1])
+    best = _first_in_order(maxima, axis, count, descending=True)
+    best = gather_elements(
+        best, argsort(best, axis), axis=axis
+    )  # In their own order, so that the first of equals wins.
+    places = reshape(best * piece + iota(piece, axis + 1, best.rank), (*before, -1, *after))
+    return gather_elements(places, _first_in_order(gather_elements(x, places, axis=axis), axis, count, True), axis=axis)
 
 
 def _coordinates(places: Value, extents: tuple[int, ...]) -> list[Value]:

@@ -48,6 +48,7 @@ def fourier(
         turns = np.exp(
             (2j if inverse else -2j) * np.pi / length * (np.outer(np.arange(given), np.arange(made)) % length)
         )
+        turns = turns.round(14)  # So that a bin which must be real is, and the sign of its angle is not noise.
         if to_real:  # Each bin but the first and a last in the middle stands for its mirror image too.
             turns *= np.where(np.arange(given) * 2 % length, 2, 1)[:, None]
         by_part = np.stack([turns, 1j * turns][: x.shape[-1]], 1) / (length if inverse else 1)

@@ -23,9 +23,15 @@ CASES = {
     "depthwise, strided": ((1, 8, 12, 21), (8, 1, 5, 5), "group=8, strides=[2,2], pads=[1,2,2,1]"),
     "groups of whole quads": ((2, 8, 5, 5), (24, 4, 3, 3), "group=2"),
     "groups of odd sizes": ((1, 6, 5, 5), (10, 3, 2, 2), "group=2, pads=[1,0,0,1]"),
+    "large groups of odd sizes": ((2, 14, 5, 5), (10, 7, 2, 2), "group=2, pads=[1,0,0,1]"),
     "depthwise with a multiplier": ((1, 3, 5, 5), (6, 1, 3, 3), "group=3"),
     "1-D, wider than is unrolled": ((1, 4, 60), (4, 4, 26), "pads=[3,3]"),
     "3-D": ((1, 2, 4, 5, 6), (5, 2, 2, 3, 2), "pads=[1,0,1,0,1,1], strides=[1,2,1]"),
+    "3-D, as pictures": (
+        (2, 10, 8, 4, 5),
+        (14, 5, 3, 2, 2),
+        "group=2, pads=[2,0,1,1,1,0], strides=[2,1,2], dilations=[2,1,1]",
+    ),
 }
 
 

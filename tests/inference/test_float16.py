@@ -33,8 +33,10 @@ def test_halves_take_half_the_memory_for_a_small_error(family):
 
 
 def test_halves_are_read_one_at_a_time_too(family):
-    body = "p = MatMul(x, w); t = Transpose(p); y = Softmax(t)"
-    error, plan = in_halves(make_proto(body, {"x": (7, 8)}, {"w": normal(8, 12) / 3}), {"x": normal(7, 8)})
+    body = "p = MatMul(x, w); t = Transpose(p); y = LayerNormalization(t, one)"
+    error, plan = in_halves(
+        make_proto(body, {"x": (7, 8)}, {"w": normal(8, 12) / 3, "one": np.ones(7, "f4")}), {"x": normal(7, 8)}
+    )
     assert any(each.view.storage.halves and each.width == 1 for d in plan.dispatches for each in d.accessors)
     assert error < 2e-3
 
@@ -54,6 +56,12 @@ def test_norms_and_long_sums_stay_in_floats(family):
 def test_weights_too_large_for_halves_stay_floats():
     error, _ = in_halves(make_proto("y = MatMul(x, w)", {"x": (3, 8)}, {"w": normal(8, 8) * 1e6}), {"x": normal(3, 8)})
     assert error < 1e-6
+
+
+def test_a_row_that_is_all_masked_gives_no_nan(family):
+    body = "p = MatMul(x, w); s = Add(p, mask); y = Softmax(s)"
+    feeds = {"x": normal(3, 8), "mask": np.tril(np.full((3, 4), np.finfo("f4").min), 1)}
+    assert in_halves(make_proto(body, feeds, {"w": normal(8, 4)}), feeds)[0] < 2e-3
 
 
 def test_coordinates_stay_floats():
@@ -77,6 +85,8 @@ def test_half_arithmetic_where_the_device_has_it(family, gpu, glslang, monkeypat
     assert needs in source
     assert "shared f16vec4" in source
     subprocess.run(["glslangValidator", tmp_path / "half.comp"], check=True)
+    huge = make_proto("y = MatMul(x, w)", {"x": (3, 8)}, {"w": normal(8, 8) * 1e6})
+    assert needs not in render(in_halves(huge, {"x": normal(3, 8)})[1].dispatches[-1])
 
 
 def test_the_cpu_backend_keeps_floats_and_other_names_are_refused():

@@ -192,3 +192,17 @@ def test_a_file_as_exporters_write_it(backend, tmp_path):
     onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
     with Worker(load_model(tmp_path / "m.onnx"), backend, cpu_fallback=False) as worker:
         assert_same([worker.schedule(normal(2, 3)).peek_output().numpy()], [-normal(2, 3) * normal(3)])
+
+
+def test_the_bins_of_a_real_signal_that_must_be_real_are(backend):
+    """A vocoder takes their angles, where the least imaginary part decides between pi and minus pi."""
+    feeds = {"x": normal(3, 20, 1)}
+    (spectrum,) = run_model(make_proto("y = DFT<onesided=1>(x)", feeds), feeds, backend)
+    assert not spectrum[:, [0, -1], 1].any()
+
+
+@pytest.mark.parametrize(("shape", "axis", "count"), [((2, 1003), 1, 7), ((2, 70, 3), 1, 1)])
+def test_the_few_largest_of_many_with_ties_and_masks(backend, shape, axis, count):
+    x = np.round(normal(*shape))
+    x[0, 3:] = -np.inf
+    check_against_oracle(backend, f"y0, y1 = TopK<axis={axis}>(x, k)", {"x": x}, {"k": ints(count)})

@@ -65,6 +65,10 @@ GRAPHS = {
         "k = Reshape(p, rows); j = Concat<axis=0>(f, k); y = Div(j, two)",
         ["convolution_1x1", "matmul"],
     ),
+    "an activation after parts that have other readers": (
+        "a = Conv(x, v); c = Conv(a, v); j = Concat<axis=1>(a, c); y = Tanh(j)",
+        ["convolution_1x1", "convolution_1x1", "concat", "tanh"],
+    ),
     "softmax": ("y = Softmax(x)", ["softmax_statistics", "subtract + exp + divide"]),
 }
 
@@ -92,6 +96,21 @@ def test_rewritten_graph(name, backend):
 )
 def test_graphs_that_only_look_like_a_pattern_or_share_its_parts(body):
     check_against_oracle("cpu", body, {"x": normal(1, 4, 6, 8)}, CONSTANTS, opset=17)
+
+
+def test_a_long_chain_of_joins():
+    joins = ";".join(f"s{i} = Neg(x); c{i + 1} = Concat<axis=0>(c{i}, s{i})" for i in range(1100))
+    check_against_oracle("cpu", f"c0 = Exp(x); {joins}; y = Relu(c1100)", {"x": floats(-2)})
+
+
+def test_a_scale_that_would_overflow_the_weights_stays_out_of_them():
+    constants = {"w": floats([1, 9], [1, -8]), "k": floats(1, 2e-38)}
+    check_against_oracle("cpu", "p = MatMul(x, w); y = Div(p, k)", {"x": floats([1, 1])}, constants)
+
+
+def test_products_that_broadcast_the_same_weights_in_different_ways():
+    feeds = {"a": normal(3, 1, 1, 2, 4), "b": normal(1, 1, 3, 2, 4)}
+    check_against_oracle("gpu", "y0 = MatMul(a, w); y1 = MatMul(b, w)", feeds, {"w": normal(1, 2, 1, 4, 3)})
 
 
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect"])

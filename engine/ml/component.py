@@ -369,6 +369,8 @@ class MLComponent(Component):
         self._state, self._loading_progress = ModelState.NOT_READY, 0.0
 
     def _ready(self) -> BuiltModel:
+        if self._state is ModelState.LOADING_ERROR:
+            raise StateError(f"The model could not be loaded: {self._error}") from self._error
         if self._built is None or self._state is ModelState.LOADING:
             raise StateError(f"The model is not built: its state is {self._state.name}. Wait for on_loading_finished.")
         return self._built

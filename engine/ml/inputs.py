@@ -75,10 +75,7 @@ class InputPort:
         if self.placeholder.texture is not None:
             self.capture()
         else:
-            # Drivers compile again for each kind of texture, so the stand-in is like a camera's target.
-            stand_in = TexturePair(self._gpu, (6, 6), 4, "f1")
-            self._gpu.service(Converter).reader(stand_in.front, *self._picture())(self._memory)
-            stand_in.free()
+            _convert_stand_in(self._gpu, *self._picture(), self._memory)
         yield 1
 
     def accept(self, source: moderngl.Texture | Tensor | None) -> None:
@@ -150,3 +147,18 @@ class InputPort:
             self._copies.front.swizzle = source.swizzle
         self._gpu.service(Converter).copy(source, self._copies.back)
         self._has_copy = True
+
+
+def settle_sampler(gpu: Gpu) -> None:
+    """llvmpipe compiles every kernel again after its first compute shader with a sampler, so that must come first."""
+    memory, transform = DeviceMemory(gpu, 3), TextureTransform()
+    _convert_stand_in(gpu, Picture.of((1, 3, 1, 1), np.dtype(np.float32), transform), transform, memory)
+    memory.free()
+    gpu.submit_queued()
+
+
+def _convert_stand_in(gpu: Gpu, picture: Picture, transform: TextureTransform, memory: DeviceMemory) -> None:
+    """Drivers compile again for each kind of texture, so the stand-in is like a camera's target."""
+    stand_in = TexturePair(gpu, (6, 6), 4, "f1")
+    gpu.service(Converter).reader(stand_in.front, picture, transform)(memory)
+    stand_in.free()

@@ -15,7 +15,10 @@ from framefit.engine import (
     OutputPlaceholder,
     Transformer,
 )
+from framefit.engine.ml.inputs import settle_sampler
 from framefit.inference import InputError, ModelError, StateError, Tensor
+from framefit.inference.gpu.programs import KernelCache
+from framefit.inference.textures.converter import Converter
 from support import (
     built,
     chain,
@@ -70,6 +73,16 @@ def test_loading_is_spread_over_frames_with_one_compile_in_each_at_most(app, clo
     assert max(others) < 4.5
 
 
+def test_on_software_a_sampler_is_used_before_any_kernel_is_warmed_up(app, gpu, monkeypatch):
+    """Otherwise llvmpipe compiles each kernel again in the first run."""
+    used, reader, get = [], Converter.reader, KernelCache.get
+    monkeypatch.delitem(gpu._services, settle_sampler, raising=False)
+    monkeypatch.setattr(Converter, "reader", lambda *given: (used.append("sampler"), reader(*given))[1])
+    monkeypatch.setattr(KernelCache, "get", lambda *given: (used.append("kernel"), get(*given))[1])
+    built(app, doubler(), backend="gpu")
+    assert used[:2] == ["sampler", "kernel"]
+
+
 @pytest.mark.parametrize("mode", OutputMode)
 def test_after_loading_no_frame_compiles_or_allocates(app, gpu, backend, mode, monkeypatch):
     texture, transformer = texture_of(gpu, np.zeros((9, 9, 4)), "f1"), Transformer(stretch=False)
@@ -121,6 +134,9 @@ def test_a_failed_load_reaches_its_callback_and_the_component_can_build_again(ap
     ml.on_loading_failed = errors.append
     run_while_loading(app, ml)
     assert (ml.state, len(errors)) == (ModelState.LOADING_ERROR, 1)
+    with pytest.raises(StateError) as refusal:
+        ml.run_immediate(True)
+    assert str(refusal.value) == f"The model could not be loaded: {errors[0]}"
     assert isinstance(errors[0], ModelError | InputError)
     assert message in str(errors[0])
     ml.model, ml.placeholders = doubler(), []

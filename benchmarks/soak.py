@@ -1,4 +1,7 @@
-"""A long run that makes and drops everything over and over, and fails if GL objects or memory pile up. Linux only."""
+"""A long run that makes and drops everything over and over, and fails if GL objects or memory pile up.
+
+It needs Linux, and PyAV for its video.
+"""
 
 import argparse
 import ctypes
@@ -91,7 +94,7 @@ def soak(frames: int, folder: Path) -> list[str]:
                 samples.append((counts := census.count(), memory := resident_mb()))
                 columns = (f"{count:>{len(kind)}}" for kind, count in counts.items())
                 print(f"{app.time.frame:>8} {memory:>7.1f} ", *columns, flush=True)
-        print(f"{app.time.frame} frames in {time.monotonic() - start:.0f} s:")
+        print(f"{app.time.frame} frames in {time.monotonic() - start:.0f} s, {time.process_time():.0f} s of CPU time:")
         print("\n".join(f"{count:>8} {what}" for what, count in sorted(churn.done.items())))
 
     (first_counts, first_memory), (last_counts, last_memory) = samples[0], samples[-1]

@@ -35,6 +35,8 @@ class _Setting:
 
     def value_for(self, kind: type[Component], reader: Reader) -> Any:
         hints, errors = inputs_of(kind) | COMMON_INPUTS, []
+        if self.name not in hints and self.name in vars(kind) and not hasattr(vars(kind)[self.name], "__get__"):
+            raise InputError(f"--set: {self.kind}.{self.name} is not an input until it has an annotation.")
         for reading in self._readings():
             try:
                 return reader.table({self.name: reading}, hints, f"--set {self.kind}")[self.name]

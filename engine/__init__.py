@@ -15,7 +15,8 @@ from framefit.engine.rendering.effects import PostEffect
 from framefit.engine.rendering.mesh import Mesh
 from framefit.engine.rendering.screen import ScreenImage, ScreenText
 from framefit.engine.rendering.target import RenderTarget
-from framefit.engine.scene import Scene, SceneObject
+from framefit.engine.scene import Scene
+from framefit.engine.scene_object import SceneObject
 from framefit.engine.scripting.behavior import Behavior
 from framefit.engine.scripting.scene_file import load_scene
 from framefit.engine.sources.components import (

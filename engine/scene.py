@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from framefit.engine.clock import check_seconds
 from framefit.engine.component import C, Component
 from framefit.engine.lifecycle import Lifecycle
-from framefit.engine.scene_object import SceneObject as SceneObject
-from framefit.engine.scene_object import check_kind, find_by_path
+from framefit.engine.scene_object import SceneObject, check_kind, find_by_path
 from framefit.engine.transform import Vector
 from framefit.inference.errors import InputError
 

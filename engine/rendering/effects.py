@@ -88,7 +88,7 @@ class _Program:
     def __init__(self, gpu: Gpu, name: str, code: str) -> None:
         has_version = re.search(r"^\s*#\s*version\b", code, re.MULTILINE)
         fragment = code if has_version else shaders.render("render/effect.frag", code=code)
-        vertex = shaders.render("render/effect.vert")
+        vertex = shaders.render("render/cover.vert")
         if (log := gpu.gl.fault_in(vertex, fragment)) is not None:
             found = _LOG_LINE.search(log)
             raise InputError(f"{name}, line {found[1]}: {found[2]}" if found else f"{name}: {log.splitlines()[-1]}")

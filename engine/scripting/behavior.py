@@ -5,7 +5,7 @@ from typing import Literal, get_args
 from framefit.engine.component import Component
 from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.timing import FrameTiming, ModelState
-from framefit.engine.scene import SceneObject
+from framefit.engine.scene_object import SceneObject
 from framefit.inference.errors import InputError
 from framefit.inference.textures.transform import check_choice
 

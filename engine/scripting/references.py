@@ -12,7 +12,7 @@ from framefit.engine.ml.placeholders import InputPlaceholder
 from framefit.engine.ml.timing import ModelState
 from framefit.engine.rendering.components import Camera
 from framefit.engine.rendering.textures import TextureLike, current_texture
-from framefit.engine.scene import SceneObject
+from framefit.engine.scene_object import SceneObject
 from framefit.engine.spelling import suggestion
 from framefit.inference.errors import InputError
 

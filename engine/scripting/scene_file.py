@@ -13,7 +13,7 @@ from framefit.engine.app import App
 from framefit.engine.component import Component
 from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputPlaceholder, Placeholder
-from framefit.engine.scene import SceneObject
+from framefit.engine.scene_object import SceneObject
 from framefit.engine.scripting.references import Declared, InputLink, find
 from framefit.engine.scripting.scripts import blaming, components_in, load_module
 from framefit.engine.scripting.values import COMMON_INPUTS, Located, Reader, inputs_of

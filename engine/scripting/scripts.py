@@ -123,7 +123,7 @@ def load_script(app: App, path: Path) -> None:
         if hasattr(module, "setup"):
             module.setup(app)
         elif not kinds:
-            raise InputError(f"{path} has nothing to run. Give it a def setup(app), or a subclass of Component.")
+            raise InputError(f"{path} has nothing to run. Give it a def setup(app), a Component or an App.")
         else:
             for kind in kinds:
                 if not any(kind in other.__mro__[1:] for other in kinds):

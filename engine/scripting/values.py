@@ -21,7 +21,7 @@ from framefit.engine.ml.budget import Budget
 from framefit.engine.rendering.color import Color, rgba
 from framefit.engine.rendering.mesh import Mesh
 from framefit.engine.rendering.target import RenderTarget
-from framefit.engine.scene import SceneObject
+from framefit.engine.scene_object import SceneObject
 from framefit.engine.spelling import suggestion
 from framefit.inference.errors import FramefitError, InputError
 

@@ -147,6 +147,7 @@ SOURCE = "from framefit.engine import *\ndef setup(app): app.scene.create_object
         (["game/slide.py", "--set", "Slid.speed=1"], {}, "Did you mean 'Slide'"),
         (["game/slide.py", "--set", "Slide.sped=1"], {}, "Did you mean 'speed'"),
         (["game/slide.py", "--set", "Slide.speed=fast"], {}, "takes a number, not 'fast'"),
+        (["a.py", "--set", "Slide.speed=1"], {"a.py": SCRIPT.replace("speed: float", "speed")}, "has an annotation"),
         (["game/slide.py", "--set", "speed=1"], {}, "like Spin.speed=90"),
         (["game/slide.py", "--record", "v.avi"], {}, ".gif or .mp4"),
         (["game/slide.py", "--trace", "r.json"], {}, "two flags"),

@@ -12,7 +12,7 @@ from framefit.inference.compiler.scope import Scope, Setting, names_used, sorted
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.counts import packed, real_length
 from framefit.inference.graph.movement import Reshape
-from framefit.inference.graph.sequences import TensorSequence
+from framefit.inference.graph.sequences import TensorSequence, tensors_in
 from framefit.inference.graph.value import Array, NeedsValue, Shape, Value, constant
 from framefit.inference.model import Model
 from framefit.inference.operators.registry import arguments_behind
@@ -53,13 +53,25 @@ class Tail:
         scope = Scope(setting, self.model.metadata.opset, self.constants | {n: constant(a) for n, a in arrays.items()})
         for name, items in self.sequences.items():
             scope.values[name] = TensorSequence(map(scope.look_up, items))
+        outputs = [info.name for info in self.model.outputs if info.name in self.made]
+        touched = [self.made.intersection([*names_used(node), *node.output]) for node in self.nodes]
+        last = {name: index for index, names in enumerate(touched) for name in names if name not in outputs}
+        held: dict[str, int] = {}
         try:
-            for node in self.nodes:
+            for index, node in enumerate(self.nodes):
                 scope.lower(node)
-            outputs = [info.name for info in self.model.outputs if info.name in self.made]
+                # A decoder makes gigabytes in all, so only what is still needed is kept and counts towards the limit.
+                held |= {name: _bytes(scope.values[name]) for name in node.output if name}
+                for name in (each for each in touched[index] if last.get(each) == index):
+                    del scope.values[name], held[name]
+                setting.folded_bytes = sum(held.values())
             return {name: np.asarray(scope.output(name).array) for name in outputs}
         except ModelError as error:
             raise ModelError(f"{self.model.name}: {error}.") from error
+
+
+def _bytes(value: Value) -> int:
+    return sum(each.stored * each.dtype.itemsize for each in tensors_in(value))
 
 
 @dataclass(frozen=True)

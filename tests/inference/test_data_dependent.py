@@ -1,11 +1,14 @@
 """Lengths, branches and loops that depend on data, and random numbers."""
 
+import tracemalloc
+
 import numpy as np
 import onnx
 import pytest
 from numpy.testing import assert_array_equal
 
 from framefit.inference import CommandBuffer, FramefitWarning, InputError, ModelError, Worker, load_model
+from framefit.inference.compiler import scope
 from support import (
     assert_same,
     check_against_oracle,
@@ -129,6 +132,21 @@ def test_a_loop_with_no_bound_runs_on_the_thread():
     x = floats(1e-6, 0, 0)
     assert_same([worker.schedule(x).peek_output(each).numpy() for each in "yz"], oracle(proto, {"x": x}))
     assert "CPU fallback: node 'y' (Loop" in worker.summary()
+
+
+def test_a_fallback_holds_only_what_it_still_needs(monkeypatch):
+    """As a speech decoder does, it makes far more than the limit in all."""
+    monkeypatch.setattr(scope, "MOST_FOLDED_BYTES", 1 << 20)
+    steps = "".join(f"c{i + 1} = Cos(c{i});" for i in range(40))
+    feeds = {"x": normal(1 << 15)}
+    proto = make_proto(f"c0, unused = Unique(x); {steps} y = Add(c40, c0)", feeds)
+    tracemalloc.start()
+    try:
+        results, most = run_model(proto, feeds, "cpu"), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_same(results, oracle(proto, feeds))
+    assert most < 30 * feeds["x"].nbytes
 
 
 def test_data_is_never_folded_into_a_plan(gpu, monkeypatch):

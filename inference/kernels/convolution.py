@@ -6,7 +6,7 @@ from dataclasses import replace
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.fusion import Layer, has_tuned_kernel, loaded_value
 from framefit.inference.compiler.views import ELEMENT_BYTES, View
-from framefit.inference.graph.movement import Pad, expand, gather, iota, pad, reshape, take_ranges, transpose
+from framefit.inference.graph.movement import Pad, concat, expand, gather, iota, pad, reshape, take_ranges, transpose
 from framefit.inference.graph.reductions import matmul, reduce
 from framefit.inference.graph.value import Value
 from framefit.inference.graph.windows import Convolution, Window, convolve
@@ -16,6 +16,7 @@ from framefit.inference.kernels.products import Ends, plan_problem
 from framefit.inference.kernels.window import plan_direct_convolution
 
 _LONGEST_INTEGER_SUM, _SHORT_SUM = 16_384, 2048
+_FEWEST_COLUMNS = 128  # In a piece of a matrix: the most that packing adds.
 _FEWEST_CHANNEL_PAIRS = 32  # Inputs times outputs, in a group.
 
 
@@ -87,6 +88,11 @@ def plan_matmul(builder: Builder, layer: Layer, place: View) -> None:
         is_long = left.shape[-1] > _LONGEST_INTEGER_SUM
         return builder.plan_instead(layer, _in_short_sums(left, right) if is_long else _as_convolution(core), place)
     leading, (inputs, outputs) = core.shape[:-2], right.shape[-2:]
+    # A language model's head may be larger than a storage block. Packing pads it, so leave room.
+    most = builder.device.storage_block_bytes // (2 * ELEMENT_BYTES * right.size // outputs)
+    if right.array is not None and _FEWEST_COLUMNS <= most < outputs:
+        pieces = (take_ranges(right, {last: range(outputs)[at : at + most]}) for at in range(0, outputs, most))
+        return builder.plan_instead(layer, concat([matmul(left, each) for each in pieces], last), place)
     coordinates: Coordinates
     if right.size == inputs * outputs:  # One matrix for all, so the batch is only more rows.
         batch, coordinates = 1, {"batch": [], "y": [], "x": range(last), "quad": [last]}

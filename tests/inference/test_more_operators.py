@@ -176,6 +176,11 @@ def test_a_table_larger_than_one_storage_block(gpu, monkeypatch):
     )
 
 
+def test_a_matrix_larger_than_one_storage_block(gpu, monkeypatch):
+    monkeypatch.setattr(gpu, "device", Device(DeviceKind.SOFTWARE, storage_block_bytes=1 << 14))
+    check_against_oracle("gpu", "p = MatMul(x, w); y = Relu(p)", {"x": normal(1, 2, 9)}, {"w": normal(9, 601)})
+
+
 def test_a_double_beyond_the_gpus_range_is_refused():
     with pytest.raises(InputError, match="does not fit"):
         run_model(make_proto("y = Neg(x)", {"x": np.zeros(1)}), {"x": np.array([1e300])}, "gpu")

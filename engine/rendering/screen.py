@@ -5,6 +5,7 @@ import numpy as np
 from framefit.engine.component import Component
 from framefit.engine.rendering.color import Color
 from framefit.engine.rendering.draw import POINT, RECT, Alignment, Fit, checked_numbers, fitted
+from framefit.engine.rendering.glyphs import LARGEST_TEXT
 from framefit.engine.rendering.textures import TextureLike, current_texture
 from framefit.inference.errors import InputError, StateError
 
@@ -42,13 +43,14 @@ class ScreenText(Component):
 
     text: str = ""
     position: tuple[float, float] = (0.02, 0.02)  # Of its top, in fractions of the screen.
-    size: int = 20  # In pixels.
+    size: int = 20  # In the desktop's points, so that it is as easy to read on a dense screen.
     color: Color = "white"
     align: Alignment = "left"
 
     def on_render(self) -> None:
         place = _in_pixels("A ScreenText's position", self.position, POINT, self.app.size)
-        self.app.draw.text(self.text, place, size=self.size, color=self.color, align=self.align)
+        size = min(round(self.size * self.app.density), max(self.size, LARGEST_TEXT))
+        self.app.draw.text(self.text, place, size=size, color=self.color, align=self.align)
 
 
 def _in_pixels(what: str, place: tuple[float, ...], names: tuple[str, ...], size: tuple[int, int]) -> list[int]:

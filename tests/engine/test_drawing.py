@@ -223,6 +223,15 @@ def test_text_has_lines_and_lies_over_the_effects(app):
     assert 32 <= box_of(ink)[0] < 36
 
 
+def test_screen_text_keeps_its_size_on_a_dense_screen(app):
+    text = add(app, ScreenText(text="L", size=32))
+    plain = app.capture_frame()
+    text.size, app._window.density = 16, 2
+    assert_array_equal(app.capture_frame(), plain)
+    text.size = 100
+    assert not np.array_equal(app.capture_frame(), plain)
+
+
 TINT = "uniform vec3 tint; uniform float unused; void main() { color = texture(source, uv) * vec4(tint, 1); }"
 
 

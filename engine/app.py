@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framefit.engine.clock import Clock, Pacer, Time
-from framefit.engine.host import take_host
+from framefit.engine.host import join, waiting_host
 from framefit.engine.input import Input
 from framefit.engine.ml.budget import Budget, checked_budget
 from framefit.engine.ml.scheduler import MLScheduler
@@ -45,7 +45,7 @@ class App:
         on_error: OnError = "raise",
         clock: Clock | None = None,
     ) -> None:
-        self._host = take_host()
+        self._host = waiting_host()
         window, size, self.fps = self._host.settings((window, size, fps))
         self.on_error = on_error
         self.ml_budget = None
@@ -69,7 +69,7 @@ class App:
         self._ml = MLScheduler(self)
         self._pipeline = Pipeline(self)
         self._shape_window()
-        self._host.opened(self)
+        join(self._host, self)
 
     @property
     def context(self) -> moderngl.Context:

@@ -37,7 +37,7 @@ _waiting: ContextVar[Host | None] = ContextVar("host", default=None)
 
 @contextmanager
 def hosting(host: Host) -> Iterator[None]:
-    """The first app that is made in this block gets the host."""
+    """The first app that opens in this block gets the host."""
     token = _waiting.set(host)
     try:
         yield
@@ -45,7 +45,11 @@ def hosting(host: Host) -> Iterator[None]:
         _waiting.reset(token)
 
 
-def take_host() -> Host:
-    host = _waiting.get() or Host()
+def waiting_host() -> Host:
+    return _waiting.get() or Host()
+
+
+def join(host: Host, app: App) -> None:
+    """Only once the app has opened, since a script may go on to try another kind of window."""
     _waiting.set(None)
-    return host
+    host.opened(app)

@@ -230,8 +230,10 @@ def test_a_script_that_exits_keeps_its_status_and_the_files(run, game, tmp_path)
 
 PROGRAM = """
 import sys
+from contextlib import suppress
 from pathlib import Path
 from framefit.engine import App, Component, MLComponent
+from framefit.inference import InputError
 from support import FakeClock, doubler
 
 WORD = "old"
@@ -244,6 +246,7 @@ class Slide(Component):
 
 def main():
     print("opening", __name__, len(sys.argv))
+    with suppress(InputError): App(on_error="never")
     app = App("glfw", (640, 360), fps=30, clock=FakeClock())
     app.scene.create_object().add_component(Slide())
     {}
@@ -281,7 +284,7 @@ def test_a_programs_model_takes_the_flags_and_its_failure_ends_the_run(run, tmp_
     (tmp_path / "own.py").write_text(PROGRAM.format(loop.format("'gone.onnx'")))
     assert "gone.onnx cannot be read" in run("own.py", "--report", "r.json", status=2)
     (tmp_path / "own.py").write_text(PROGRAM.format("1 / 0"))
-    assert "own.py, line 19: ZeroDivisionError" in run("own.py", "--report", "r.json", status=2)
+    assert "own.py, line 22: ZeroDivisionError" in run("own.py", "--report", "r.json", status=2)
     (tmp_path / "own.py").write_text(PROGRAM.format("pass"))
     assert "own.py ran no frame" in run("own.py", "--report", "r.json")
     assert not (tmp_path / "r.json").exists()

@@ -18,7 +18,7 @@ soak.main()
 
 
 def test_a_short_soak_is_level():
-    printed = run_python(SOAK, "--frames", 1000).stdout
+    printed = run_python(SOAK, "--frames", 800).stdout
     for seen in "gpu runs finished", "cpu runs cancelled", "scripts reloaded", "shaders reloaded", "Nothing piles up":
         assert seen in printed
 

@@ -15,7 +15,7 @@ import onnx
 from framefit.inference.compiler.expansion import function_for, operator_for
 from framefit.inference.compiler.schemas import check_node
 from framefit.inference.errors import ModelError, printable
-from framefit.inference.graph.counts import follow_count
+from framefit.inference.graph.counts import check_count_is_kept, follow_count
 from framefit.inference.graph.sequences import TensorSequence, as_tensor
 from framefit.inference.graph.value import NeedsValue, Value, constant, in_order
 from framefit.inference.limits import MOST_FOLDED_BYTES, check_nesting, check_nodes
@@ -111,6 +111,8 @@ class Scope:
             if not isinstance(value, TensorSequence):
                 follow_count(value)
             value.origin = self._origin
+        for result in results:
+            check_count_is_kept([each for each in inputs if each is not None], result)
         self.values.update(zip(node.output, results, strict=False))
 
     def _count(self, inputs: Sequence[Value | None], results: Sequence[Value]) -> None:

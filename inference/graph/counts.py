@@ -6,6 +6,7 @@ with those before it, which `follow_count` checks.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -85,6 +86,19 @@ def follow_count(value: Value) -> None:
         raise NeedsValue(value, "it works across an axis whose length depends on data")
     if found:
         value.count = found.pop()
+
+
+def check_count_is_kept(inputs: Sequence[Value], result: Value) -> None:
+    """For a whole node: raise `NeedsValue` if its result takes the largest length for the real one."""
+    if (source := next((each for each in inputs if each.count is not None), None)) is None:
+        return
+    if result.size == 0:
+        fixed_shape(source)
+    if result.count is not None and isinstance(result.primitive, Elementwise):
+        # A real length of 1 would broadcast over a fixed axis, and the result would not have that length.
+        back = result.count.axis - result.rank
+        if any(each.count is None and each.rank >= -back and each.shape[back] == result.shape[back] for each in inputs):
+            fixed_shape(source)
 
 
 def _carried(value: Value, index: int, count: Count) -> Count | None:

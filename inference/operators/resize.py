@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from framefit.inference.errors import ModelError
+from framefit.inference.graph.counts import fixed_shape
 from framefit.inference.graph.movement import cast, normalize_axes
 from framefit.inference.graph.resampling import Taps, resample
 from framefit.inference.graph.value import Array, Value, call, constant
@@ -60,10 +61,14 @@ def resize(
         counts = [int(count + 0.5) for count in extents * factors]
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     regions = known(roi).reshape(2, -1).T if crops and known(roi).size else np.tile([0.0, 1.0], (len(chosen), 1))
+    shape = tuple(dict(zip(chosen, counts, strict=True)).get(axis, n) for axis, n in enumerate(x.shape))
+    if x.size == 0 and min(shape) == 0:  # As the masks of a picture with no detections are.
+        return constant(np.empty(shape, x.dtype))
     if not (factors > 0).all():
         raise ModelError(f"the scales {factors.tolist()} are not all positive")
-
-    check_tensor(tuple(dict(zip(chosen, counts, strict=True)).get(axis, n) for axis, n in enumerate(x.shape)))
+    if x.count is not None and x.count.axis in chosen and (integers(sizes) or factors[chosen.index(x.count.axis)] != 1):
+        fixed_shape(x)
+    check_tensor(shape)
 
     taps, outside = {}, np.array(False)
     for axis, count, factor, region in zip(chosen, counts, factors, regions, strict=True):

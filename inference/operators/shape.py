@@ -116,7 +116,10 @@ def transpose_axes(x: Value, *, perm: Sequence[int] | None = None) -> Value:
 
 @operator("Expand")
 def expand(x: Value, shape: Static) -> Value:
-    return movement.expand(x, integers(shape))
+    extents = integers(shape)
+    if x.count is not None and ([1] * x.rank + extents)[x.count.axis - x.rank] != 1:
+        fixed_shape(x)
+    return movement.expand(x, extents)
 
 
 @operator("Concat")
@@ -170,6 +173,8 @@ def pad(
     widths = integers(pads)
     if len(widths) != 2 * len(chosen):
         raise ModelError(f"{len(widths)} pads do not fit {len(chosen)} axes")
+    if min(widths, default=0) < 0:  # Cutting may leave only the fill, which has no count.
+        fixed_shape(x)
     pairs = zip(widths[: len(chosen)], widths[len(chosen) :], strict=True)
     return movement.pad(x, dict(zip(chosen, pairs, strict=True)), mode, as_value(value, x))
 

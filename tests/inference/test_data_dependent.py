@@ -96,6 +96,20 @@ def test_work_across_a_counted_axis_is_a_declared_fallback(backend, across, monk
         assert_same(run_model(proto, feeds, "gpu", cpu_fallback=True), oracle(proto, feeds))
 
 
+@pytest.mark.parametrize(
+    "node",
+    ["Add(g, x)", "Expand(g, whole)", 'Resize<mode="linear">(g, , , whole)', "Slice(g, one, one, one)", "Pad(g, cut)"],
+)
+def test_the_most_that_a_counted_axis_could_hold_is_not_taken_for_its_length(node):
+    feeds = {"x": normal(3, 2), "p": np.array([False, True, False])}
+    constants = {"whole": ints(3, 2), "one": ints(1), "cut": ints(0, -2, 0, 1)}
+    check_against_oracle("cpu", f"g = Compress<axis=0>(x, p); y = {node}", feeds, constants)
+
+
+def test_no_detections_can_be_resized():
+    check_against_oracle("cpu", "y = Resize(x, , , sizes)", {"x": normal(0, 1, 2, 2)}, {"sizes": ints(0, 1, 5, 5)})
+
+
 CONTROL = {
     "if on data": """g (float[3] x) => (float[3] y) {
         s = ReduceSum<keepdims=0>(x) zero = Constant<value_float=0.0>() c = Greater(s, zero)

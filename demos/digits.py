@@ -109,7 +109,7 @@ class DigitReader(Component):
 
     def place(self, x: float, y: float, width: float = 0, height: float = 0) -> list[int]:
         """From a layout of 864×486 to the middle of the window."""
-        step = unit(self.app)
+        step = unit(self.app, least=0.1)
         left, top = (self.app.size[0] - 864 * step) / 2, (self.app.size[1] - 486 * step) / 2
         return [round(value) for value in (left + x * step, top + y * step, width * step, height * step)]
 
@@ -117,7 +117,7 @@ class DigitReader(Component):
         draw, best = self.app.draw, int(self.probabilities.argmax()) if self.probabilities.any() else None
 
         def text(words: str, x: float, y: float, size: int, color: str) -> None:
-            draw.text(words, self.place(x, y)[:2], size=round(size * unit(self.app)), color=color, align="center")
+            draw.text(words, self.place(x, y)[:2], size=min(self.place(0, 0, size)[2], 128), color=color, align="center")
 
         draw.image(self.canvas.texture, self.place(292, 14, 430, 430))
         if not self.strokes:

@@ -7,9 +7,9 @@ from framefit.engine import App, Component
 PANEL, ACCENT, DARK = "#0d1220d0", "#ffc921", "#0d1220"
 
 
-def unit(app: App) -> float:
-    """The pixels in one step of a layout that was drawn for a window of 864×486."""
-    return max(0.7, min(app.size[0] / 864, app.size[1] / 486))
+def unit(app: App, least: float = 0.8) -> float:
+    """The pixels in one step of a layout that was drawn for a window of 864×486. The `least` keeps text legible."""
+    return max(least, min(app.size[0] / 864, app.size[1] / 486))
 
 
 def labels(app: App, texts: Sequence[str], x: float, y: float, *, align: float = 0, chosen: int | None = None) -> None:

@@ -12,10 +12,11 @@ from framefit.demos.island import build_island
 from framefit.demos.split_view import SplitView
 from framefit.demos.style_model import StyleModel, load_style
 from framefit.engine import App, Budget, Component, FrameTiming, MLComponent, ModelState, source_for
-from framefit.inference import Backend, FramefitError
+from framefit.inference import Backend, FramefitError, InputError
 
 STYLES = ("brushwork", "glass", "ink")
 SMALL = 432 * 240  # The pixels that are painted where there is no GPU to do it.
+LARGEST_SOURCE = 1920
 # For each key: where in the frame a run starts, and where it must end.
 TIMINGS = {
     "q": (FrameTiming.ON_RENDER, FrameTiming.ON_RENDER),
@@ -32,6 +33,9 @@ class Painter(Component):
     chosen: int = 0
 
     def awake(self) -> None:
+        if self.chosen not in range(len(self.styles)):
+            raise InputError(f"The chosen style is from 0 to {len(self.styles) - 1}, not {self.chosen}.")
+        self._dropped: StyleModel | None = None
         self._make_components()
         # The command line sets these on each MLComponent as it is added.
         backend, budget = self.ml.backend, self.ml.budget
@@ -97,6 +101,8 @@ class Painter(Component):
     def _component_for(self, style: StyleModel) -> MLComponent:
         ml = self.scene_object.add_component(MLComponent(style.model, auto_build=False))
         ml.on_running_finished = lambda: setattr(self.view, "painted", ml.get_output().texture)
+        if style is self._dropped:  # Otherwise a failure ends the demo.
+            ml.on_loading_failed = ml.on_running_failed = self.say
         return ml
 
     def _load_next(self) -> None:
@@ -125,7 +131,7 @@ class Painter(Component):
         while not opening.done():
             yield
         try:
-            style = opening.result()
+            style = self._dropped = opening.result()
         except FramefitError as error:
             return self.say(error)
         self._choose(0)
@@ -134,10 +140,9 @@ class Painter(Component):
             self.view.painted = None
         self.styles[len(STYLES) :], self.components[len(STYLES) :] = [style], [self._component_for(style)]
         self._choose(len(STYLES))
-        self.ml.on_loading_failed = self.ml.on_running_failed = self.say
 
     def _open_source(self, path: Path) -> Generator[None]:
-        source = self.scene_object.add_component(source_for(path, max_side=1920))
+        source = self.scene_object.add_component(source_for(path, max_side=LARGEST_SOURCE))
         failures: list[Exception] = []
         source.on_failed = failures.append
         while not (source.is_ready or failures):
@@ -178,7 +183,7 @@ def setup(
     studio = app.scene.create_object("studio")
     view = studio.add_component(SplitView(camera=build_island(app.scene)))
     if source is not None:
-        view.show(studio.add_component(source_for(source, max_side=1920)))
+        view.show(studio.add_component(source_for(source, max_side=LARGEST_SOURCE)))
     chosen = 0 if model is None else len(STYLES)
     studio.add_component(Painter(view=view, styles=styles, chosen=chosen))
     studio.add_component(Keys(hints=["Up, Down: budget", "Drag: divider", "Drop a picture, video or model"]))

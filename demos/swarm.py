@@ -4,7 +4,7 @@ import numpy as np
 
 from framefit.demos.hud import Keys, labels, unit
 from framefit.engine import App, Camera, Component, InstanceRenderer, Mesh
-from framefit.inference import Backend, CommandBuffer, FunctionalGraph, Model, Tensor, Worker
+from framefit.inference import Backend, CommandBuffer, FunctionalGraph, InputError, Model, Tensor, Worker
 from framefit.inference import functional as F
 
 COLUMNS = "x y dx dy r g b"  # Of a fish's row. The tank goes from -1 to 1 in y.
@@ -52,6 +52,8 @@ class Swarm(Component):
     backend: Backend | str = "auto"
 
     def awake(self) -> None:
+        if self.count < 1:
+            raise InputError(f"A swarm has at least one fish, not {self.count}.")
         self.worker = Worker(steering(self.count), self.backend)
         self.fish = Tensor.zeros((self.count, 7), backend=self.worker.backend)
         self._controls = np.zeros(7, np.float32)

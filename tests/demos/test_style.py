@@ -169,8 +169,10 @@ def test_dropped_files_are_used_and_bad_ones_change_nothing(open_demo, app, tmp_
             app.step()
         settle(painter)
 
-    for name in "bad.onnx", "bad.png":
+    for name in "bad.onnx", "bad.png", "bad.txt":
         (tmp_path / name).write_text("not that")
+    (tmp_path / "folder").mkdir()
+    for name in "bad.onnx", "bad.png", "bad.txt", "folder", "gone.mp4":
         drop(name)
         assert name in painter.message
         assert (painter.chosen, painter.view.source, painter.ml.is_recurring) == (0, None, True)

@@ -117,7 +117,9 @@ class DigitReader(Component):
         draw, best = self.app.draw, int(self.probabilities.argmax()) if self.probabilities.any() else None
 
         def text(words: str, x: float, y: float, size: int, color: str) -> None:
-            draw.text(words, self.place(x, y)[:2], size=min(self.place(0, 0, size)[2], 128), color=color, align="center")
+            draw.text(
+                words, self.place(x, y)[:2], size=min(self.place(0, 0, size)[2], 128), color=color, align="center"
+            )
 
         draw.image(self.canvas.texture, self.place(292, 14, 430, 430))
         if not self.strokes:

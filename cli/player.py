@@ -144,7 +144,7 @@ class Player(Host):
     def _save(self) -> None:
         app, options = self._app, self._options
         report = app.profiler.report()
-        typer.echo(_headline(report))
+        typer.echo(_headline(report, bool(report["runs_finished"] or app.scene.find_components(MLComponent))))
         if options.report:
             with saving(options.report) as file:
                 file.write(json.dumps(report, indent=2).encode() + b"\n")
@@ -203,14 +203,16 @@ class Player(Host):
                 signal.signal(number, handler)
 
 
-def _headline(report: dict[str, Any]) -> str:
+def _headline(report: dict[str, Any], counts_results: bool) -> str:
+    """Only ML components count their results: a script's own workers do not."""
     if not report["frames"]:
         return "It ended before the first frame after loading."
     work, model = (f"{report[key]['p50']:.1f} ms (p95 {report[key]['p95']:.1f})" for key in ("work_ms", "inference_ms"))
     if report["backend"] is None:
         return f"{report['frames']} frames on {report['renderer']}.\nWork in a frame: {work}."
+    results = f"{report['runs_finished']} results in " if counts_results else ""
     return (
-        f"{report['runs_finished']} results in {report['frames']} frames, "
+        f"{results}{report['frames']} frames, "
         f"with the {report['backend']} backend on {report['renderer']}.\n"
         f"Work in a frame: {work}, of which the model {model}."
     )

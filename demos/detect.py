@@ -80,6 +80,6 @@ def setup(app: App, seed: int = 0) -> None:
     image = InputPlaceholder("image", transformer=Transformer(stretch=False))
     model = with_nms(load_model(MODELS / "harbor.onnx"))
     detector = app.scene.create_object("detector")
-    ml = detector.add_component(MLComponent(model, placeholders=[image], budget=Budget(ms=4), auto_run=True))
+    ml = detector.add_component(MLComponent(model, placeholders=[image], budget=Budget(ms=3), auto_run=True))
     detector.add_component(Detections(harbor=Harbor(app.scene, seed), ml=ml, image=image))
     detector.add_component(Keys(hints=["Space: new harbor", "P: pause", "L: letterbox"]))

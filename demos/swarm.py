@@ -47,7 +47,7 @@ def steering(count: int) -> Model:
 
 
 class Swarm(Component):
-    count: int = 4000
+    count: int = 3000
     aligning: bool = True
     backend: Backend | str = "auto"
 

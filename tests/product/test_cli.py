@@ -46,6 +46,11 @@ def test_below_gl_4_3_a_demo_runs_on_the_cpu_and_says_so(name, tmp_path):
     assert ("cpu backend" in done.stdout) == (name != "swarm")  # The report covers ML components, and it has none.
 
 
+def test_a_demo_with_only_a_worker_claims_no_count_of_results():
+    text = framefit("demo", "swarm", "--window", "headless", "--size", "64x64", "--frames", 3).stdout
+    assert text.startswith("3 frames, with the gpu backend")
+
+
 def test_below_gl_4_3_the_gpu_backend_is_refused(tmp_path):
     done = framefit(*STYLE, "--backend", "gpu", env=no_display() | OLD_GL, cwd=tmp_path, status=2)
     assert "needs OpenGL 4.3" in done.stderr

@@ -75,7 +75,7 @@ def framefit(case: Case, precision: str = "float32", resident: bool = False) -> 
 def onnx_runtime(case: Case, webgpu: bool = False) -> Runner:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # It would slow whoever runs next.
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # After a run, it would slow whoever is next.
     if webgpu:
         options.add_provider_for_devices(_webgpu_devices()[:1], {})
     session = onnxruntime.InferenceSession(case.proto.SerializeToString(), options)

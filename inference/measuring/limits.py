@@ -38,7 +38,7 @@ def _arithmetic(gpu: Gpu, warm_up: float) -> float:
         result.bind_to_storage_buffer(binding)
         work = {"all": lambda: shader.run(groups)}
         keep_busy(lambda: device_seconds(gpu, work, 1), warm_up)
-        seconds = min(device_seconds(gpu, work, 1)["all"] for _ in range(20))
+        seconds = device_seconds(gpu, work, 20)["all"]
     finally:
         shader.release()
         result.release()
@@ -53,5 +53,4 @@ def _bandwidth(gpu: Gpu) -> float:
     with Worker(load_model(make.make_model(graph)), "gpu", context=gpu.context) as worker:
         worker.schedule(np.ones(size // 4, np.float32))
         assert worker._program is not None
-        runners = worker._program.layer_runners()
-        return 2 * size / min(sum(device_seconds(gpu, runners, 1).values()) for _ in range(10))
+        return 2 * size / sum(device_seconds(gpu, worker._program.layer_runners(), 10).values())

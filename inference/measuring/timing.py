@@ -20,8 +20,13 @@ def keep_busy(work: Callable[[], object], seconds: float) -> None:
         work()
 
 
-def alternate(contenders: Mapping[K, Callable[[], object]], rounds: int, pause: float = 0) -> dict[K, float]:
-    """Median seconds. They take turns, so that a change in the machine's speed falls on all alike."""
+def alternate(
+    contenders: Mapping[K, Callable[[], object]],
+    rounds: int,
+    pause: float = 0,
+    pick: Callable[[list[float]], float] = statistics.median,
+) -> dict[K, float]:
+    """Seconds. They take turns, so that a change in the machine's speed falls on all alike."""
     times: dict[K, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, work in contenders.items():
@@ -30,11 +35,11 @@ def alternate(contenders: Mapping[K, Callable[[], object]], rounds: int, pause: 
             start = time.perf_counter()
             work()
             times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(each) for name, each in times.items()}
+    return {name: pick(each) for name, each in times.items()}
 
 
 def device_seconds(gpu: Gpu, submitters: Mapping[K, Callable[[], object]], rounds: int) -> dict[K, float]:
-    """The same for calls that only submit work. Short ones are repeated."""
+    """The best times of calls that only submit work, since other programs only add. Short ones are repeated."""
 
     def repeated(name: K, count: int) -> Callable[[], None]:
         def work() -> None:
@@ -47,5 +52,5 @@ def device_seconds(gpu: Gpu, submitters: Mapping[K, Callable[[], object]], round
     with gpu.gl.host_state():
         once = alternate({name: repeated(name, 1) for name in submitters}, 1)
         counts = {name: math.ceil(_SHORTEST_TIMING / max(seconds, 1e-5)) for name, seconds in once.items()}
-        times = alternate({name: repeated(name, count) for name, count in counts.items()}, rounds)
+        times = alternate({name: repeated(name, count) for name, count in counts.items()}, rounds, pick=min)
     return {name: seconds / counts[name] for name, seconds in times.items()}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from framefit.engine.ml.inputs import InputPort, settle_sampler
+from framefit.engine.ml.inputs import InputPort
 from framefit.engine.ml.outputs import DataPort, OutputPort, TensorPort, TexturePort, open_port
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputMode, OutputPlaceholder, Placeholder
 from framefit.engine.ml.shapes import input_shape
@@ -58,9 +58,6 @@ class BuiltModel:
         self.model, self.backend = model, cache.backend
         shapes = [input_shape(info, placeholder) for info, placeholder in zip(model.inputs, inputs, strict=True)]
         yield 0.1
-        if cache.backend is Backend.GPU and self._gpu.blocks:
-            self._gpu.service(settle_sampler)  # Once for each context.
-            yield 0.1
 
         def refuse(index: int) -> Array:
             name = model.inputs[index].name

@@ -16,6 +16,7 @@ from framefit.inference.steps import Steps
 from framefit.inference.tensor import Tensor
 from framefit.inference.textures.converter import Converter
 from framefit.inference.textures.transform import STRETCHED, Layout, Picture, TextureTransform
+from framefit.inference.textures.warming import convert_stand_in
 
 
 class TexturePair:
@@ -75,7 +76,7 @@ class InputPort:
         if self.placeholder.texture is not None:
             self.capture()
         else:
-            _convert_stand_in(self._gpu, *self._picture(), self._memory)
+            convert_stand_in(self._gpu, *self._picture(), self._memory)
         yield 1
 
     def accept(self, source: moderngl.Texture | Tensor | None) -> None:
@@ -147,18 +148,3 @@ class InputPort:
             self._copies.front.swizzle = source.swizzle
         self._gpu.service(Converter).copy(source, self._copies.back)
         self._has_copy = True
-
-
-def settle_sampler(gpu: Gpu) -> None:
-    """llvmpipe compiles every kernel again after its first compute shader with a sampler, so that must come first."""
-    memory, transform = DeviceMemory(gpu, 3), TextureTransform()
-    _convert_stand_in(gpu, Picture.of((1, 3, 1, 1), np.dtype(np.float32), transform), transform, memory)
-    memory.free()
-    gpu.submit_queued()
-
-
-def _convert_stand_in(gpu: Gpu, picture: Picture, transform: TextureTransform, memory: DeviceMemory) -> None:
-    """Drivers compile again for each kind of texture, so the stand-in is like a camera's target."""
-    stand_in = TexturePair(gpu, (6, 6), 4, "f1")
-    gpu.service(Converter).reader(stand_in.front, picture, transform)(memory)
-    stand_in.free()

@@ -22,6 +22,7 @@ from framefit.inference.runtime.memory import HostMemory, Memory, Snapshot, copy
 from framefit.inference.runtime.meters import Meter
 from framefit.inference.runtime.tasks import Cost, Task, Wait, Work, whole
 from framefit.inference.steps import Steps, portion
+from framefit.inference.textures.warming import settle_sampler
 from framefit.inference.transfer import check_clear_of_pole, for_device
 
 _UPLOAD_ELEMENTS = 1 << 14
@@ -182,6 +183,9 @@ class GpuProgram(Program):
         self._tasks: Callable[[], Iterator[Task]] = lambda: iter(())
 
     def load(self) -> Steps[None]:
+        if self._gpu.blocks:
+            self._gpu.service(settle_sampler)  # Once for each context.
+            yield 0
         for value in self._crossing:
             self.buffers[value] = DeviceMemory(self._gpu, value.size)
             yield 0

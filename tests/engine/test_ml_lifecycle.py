@@ -15,10 +15,10 @@ from framefit.engine import (
     OutputPlaceholder,
     Transformer,
 )
-from framefit.engine.ml.inputs import settle_sampler
-from framefit.inference import InputError, ModelError, StateError, Tensor
+from framefit.inference import InputError, ModelError, StateError, Tensor, Worker
 from framefit.inference.gpu.programs import KernelCache
 from framefit.inference.textures.converter import Converter
+from framefit.inference.textures.warming import settle_sampler
 from support import (
     built,
     chain,
@@ -73,13 +73,14 @@ def test_loading_is_spread_over_frames_with_one_compile_in_each_at_most(app, clo
     assert max(others) < 4.5
 
 
-def test_on_software_a_sampler_is_used_before_any_kernel_is_warmed_up(app, gpu, monkeypatch):
+@pytest.mark.parametrize("bare", [False, True])
+def test_on_software_a_sampler_is_used_before_any_kernel_is_warmed_up(app, gpu, bare, monkeypatch):
     """Otherwise llvmpipe compiles each kernel again in the first run."""
     used, reader, get = [], Converter.reader, KernelCache.get
     monkeypatch.delitem(gpu._services, settle_sampler, raising=False)
     monkeypatch.setattr(Converter, "reader", lambda *given: (used.append("sampler"), reader(*given))[1])
     monkeypatch.setattr(KernelCache, "get", lambda *given: (used.append("kernel"), get(*given))[1])
-    built(app, doubler(), backend="gpu")
+    Worker(doubler(), "gpu").prepare_for_input() if bare else built(app, doubler(), backend="gpu")
     assert used[:2] == ["sampler", "kernel"]
 
 

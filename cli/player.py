@@ -13,7 +13,7 @@ from PIL import Image
 from framefit.cli.options import Options, parse_size
 from framefit.cli.overrides import Overrides
 from framefit.cli.recording import Recording
-from framefit.cli.saving import saving
+from framefit.cli.saving import saving, tell
 from framefit.engine import App, Component, MLComponent, ModelState, TextureSource
 from framefit.engine.host import Host, Settings
 from framefit.inference import FramefitError, InputError, StateError
@@ -144,7 +144,7 @@ class Player(Host):
     def _save(self) -> None:
         app, options = self._app, self._options
         report = app.profiler.report()
-        typer.echo(_headline(report, bool(report["runs_finished"] or app.scene.find_components(MLComponent))))
+        tell(_headline(report, bool(report["runs_finished"] or app.scene.find_components(MLComponent))))
         if options.report:
             with saving(options.report) as file:
                 file.write(json.dumps(report, indent=2).encode() + b"\n")

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,4 +34,10 @@ def saving(path: Path) -> Iterator[BinaryIO]:
                 _replace(path.resolve(), pieces)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
-    typer.echo(f"Wrote {path}")
+    tell(f"Wrote {path}")
+
+
+def tell(text: str) -> None:
+    """Print between saves. A reader that has gone, as `head` does, must not cost the files still to be written."""
+    with suppress(BrokenPipeError):
+        typer.echo(text)

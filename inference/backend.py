@@ -2,6 +2,7 @@
 
 import logging
 from enum import StrEnum
+from functools import cache
 
 import moderngl
 
@@ -15,6 +16,11 @@ class Backend(StrEnum):
     GPU = "gpu"
     CPU = "cpu"
     AUTO = "auto"  # The GPU on GL 4.3 or newer, else the CPU.
+
+
+@cache
+def _say_once(reason: str) -> None:
+    _log.warning("Running on the CPU. %s", reason)
 
 
 def choose_gpu(backend: Backend | str, context: moderngl.Context | None = None) -> Gpu | None:
@@ -33,6 +39,6 @@ def choose_gpu(backend: Backend | str, context: moderngl.Context | None = None) 
     except DeviceError as error:
         if backend == Backend.GPU:
             raise
-        _log.warning("Running on the CPU. %s", str(error).removesuffix(" Use the CPU backend."))
+        _say_once(str(error).removesuffix(" Use the CPU backend."))
         return None
     return gpu

@@ -32,12 +32,20 @@ def narrow_to_halves(plan: Plan, allowed: set[Storage]) -> None:
 def assign_memory(plan: Plan) -> Steps[None]:
     """Each goes in the lowest gap that is free for its whole life. No one order always packs best, so try some."""
     lives = lifetimes(plan)
-    alive = [0] * len(plan.dispatches)
+    alive, largest = [0] * len(plan.dispatches), [0] * len(plan.dispatches)
     for storage, life in lives.items():
         for moment in life:
             alive[moment] += round_up(storage.bytes, ALIGNMENT)
+            largest[moment] = max(largest[moment], storage.bytes)
+
+    def tightest_first(storage: Storage) -> tuple[int, int]:
+        """Among equals, those beside a larger one have the fewest places to go."""
+        return -storage.bytes, -max(largest[moment] for moment in lives[storage])
+
     orders: list[Callable[[Storage], Any]] = [
-        lambda storage: -storage.bytes,
+        tightest_first,
+        lambda storage: (*tightest_first(storage), -lives[storage].stop),
+        lambda storage: (*tightest_first(storage), -len(lives[storage]), -lives[storage].stop),
         lambda storage: (-max(alive[moment] for moment in lives[storage]), -storage.bytes),
         lambda storage: -len(lives[storage]) * storage.bytes,
         lambda storage: lives[storage].start,

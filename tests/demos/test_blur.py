@@ -8,7 +8,7 @@ from support import ROOT, ints, make_proto, run_python
 
 
 def test_the_manuals_script_blurs_only_the_background(tmp_path):
-    (script,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/demos.md").read_text(encoding="utf-8"), re.DOTALL)
+    (script,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/own-model.md").read_text(encoding="utf-8"), re.DOTALL)
     assert len(script.splitlines()) < 40
     # Its subject is whatever is red, which here is the top half.
     red = make_proto("y = Slice(x, a, b, c)", {"x": (1, 18, 32, 3)}, {"a": ints(0), "b": ints(1), "c": ints(3)})

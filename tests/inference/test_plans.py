@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from framefit.assets import MODELS
 from framefit.inference import Worker, load_model
 from framefit.inference.compiler.checker import check_plan
 from framefit.inference.compiler.memory import lifetimes
@@ -88,6 +89,12 @@ def test_the_checker_refuses_a_damaged_plan(plan, damage, message):
 
 def test_memory_is_reused():
     assert plan_of(chain(12), (1, 4, 8, 8)).arena_bytes == 2 * 4 * 8 * 8 * 4
+
+
+@pytest.mark.parametrize("kind", ["software", "hardware"])
+def test_the_style_network_takes_little_more_than_its_two_largest_tensors(kind):
+    plan = plan_of(load_model(MODELS / "brushwork.onnx"), (1, 3, 256, 256), kind)
+    assert plan.arena_bytes < 1.1 * 4 * (16 * 128**2 + 32 * 64**2)
 
 
 def test_independent_branches_have_no_barrier_between_them():

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from framefit.inference import Backend, DeviceError, FramefitWarning, InputError, ModelError, StateError, Tensor, Worker
+from framefit.inference.backend import _say_once
 from framefit.inference.runtime import cache
 from support import chain, doubler, floats, held_thread, ints, live_gl_objects, make_model, normal, record_device_work
 
@@ -35,8 +36,9 @@ def test_backends_by_name_by_enum_and_by_auto(gpu, monkeypatch, caplog):
     with pytest.raises(InputError, match="'cuda' is not one of gpu, cpu, auto"):
         Worker(doubler(), "cuda")
     monkeypatch.setattr(gpu, "device", replace(gpu.device, version=410))
-    assert Worker(doubler()).backend is Backend.CPU
-    assert "Running on the CPU" in caplog.text
+    _say_once.cache_clear()
+    assert Worker(doubler()).backend is Worker(doubler()).backend is Backend.CPU
+    assert caplog.text.count("Running on the CPU") == 1
     with pytest.raises(DeviceError, match=r"needs OpenGL 4\.3"):
         Worker(doubler(), "gpu")
 

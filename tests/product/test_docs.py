@@ -5,6 +5,8 @@ import tomllib
 
 import pytest
 
+import framefit.engine
+import framefit.inference
 from support import ROOT, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -64,7 +66,17 @@ def test_the_install_that_keeps_pygame_lists_every_other_dependency():
     assert f"pip install {names}\n" in (ROOT / "docs/own-loop.md").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("package", [framefit.engine, framefit.inference], ids=lambda package: package.__name__)
+def test_the_api_page_lists_just_what_is_exported(package):
+    section = (ROOT / "docs/api.md").read_text(encoding="utf-8").split(f"## {package.__name__}\n")[1].split("\n## ")[0]
+    assert sorted(re.findall(r"`(\w+)`", section)) == sorted(package.__all__)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if heading:
+            titles = re.findall(r"(?m)^#+ (.*)", path.read_text(encoding="utf-8"))
+            assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]

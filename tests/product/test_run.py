@@ -213,6 +213,15 @@ def test_ctrl_c_still_writes_everything(game, tmp_path, number):
     check_outputs(tmp_path)
 
 
+def test_a_reader_that_goes_away_costs_no_file(game, tmp_path):
+    with started(game, tmp_path, no_display(), "--window", "headless") as process:
+        assert process.stdout.readline().startswith("running")
+        process.stdout.close()
+        process.send_signal(signal.SIGINT)
+        process.wait(120)
+    check_outputs(tmp_path)
+
+
 def test_a_second_ctrl_c_breaks_into_a_script_that_hangs(run, game, tmp_path, caplog):
     hang = "    def update(self):\n        while self.time.frame == 6: __import__('signal').raise_signal(2)\n"
     (tmp_path / game).write_text(SCRIPT.replace("def setup", hang + "def setup"))

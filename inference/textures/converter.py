@@ -34,7 +34,8 @@ class _Shader:
 
 def check_texture(texture: moderngl.Texture) -> None:
     if not isinstance(texture, moderngl.Texture):
-        raise InputError(f"A moderngl.Texture is needed, not a {type(texture).__name__}.")
+        advice = " Use its .texture." * hasattr(type(texture), "texture")
+        raise InputError(f"A moderngl.Texture is needed, not a {type(texture).__name__}.{advice}")
     if is_released(texture):
         raise StateError("This texture has been released.")
     if texture.samples or texture.depth or texture.dtype not in _FLOAT_TEXTURES:

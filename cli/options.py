@@ -24,7 +24,7 @@ class WindowKind(StrEnum):
 @dataclass(frozen=True, kw_only=True)
 class Options:
     window: Annotated[WindowKind | None, Option(help="By default pygame, or headless with no display.")] = None
-    size: Annotated[str | None, Option(metavar="WxH", help="By default 864x486.")] = None
+    size: Annotated[str | None, Option(metavar="WxH", help="By default 768x432.")] = None
     fps: Annotated[float | None, Option(min=0, help="By default 60. 0 is unpaced.")] = None
     frames: Annotated[int | None, Option(min=1, help="Stop this many frames after loading ends.")] = None
     backend: Annotated[Backend | None, Option(help="For each model.")] = None

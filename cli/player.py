@@ -210,7 +210,7 @@ def _headline(report: dict[str, Any], counts_results: bool) -> str:
     work, model = (f"{report[key]['p50']:.1f} ms (p95 {report[key]['p95']:.1f})" for key in ("work_ms", "inference_ms"))
     if report["backend"] is None:
         return f"{report['frames']} frames on {report['renderer']}.\nWork in a frame: {work}."
-    results = f"{report['runs_finished']} results in " if counts_results else ""
+    results = f"{report['runs_finished']} result{'s' * (report['runs_finished'] != 1)} in " if counts_results else ""
     return (
         f"{results}{report['frames']} frames, "
         f"with the {report['backend']} backend on {report['renderer']}.\n"

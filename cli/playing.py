@@ -19,7 +19,7 @@ from framefit.engine.scripting.programs import run_program, watch_program
 from framefit.engine.windows import has_display
 from framefit.inference import InputError
 
-_SIZE = (864, 486)
+_SIZE = (768, 432)
 _SECONDS_WITH_NO_DISPLAY = 5
 
 

@@ -24,6 +24,7 @@ from framefit.inference import Readback
 
 SIDE = 28  # Of the model's picture.
 PAD = 512  # Of the canvas.
+PAD_PLACE = (308, 22, 414, 414)
 PAUSE_SECONDS = 1.5  # A stroke after a longer pause begins a new digit.
 PAPER, MUTED, TRACK = "#f8f0dc", "#8b94ad", "#1d2540"
 
@@ -77,7 +78,7 @@ class DigitReader(Component):
             self.probabilities = readback.result()[0]
 
     def _follow_mouse(self) -> None:
-        left, top, side, _ = self.place(292, 14, 430, 430)
+        left, top, side, _ = self.place(*PAD_PLACE)
         x, y = (np.subtract(self.input.mouse_position, (left, top)) * PAD / side).tolist()
         if self.input.was_pressed("mouse_left") and 0 <= x <= PAD and 0 <= y <= PAD:
             is_new = self.time.elapsed - self._last_drawn > PAUSE_SECONDS
@@ -121,9 +122,9 @@ class DigitReader(Component):
                 words, self.place(x, y)[:2], size=min(self.place(0, 0, size)[2], 128), color=color, align="center"
             )
 
-        draw.image(self.canvas.texture, self.place(292, 14, 430, 430))
+        draw.image(self.canvas.texture, self.place(*PAD_PLACE))
         if not self.strokes:
-            text("Draw a digit", 507, 212, 26, MUTED)
+            text("Draw a digit", 515, 212, 26, MUTED)
         draw.image(self.seen.texture, self.place(24, 304, 112, 112))
         text("the model sees", 80, 424, 13, MUTED)
         text("?" if best is None else str(best), 206, 292, 110, TRACK if best is None else ACCENT)

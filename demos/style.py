@@ -15,7 +15,7 @@ from framefit.engine import App, Budget, Component, FrameTiming, MLComponent, Mo
 from framefit.inference import Backend, FramefitError, InputError
 
 STYLES = ("brushwork", "glass", "ink")
-SMALL = 432 * 240  # The pixels that are painted where there is no GPU to do it.
+SMALL = 384 * 216  # The pixels that are painted where there is no GPU to do it.
 LARGEST_SOURCE = 1920
 # For each key: where in the frame a run starts, and where it must end.
 TIMINGS = {

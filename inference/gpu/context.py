@@ -13,7 +13,7 @@ from framefit.inference.errors import DeviceError, InputError, StateError
 from framefit.inference.gpu.affinity import spread_renderer_threads
 from framefit.inference.gpu.device import describe_device, is_software
 from framefit.inference.gpu.gl import GL, current_context_handle
-from framefit.inference.gpu.headless import open_headless_context
+from framefit.inference.gpu.headless import make_not_current, open_headless_context
 
 T = TypeVar("T")
 
@@ -149,7 +149,7 @@ def leave_headless_context() -> None:
     On X11 the process is killed if a window's context is made current while the headless one is.
     """
     if _headless is not None and current_context_handle() == _headless.handle:
-        _headless.context.mglo.__exit__(None, None, None)
+        make_not_current(_headless.context)
 
 
 def wrap_current_context() -> moderngl.Context:

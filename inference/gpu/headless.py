@@ -1,5 +1,6 @@
 """Opening a GL context with no window, on the best device."""
 
+import ctypes
 import sys
 from typing import Any
 
@@ -26,6 +27,20 @@ def open_headless_context() -> moderngl.Context:
         return _open_best_egl_device() if sys.platform.startswith("linux") else _open()
     except Exception as error:  # glcontext raises plain Exception.
         raise DeviceError(f"No OpenGL driver was found ({error}). {driver_advice()}") from error
+
+
+def make_not_current(context: moderngl.Context) -> None:
+    """Leave this thread with no context, given the headless one that is current.
+
+    On macOS and Windows, glcontext's `__exit__` goes back to whatever the last `__enter__` found. That is an unset
+    pointer if there was none, and this same context after a `with` block on it.
+    """
+    if sys.platform == "darwin":
+        ctypes.CDLL("/System/Library/Frameworks/OpenGL.framework/OpenGL").CGLSetCurrentContext(None)
+    elif sys.platform == "win32":
+        ctypes.WinDLL("opengl32").wglMakeCurrent(None, None)
+    else:
+        context.mglo.__exit__(None, None, None)
 
 
 def _open(**settings: Any) -> moderngl.Context:

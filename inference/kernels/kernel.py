@@ -221,9 +221,7 @@ class Kernel:
                 terms += _terms(coordinate, view.runs(axes), width)
             elif extent > 4 and lane_stride:
                 terms.append(f"quad * {4 * lane_stride // width}")
-        # On a software renderer a texture view reads several times faster than a storage block.
-        as_texture = device.kind is DeviceKind.SOFTWARE and storage.elements // width <= device.texture_buffer_texels
-        as_texture = as_texture and not writes
+        as_texture = not writes and _prefers_views(device) and storage.elements // width <= device.texture_buffer_texels
         first = device.first_texture_unit if as_texture else device.first_storage_binding
         self._accessors.append(
             Accessor(
@@ -241,6 +239,15 @@ class Kernel:
                 last_lane=f"{extent - 1} - 4 * quad" if extent > 4 and extent % 4 and width == 1 else None,
             )
         )
+
+
+def _prefers_views(device: Device) -> bool:
+    """On a software renderer a texture view reads several times faster than a storage block.
+
+    But virgl, the driver of virtual machines, mixes views up with no error. All views of one buffer show the same
+    range, and binding a view can replace the one on another unit.
+    """
+    return device.kind is DeviceKind.SOFTWARE and not device.renderer.lower().startswith("virgl")
 
 
 def _terms(coordinate: str, runs: list[tuple[int, int]], width: int) -> list[str]:

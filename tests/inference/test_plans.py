@@ -114,6 +114,13 @@ def test_the_device_decides_how_memory_is_read():
     assert "samplerBuffer" not in hardware
 
 
+def test_no_kernel_reads_through_a_view_on_virgl():
+    traced = complete(trace(make_model("y = Softmax(x)", {"x": (2, 4)}), [(2, 4)], {}))
+    device = Device(DeviceKind.SOFTWARE, "virgl (LLVMPIPE (LLVM 15.0.6, 256 bits))")
+    (part,) = complete(plan_parts(traced.layers, traced.outputs, device))
+    assert ["samplerBuffer" in dispatch.source for dispatch in part.plan.dispatches] == [False, False]
+
+
 @settings(max_examples=300)
 @given(st.data())
 def test_views_move_as_numpy_does(data):

@@ -1,7 +1,9 @@
 """Opening a GL context with no window, on the best device."""
 
 import ctypes
+import logging
 import sys
+from contextlib import suppress
 from typing import Any
 
 import moderngl
@@ -10,6 +12,8 @@ from framefit.inference.errors import DeviceError
 from framefit.inference.gpu.device import is_software
 
 _MOST_DEVICES = 16
+_COMPUTING, _DRAWING = 430, 330
+_log = logging.getLogger("framefit")
 
 
 def driver_advice() -> str:
@@ -44,19 +48,34 @@ def make_not_current(context: moderngl.Context) -> None:
 
 
 def _open(**settings: Any) -> moderngl.Context:
-    return moderngl.create_context(standalone=True, **settings)
+    """Some drivers, such as NVIDIA's, give just the version that is asked for."""
+    # macOS ignores the request and gives 4.1, which moderngl would refuse without releasing it.
+    if sys.platform != "darwin":
+        with suppress(Exception):
+            return moderngl.create_context(require=_COMPUTING, standalone=True, **settings)
+    return moderngl.create_context(require=_DRAWING, standalone=True, **settings)
 
 
 def _open_best_egl_device() -> moderngl.Context:
-    """EGL's first device can be a software renderer even where the second is a GPU."""
+    """The first GPU with compute shaders, or else a software renderer with them, or else a GPU without.
+
+    EGL's first device can be a software renderer even where the second is a GPU.
+    """
     ranks: dict[int, tuple[bool, bool]] = {}
+    old_gpus = []
     for index in range(_MOST_DEVICES):
         try:
             context = _open(backend="egl", device_index=index)
         except Exception:
-            continue  # No such device, or one without desktop GL. If none opens, the last line reports why.
-        ranks[index] = (context.version_code >= 430, not is_software(context.info["GL_RENDERER"]))
-        if all(ranks[index]):
+            continue  # No such device, or one without desktop GL. If none opens, opening the first reports why.
+        renderer = context.info["GL_RENDERER"]
+        computes, is_gpu = ranks[index] = (context.version_code >= _COMPUTING, not is_software(renderer))
+        if computes and is_gpu:
             return context
+        if is_gpu:
+            old_gpus.append(renderer)
         context.release()
-    return _open(backend="egl", device_index=max(ranks, key=ranks.__getitem__, default=0))
+    context = _open(backend="egl", device_index=max(ranks, key=ranks.__getitem__, default=0))
+    if old_gpus and is_software(renderer := context.info["GL_RENDERER"]):
+        _log.warning("%s lacks OpenGL 4.3, so the software renderer %s is used.", old_gpus[0], renderer)
+    return context

@@ -16,12 +16,19 @@ _SPARE_STAGING_BUFFERS = 3
 _LARGEST_BUFFER = 2**31 - 1  # moderngl passes sizes as 32-bit integers.
 
 
-def _new_buffer(gpu: Gpu, elements: int) -> moderngl.Buffer:
+def _new_buffer(gpu: Gpu, elements: int, *, for_reading: bool = False) -> moderngl.Buffer:
+    """In the GPU's own memory, unless it is for the CPU to read.
+
+    Drivers place a buffer by its usage hint, and may keep a dynamic one in host memory, where each read by a kernel
+    crosses the bus. So all that kernels use is static, even an input: it is written once a run, and read many times.
+    """
     size = max(1, elements) * ELEMENT_BYTES
     if size > _LARGEST_BUFFER:
         raise DeviceError(f"A buffer of {size:,} bytes is over the limit of {_LARGEST_BUFFER:,}. Use a smaller input.")
     gpu.context.clear_errors()
-    buffer = gpu.context.buffer(reserve=size, dynamic=True)
+    buffer = gpu.context.buffer(reserve=size, dynamic=False)
+    if for_reading:
+        gpu.gl.prepare_for_reading(buffer)
     if gpu.context.error == "GL_OUT_OF_MEMORY":
         buffer.release()
         raise DeviceError(f"The GPU has no room for {size:,} more bytes. Use a smaller input or model.")
@@ -76,8 +83,7 @@ class DeviceMemory:
     def reserve_staging(self) -> None:
         """Allocate now what the first `Download` would."""
         if not self._staging:
-            self._staging.append(_new_buffer(self.gpu, self.capacity))
-            self.gpu.gl.prepare_for_reading(self._staging[0])
+            self._staging.append(_new_buffer(self.gpu, self.capacity, for_reading=True))
 
     def _borrow_staging(self) -> tuple[moderngl.Buffer, Callable[[], None]]:
         self.reserve_staging()

@@ -2,9 +2,11 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 
 from framefit.engine.spelling import suggestion
@@ -12,20 +14,36 @@ from framefit.inference.errors import InputError
 
 _SETTINGS = ("scale", "fixed_delta", "max_delta")
 
+_LEAST_SPIN_SECONDS = 0.0005
+_MOST_OVERSLEEP_SECONDS = 0.004  # Any more is a stall, and spinning for it would starve other threads.
+_SLEEPS_REMEMBERED = 16
+
 
 class Clock:
     """The real clock, in seconds. Give an `App` a subclass to drive its time yourself."""
 
-    # A sleep can run long, so the last of a wait is spent spinning.
-    _SPIN_SECONDS = 0.0005
-
     now = staticmethod(time.perf_counter)  # With no call in between: the profiler reads it for every script.
 
     def wait_until(self, moment: float) -> None:
-        if (seconds := moment - self.now() - self._SPIN_SECONDS) > 0:
-            time.sleep(seconds)
+        """A sleep can run long, so it is cut short by as much as recent ones overran, and the rest is spun.
+
+        To save power, macOS lets a sleep overrun by an eighth or a quarter of its length.
+        """
+        if (spare := moment - (start := self.now()) - _LEAST_SPIN_SECONDS) > 0:
+            # The upper quartile, which leaves out the odd stall.
+            usual = sorted(self._oversleeps)[len(self._oversleeps) * 3 // 4]
+            overslept = 0.0  # A wait with no sleep counts as this, so that sleeping is soon tried again.
+            if (seconds := spare - usual) > 0:
+                time.sleep(seconds)
+                overslept = self.now() - start - seconds
+            self._oversleeps.append(min(max(overslept, 0.0), _MOST_OVERSLEEP_SECONDS))
         while self.now() < moment:
             pass
+
+    @cached_property
+    def _oversleeps(self) -> deque[float]:
+        """Made at its first use, since a subclass need not call `__init__`."""
+        return deque([0.0] * _SLEEPS_REMEMBERED, _SLEEPS_REMEMBERED)
 
 
 @dataclass

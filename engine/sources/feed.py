@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections import deque
 from collections.abc import Generator
 from contextlib import closing
@@ -14,6 +15,7 @@ from framefit.engine.rendering.textures import Pixels
 _FRAMES_AHEAD = 4
 _SECONDS_TO_STOP = 1.0  # A camera that has hung must not hang the app.
 AT_ONCE = -math.inf
+POLL_SECONDS = 0.004
 
 
 class Frame(NamedTuple):
@@ -21,7 +23,8 @@ class Frame(NamedTuple):
     pixels: Pixels  # RGBA.
 
 
-Frames = Generator[Frame, None, None]
+# None means that no frame is ready, and that the next is to be asked for in `POLL_SECONDS`.
+Frames = Generator[Frame | None, None, None]
 
 
 class Feed:
@@ -83,7 +86,10 @@ class Feed:
         try:
             with closing(frames):
                 for frame in frames:
-                    self.put(frame)
+                    if frame is None:
+                        time.sleep(POLL_SECONDS)
+                    else:
+                        self.put(frame)
                     if self._is_closed:
                         break
         except Exception as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +12,13 @@ from typing import Any
 import numpy as np
 
 from framefit.engine.rendering.textures import Pixels
-from framefit.engine.sources.feed import AT_ONCE, Frame, Frames
+from framefit.engine.sources.feed import AT_ONCE, POLL_SECONDS, Frame, Frames
 from framefit.engine.sources.pictures import check_file
 from framefit.inference.errors import DeviceError, InputError
 
 _USUAL_RATE = 25  # For a stream with no times of its own.
+_SILENT_SECONDS = 10  # A camera that sends nothing for this long is taken to have gone.
+_log = logging.getLogger("framefit")
 
 
 def import_av(purpose: str) -> ModuleType:
@@ -35,7 +38,8 @@ def video_frames(path: Path, loops: bool, max_side: int) -> Frames:
         try:
             # A playlist in a video's clothing must not reach for the network.
             with av.open(str(path), options={"protocol_whitelist": "file"}, metadata_errors="replace") as container:
-                for stream, frame in _decoded(container):
+                stream = _video_stream(container)
+                for frame in () if stream is None else container.decode(stream):
                     period = float(frame.duration * frame.time_base) if frame.duration and frame.time_base else 0
                     seconds = (end or 0.0) if frame.time is None else frame.time
                     first = seconds if first is None else first
@@ -56,14 +60,19 @@ def camera_frames(device: int | str, size: tuple[int, int] | None, mirror: bool,
     options = {"video_size": "{}x{}".format(*size)} if size else {}
     if driver == "avfoundation":
         options["framerate"] = "30"  # Its default is 29.97, which cameras refuse.
+    name = address if driver == "v4l2" else device
     try:
         with av.open(address, format=driver, options=options) as container:
-            for stream, frame in _decoded(container):
-                shown = shown or _shown_size(stream, frame, max_side)
-                yield Frame(AT_ONCE, _upright(frame, shown)[:, :: -1 if mirror else 1])
+            stream = _video_stream(container)
+            for frame in () if stream is None else _live_frames(container, stream):
+                if frame is None:
+                    yield None
+                else:
+                    shown = shown or _shown_size(stream, frame, max_side)
+                    yield Frame(AT_ONCE, _upright(frame, shown)[:, :: -1 if mirror else 1])
     except (av.FFmpegError, ValueError) as error:
-        raise DeviceError(f"The camera {address} cannot be read: {getattr(error, 'strerror', error)}.") from None
-    raise DeviceError(f"The camera {address} has stopped sending pictures.")
+        raise DeviceError(f"The camera {name} cannot be read: {getattr(error, 'strerror', error)}.") from None
+    raise DeviceError(f"The camera {name} has stopped sending pictures.")
 
 
 def camera_address(device: int | str) -> tuple[str, str]:
@@ -71,14 +80,53 @@ def camera_address(device: int | str) -> tuple[str, str]:
     if sys.platform == "darwin":
         return str(device), "avfoundation"
     if sys.platform == "win32":
-        return (str(device), "vfwcap") if isinstance(device, int) else (f"video={device}", "dshow")
+        return _numbered_windows_camera(device) if isinstance(device, int) else (f"video={device}", "dshow")
     return f"/dev/video{device}" if isinstance(device, int) else device, "v4l2"
 
 
-def _decoded(container: Any) -> Iterator[tuple[Any, Any]]:
+def _numbered_windows_camera(number: int) -> tuple[str, str]:
+    """DirectShow opens a camera only by name. The listed name is unique, even between two cameras of one make."""
+    av = import_av("A camera")
+    if not hasattr(av, "enumerate_input_devices"):
+        return _unlisted_windows_camera(number, "This PyAV cannot list cameras; `pip install -U av` gets one that can.")
+    try:
+        cameras = [each for each in av.enumerate_input_devices("dshow") if "video" in each.media_types]
+    except av.FFmpegError as error:
+        cause = f"Cameras cannot be listed ({error.strerror}), as happens where Windows has no camera or no microphone."
+        return _unlisted_windows_camera(number, cause)
+    if not 0 <= number < len(cameras):
+        listed = ", ".join(f"{index} ({each.description})" for index, each in enumerate(cameras))
+        raise DeviceError(
+            f"There is no camera {number}. " + (f"The cameras are: {listed}." if cameras else "Windows lists none.")
+        )
+    return f"video={cameras[number].name}", "dshow"
+
+
+def _unlisted_windows_camera(number: int, cause: str) -> tuple[str, str]:
+    if number != 0:
+        raise DeviceError(f"{cause} Give the name of camera {number}, not its number.") from None
+    _log.warning("%s Trying the default camera.", cause)
+    return "0", "vfwcap"  # This number picks a driver, and the driver picks the camera.
+
+
+def _video_stream(container: Any) -> Any:
     if (stream := container.streams.best("video")) is not None:
         stream.thread_type = "AUTO"
-        yield from ((stream, frame) for frame in container.decode(stream))
+    return stream
+
+
+def _live_frames(container: Any, stream: Any) -> Iterator[Any]:
+    """It gives None whenever no frame is ready. A macOS camera says so between frames, and for ever once unplugged."""
+    polls = 0
+    while polls * POLL_SECONDS < _SILENT_SECONDS:
+        try:
+            for frame in container.decode(stream):
+                polls = 0
+                yield frame
+            return
+        except BlockingIOError:
+            polls += 1
+        yield None
 
 
 def _shown_size(stream: Any, frame: Any, max_side: int) -> tuple[int, int]:

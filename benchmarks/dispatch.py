@@ -5,7 +5,6 @@ import time
 
 from framefit.inference import Tensor, Worker, load_model
 from framefit.inference.gpu.context import find_gpu
-from framefit.inference.gpu.timers import DeviceTimers
 from framefit.inference.measuring.timing import alternate
 from framefit.inference.runtime.meters import ClockMeter
 from framefit.inference.runtime.queue_meter import QueueMeter
@@ -30,7 +29,7 @@ def main() -> None:
         "whole": lambda: [worker.schedule() for _ in range(_RUNS)],
         "budget": lambda: [worker.start_manual_schedule().advance(ms=1000) for _ in range(_RUNS)],
     }
-    for meter in ClockMeter(gpu, time.perf_counter), QueueMeter(gpu, time.perf_counter, gpu.service(DeviceTimers)):
+    for meter in ClockMeter(gpu, time.perf_counter), QueueMeter(gpu, time.perf_counter, gpu.timers):
         worker._meter = meter
         times = alternate(ways, 40)
         whole, budget = ((times[way] - times["start"]) / count * 1e6 for way in ("whole", "budget"))

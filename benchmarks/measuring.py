@@ -26,4 +26,4 @@ def picture(width: int, height: int) -> np.ndarray:
 
 def on_software() -> bool:
     print(find_gpu().device.renderer)
-    return find_gpu().blocks
+    return find_gpu().device.is_software

@@ -60,7 +60,7 @@ def race(case: Case, limits: Limits, seconds: float) -> None:
         else:
             runners[name] = run
     keep_busy(runners[_OURS], min(2, seconds))
-    pause = 0.03 if find_gpu().blocks else 0  # For the last contender's threads to stop spinning.
+    pause = 0.03 if find_gpu().device.is_software else 0  # For the last contender's threads to stop spinning.
     a_round = sum(alternate(runners, 1, pause).values()) + pause * len(runners)
     times = alternate(runners, max(3, int(seconds / a_round)), pause)
 

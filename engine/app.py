@@ -24,7 +24,6 @@ from framefit.engine.script_errors import ScriptErrors
 from framefit.engine.windows import open_window, window_size
 from framefit.inference.errors import InputError, StateError
 from framefit.inference.gpu.context import find_gpu
-from framefit.inference.gpu.device import DeviceKind
 from framefit.inference.readback import Readback, poll_readbacks
 
 OnError = Literal["raise", "show"]
@@ -93,7 +92,7 @@ class App:
     @property
     def is_software_rendered(self) -> bool:
         """Whether OpenGL runs on the CPU here, so that a scene should ask for less."""
-        return self._gpu.device.kind is DeviceKind.SOFTWARE
+        return self._gpu.device.is_software
 
     @property
     def vsync(self) -> bool:

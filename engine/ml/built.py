@@ -97,7 +97,6 @@ class BuiltModel:
             started.append(self.program.start([port.capture() for port in self.inputs]))
             for port in self.outputs:
                 port.begin()
-            self._settle()
 
         def tasks() -> Iterator[Task]:
             yield whole(capture, self._capture_cost, urgent=True)
@@ -126,7 +125,6 @@ class BuiltModel:
             for source in self.inputs:
                 source.publish()
             self.drop_results()
-            self._settle()
 
         return whole(publish, self._publish_cost, urgent=True)
 
@@ -142,10 +140,6 @@ class BuiltModel:
                 port.placeholder._port = None
         if self._cache is not None:
             self._cache.free()
-
-    def _settle(self) -> None:
-        if self._gpu.blocks:
-            self._gpu.submit_queued()
 
 
 def _completed(model: Model, side: str, kind: type[P], given: Sequence[Placeholder]) -> list[P]:

@@ -146,6 +146,7 @@ class TexturePort(OutputPort):
         work = self._drawing(result, outside)
         for band in range(work.units):
             work.submit(band, 1)
+            self._gpu.submit_queued()
             yield band / work.units
         self.publish()
 
@@ -189,8 +190,6 @@ class TexturePort(OutputPort):
 
         def submit(first: int, count: int) -> None:
             convert(result, range(back.height)[first * _BAND_ROWS : (first + count) * _BAND_ROWS])
-            if self._gpu.blocks:  # Drawing is deferred there, and would be timed as somebody else's.
-                self._gpu.submit_queued()
 
         return Work(submit, self._band_cost, -(-back.height // _BAND_ROWS))
 

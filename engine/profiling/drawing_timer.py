@@ -4,18 +4,18 @@ from collections import deque
 from collections.abc import Callable
 
 from framefit.inference.gpu.context import Gpu
-from framefit.inference.gpu.timers import DeviceTimers
+from framefit.inference.gpu.timers import intervals
 from framefit.inference.runtime.meters import Report
 
 _MOST_UNREAD = 64
 
 
 class DrawingTimer:
-    """Times stretches of drawing. On hardware it reads timestamps when they have arrived, and never waits for them."""
+    """Times stretches of drawing. On a queue it reads timestamps when they have arrived, and never waits for them."""
 
     def __init__(self, gpu: Gpu, now: Callable[[], float]) -> None:
         self._gpu, self._now = gpu, now
-        self._timers = gpu.service(DeviceTimers)
+        self._timers = gpu.timers
         self._unread: deque[tuple[list[int], Report]] = deque()
         self._report: Report | None = None
         self._stamp: int | None = None
@@ -33,7 +33,7 @@ class DrawingTimer:
         report, self._report = self._report, None
         if report is None:
             return
-        if self._gpu.blocks:  # A software renderer's device is this CPU, and it draws when it is told to finish.
+        if self._gpu.blocks:  # Such a device is this CPU, and it draws when it is told to finish.
             self._gpu.submit_queued()
             report(self._now() - self._start)
         elif self._stamp is not None:
@@ -41,4 +41,4 @@ class DrawingTimer:
 
     def collect(self) -> None:
         while self._unread and (times := self._timers.read(self._unread[0][0])) is not None:
-            self._unread.popleft()[1]((times[1] - times[0]) / 1e9)
+            self._unread.popleft()[1](intervals(times)[0])

@@ -5,15 +5,18 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import moderngl
 
 from framefit.inference.errors import DeviceError, InputError, StateError
 from framefit.inference.gpu.affinity import spread_renderer_threads
-from framefit.inference.gpu.device import describe_device, is_software
+from framefit.inference.gpu.device import describe_device
 from framefit.inference.gpu.gl import GL, current_context_handle
 from framefit.inference.gpu.headless import make_not_current, open_headless_context
+from framefit.inference.gpu.probing import probe
+from framefit.inference.gpu.timers import DeviceTimers
 
 T = TypeVar("T")
 
@@ -24,11 +27,12 @@ class Gpu:
     def __init__(self, context: moderngl.Context) -> None:
         self.context = context
         self.gl = GL(context)
-        self.device = describe_device(context, self.gl)
-        # A software renderer does a dispatch before the call returns. Tests replace `device`, but not this.
-        self.blocks = is_software(self.device.renderer)
-        if self.blocks:
-            spread_renderer_threads()
+        self.timers = DeviceTimers(self.gl)
+        spread_renderer_threads()
+        declared = describe_device(context, self.gl)
+        self.queue, loop_iterations = probe(context, self.gl, self.timers, declared)
+        self.device = replace(declared, loop_iterations=loop_iterations)
+        self.blocks = self.queue.blocks
         # Slow checks for tests: new memory is full of NaN, and GL errors raise.
         self.debug = os.environ.get("FRAMEFIT_DEBUG", "0") != "0"
         self.handle = current_context_handle()
@@ -53,11 +57,11 @@ class Gpu:
                 "This belongs to a GL context that is not the current one. "
                 "Open the window first, and make workers and tensors after it."
             )
-        while self._garbage:
-            self._garbage.popleft()()
+        self.gl.check_not_lost()
+        self._collect_garbage()
 
     def submit_queued(self) -> None:
-        """Get the commands so far under way. A software renderer does them now, so that they count as work."""
+        """Get the commands so far under way. A device that blocks does them now, so that they count as work."""
         if self.blocks:
             self.context.finish()
         else:
@@ -82,9 +86,13 @@ class Gpu:
         def release() -> None:
             finalizer()
             if threading.get_ident() == self._thread and not self.is_closed and self._make_current():
-                self.activate()
+                self._collect_garbage()
 
         return release
+
+    def _collect_garbage(self) -> None:
+        while self._garbage:
+            self._garbage.popleft()()
 
     def _make_current(self) -> bool:
         if current_context_handle() == self.handle:

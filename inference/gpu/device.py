@@ -39,7 +39,7 @@ class Device:
     texture_units: int = 96
     texture_buffer_texels: int = 65_536
     shared_memory_bytes: int = 32 << 10
-    # Mesa's software renderer silently leaves every loop after this many iterations, counted over a whole shader.
+    # Older software renderers silently leave every loop after this many iterations, counted over a whole shader.
     loop_iterations: int | None = None
     driver: str = ""
     # The recipes that `framefit bench --tune` found best here, by problem.
@@ -48,6 +48,11 @@ class Device:
     @property
     def has_compute(self) -> bool:
         return self.version >= 430
+
+    @property
+    def is_software(self) -> bool:
+        """Whether its name says that it runs on the CPU. That suggests sizes to ask for, and nothing about timing."""
+        return is_software(self.renderer)
 
     @property
     def half_arithmetic(self) -> str | None:
@@ -69,14 +74,14 @@ def is_software(renderer: str) -> bool:
 
 
 def describe_device(context: moderngl.Context, calls: gl.GL) -> Device:
+    """What the driver declares. The renderer's name picks only the kernels to try first."""
     renderer, driver = str(context.info["GL_RENDERER"]), str(context.info["GL_VERSION"])
-    software = is_software(renderer)
 
     def compute_limit(name: int) -> int:
         return calls.limit(name) if context.version_code >= 430 else 0
 
     return Device(
-        kind=DeviceKind.SOFTWARE if software else DeviceKind.HARDWARE,
+        kind=DeviceKind.SOFTWARE if is_software(renderer) else DeviceKind.HARDWARE,
         renderer=renderer,
         version=context.version_code,
         extensions=frozenset(context.extensions),
@@ -86,7 +91,6 @@ def describe_device(context: moderngl.Context, calls: gl.GL) -> Device:
         texture_units=calls.limit(gl.MAX_COMBINED_TEXTURE_IMAGE_UNITS),
         texture_buffer_texels=calls.limit(gl.MAX_TEXTURE_BUFFER_SIZE),
         shared_memory_bytes=compute_limit(gl.MAX_COMPUTE_SHARED_MEMORY_SIZE),
-        loop_iterations=65_535 if software else None,
         driver=driver,
         tuned=read_tuning(renderer, driver),
     )

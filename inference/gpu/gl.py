@@ -13,6 +13,8 @@ from typing import Any
 
 import moderngl
 
+from framefit.inference.errors import DeviceError
+
 TEXTURE0 = 0x84C0
 TEXTURE_2D = 0x0DE1
 TEXTURE_BUFFER = 0x8C2A
@@ -31,9 +33,10 @@ TEXEL_FORMATS = {
     ("half", 1): 0x822D, ("half", 4): 0x881A,
 }  # fmt: skip
 
-_TIMESTAMP, _QUERY_RESULT, _QUERY_RESULT_AVAILABLE = 0x8E28, 0x8866, 0x8867
+_TIMESTAMP, _QUERY_COUNTER_BITS, _QUERY_RESULT, _QUERY_RESULT_AVAILABLE = 0x8E28, 0x8864, 0x8866, 0x8867
 _SYNC_GPU_COMMANDS_COMPLETE, _SYNC_FLUSH_COMMANDS_BIT = 0x9117, 1
-_ALREADY_SIGNALED, _CONDITION_SATISFIED = 0x911A, 0x911C
+_TIMEOUT_EXPIRED, _WAIT_FAILED = 0x911B, 0x911D
+_RESET_CAUSES = {0x8253: "this program's work", 0x8254: "another program's work", 0x8255: "an unknown cause"}
 _DRAW_FRAMEBUFFER, _DRAW_FRAMEBUFFER_BINDING, _FRAMEBUFFER_COMPLETE = 0x8CA9, 0x8CA6, 0x8CD5
 _READ_FRAMEBUFFER, _READ_FRAMEBUFFER_BINDING, _COLOR_BUFFER_BIT, _NEAREST = 0x8CA8, 0x8CAA, 0x4000, 0x2600
 _COLOR_ATTACHMENT0, _VIEWPORT, _COLOR_WRITEMASK = 0x8CE0, 0x0BA2, 0x0C23
@@ -105,8 +108,15 @@ class GL:
         self._get_integer64 = bind("glGetInteger64v", c_uint, c_void_p)
         self._fence = bind("glFenceSync", c_uint, c_uint, result=c_void_p)
         self._wait_fence = bind("glClientWaitSync", c_void_p, c_uint, c_uint64, result=c_uint)
-        self._query_counter = bind("glQueryCounter", c_uint, c_uint)
-        self._query_result = bind("glGetQueryObjectui64v", c_uint, c_uint, c_void_p)
+        self._query_counter = bind_unchecked("glQueryCounter")
+        self._query_result = bind_unchecked("glGetQueryObjectui64v")
+        self._query_target = bind("glGetQueryiv", c_uint, c_uint, c_void_p)
+        self._reset_status: Callable[[], int] = int  # It gives 0, for a driver that cannot tell.
+        if context.version_code >= 450 or "GL_KHR_robustness" in context.extensions:
+            self._reset_status = bind("glGetGraphicsResetStatus", result=c_uint)
+        elif "GL_ARB_robustness" in context.extensions:
+            self._reset_status = bind("glGetGraphicsResetStatusARB", result=c_uint)
+        self._loss: str | None = None
         self._bind_framebuffer = bind("glBindFramebuffer", c_uint, c_uint)
         self._attach_texture = bind("glFramebufferTexture2D", c_uint, c_uint, c_uint, c_uint, c_int)
         self._framebuffer_status = bind("glCheckFramebufferStatus", c_uint, result=c_uint)
@@ -205,11 +215,38 @@ class GL:
         """-1, which GL accepts and ignores, if the compiler found the uniform unused."""
         return int(self._uniform_location(program, name.encode()))
 
+    def check_not_lost(self) -> None:
+        """A driver reports a reset only until it is over, but the context stays dead, so the news is kept."""
+        if self._loss is None and (status := self._reset_status()):
+            self._loss = f"the GPU was reset because of {_RESET_CAUSES.get(status, 'an unknown cause')}"
+        if self._loss is not None:
+            raise DeviceError(
+                f"The OpenGL context was lost: {self._loss}. Every texture, tensor and model on the GPU went with it. "
+                "Start the program again. If it happens often, update the driver, or use the CPU backend."
+            )
+
+    def lose(self, evidence: str) -> None:
+        """Raise for a loss that shows in another way. Most contexts are never told of a reset."""
+        self.check_not_lost()
+        self._loss = evidence
+        self.check_not_lost()
+
     def fence(self) -> int:
-        return int(self._fence(_SYNC_GPU_COMMANDS_COMPLETE, 0))
+        if not (fence := self._fence(_SYNC_GPU_COMMANDS_COMPLETE, 0)):
+            self.lose("the driver can no longer make a fence")
+        return int(fence)
 
     def fence_passed(self, fence: int) -> bool:
-        return self._wait_fence(fence, _SYNC_FLUSH_COMMANDS_BIT, 0) in (_ALREADY_SIGNALED, _CONDITION_SATISFIED)
+        answer = self._wait_fence(fence, _SYNC_FLUSH_COMMANDS_BIT, 0)
+        if answer in (_WAIT_FAILED, 0):
+            self.lose("the driver can no longer wait for a fence")
+        return bool(answer != _TIMEOUT_EXPIRED)
+
+    def timestamp_bits(self) -> int:
+        """The width that the driver declares for its counter. 0 means that it has none."""
+        bits = c_int()
+        self._query_target(_TIMESTAMP, _QUERY_COUNTER_BITS, ctypes.byref(bits))
+        return bits.value
 
     def write_timestamp(self, query: int) -> None:
         self._query_counter(query, _TIMESTAMP)

@@ -1,18 +1,22 @@
 """Marks in the GPU's queue that tell when it got there."""
 
-from framefit.inference.gpu.context import Gpu
+from itertools import pairwise
+
+from framefit.inference.gpu.gl import GL
+
+_NARROWEST_COUNTER = 30  # Bits. OpenGL allows none narrower.
 
 
 class DeviceTimers:
-    """Timestamps, and fences for the drivers whose timestamps are all zero. Nothing here waits."""
+    """Timestamps and fences. Nothing here waits."""
 
-    def __init__(self, gpu: Gpu) -> None:
-        self._gl = gpu.gl
+    def __init__(self, gl: GL) -> None:
+        self._gl = gl
         self._spare_queries: list[int] = []
-        self.flush = gpu.gl.flush
-        self.fence = gpu.gl.fence
-        self.fence_passed = gpu.gl.fence_passed
-        self.drop_fence = gpu.gl.delete_fence
+        self.flush = gl.flush
+        self.fence = gl.fence
+        self.fence_passed = gl.fence_passed
+        self.drop_fence = gl.delete_fence
 
     def stamp(self) -> int:
         query = self._spare_queries.pop() if self._spare_queries else self._gl.generate("Queries")
@@ -26,3 +30,13 @@ class DeviceTimers:
         times = [self._gl.read_timestamp(stamp) or 0 for stamp in stamps]
         self._spare_queries += stamps
         return times
+
+
+def intervals(times: list[int]) -> list[float]:
+    """The seconds from each timestamp to the next."""
+    return [(end - start + (end < start) * (1 << wrap_bits(start))) / 1e9 for start, end in pairwise(times)]
+
+
+def wrap_bits(last_time: int) -> int:
+    """A counter's width, from its last reading before a wrap. Some drivers declare 64 bits and wrap at 36."""
+    return max(last_time.bit_length(), _NARROWEST_COUNTER)

@@ -26,6 +26,7 @@ class Sample:
     count: int
     is_whole: bool
     seconds: float
+    members: Sequence[Cost] = ()  # Of a span of small dispatches, for whose sum `cost` stands in.
 
     @property
     def noise(self) -> float:
@@ -36,15 +37,15 @@ class Sample:
 
 class Estimator:
     def __init__(self) -> None:
-        self._slowness = 1.0
+        self.slowness = 1.0
         self._seconds_an_operation = 1 / 100e9  # A slow integrated GPU, until there is a measurement.
         self._fresh: dict[Cost, float] = {}  # What the last batch ran, with variances against the present slowness.
 
     def seconds(self, cost: Cost) -> float:
-        return self._slowness * (cost.seconds or cost.effort * self._seconds_an_operation)
+        return self.slowness * (cost.seconds or cost.effort * self._seconds_an_operation)
 
-    def is_sure(self, cost: Cost) -> bool:
-        return cost.seconds is not None and cost.doubt < (2 * _SURE) ** 2
+    def pooled(self, members: Sequence[Cost], predicted: float) -> Sample:
+        return Sample(Cost(0, predicted / self.slowness, _UNSURE**2), 1, True, 0.0, members)
 
     def learn(self, samples: Sequence[Sample]) -> None:
         """From one batch, during which the clock is taken to be steady."""
@@ -52,7 +53,7 @@ class Estimator:
         if new := [each for each in samples if each.cost.seconds is None]:
             seen = sum(each.seconds for each in new) / sum(each.count * each.cost.effort for each in new)
             # Three times what was seen, and slow to fall: the next kernel may be less efficient.
-            self._seconds_an_operation = max(3 * seen / self._slowness, self._seconds_an_operation / 2)
+            self._seconds_an_operation = max(3 * seen / self.slowness, self._seconds_an_operation / 2)
         self._fresh = {each.cost: self._learn_cost(each) for each in samples}
 
     def _surprise(self, sample: Sample) -> float:
@@ -67,17 +68,21 @@ class Estimator:
             surprise = sum(w * self._surprise(each) for w, each in zip(weights, samples, strict=True)) / sum(weights)
             variance = 1 / sum(weights) + _CLOCK_DRIFT**2
             jumped = surprise**2 > 9 * variance
-            self._slowness *= math.exp(surprise if jumped else surprise * _CLOCK_DRIFT**2 / variance)
+            self.slowness *= math.exp(surprise if jumped else surprise * _CLOCK_DRIFT**2 / variance)
 
     def _learn_cost(self, sample: Sample) -> float:
         cost, noise = sample.cost, sample.noise
+        cost.readings += 1
         if cost.seconds is None:
-            cost.seconds, cost.doubt = sample.seconds / sample.count / self._slowness, _UNSURE**2 + noise
+            cost.seconds, cost.doubt = sample.seconds / sample.count / self.slowness, _UNSURE**2 + noise
             return noise
         surprise = self._surprise(sample)
         # A surprise beyond all its noise shows that the cost was less sure than it seemed.
         variance = max(self._variance(cost), surprise**2 / 4 - noise)
         gain = variance / (variance + noise)
-        cost.seconds *= math.exp(gain * surprise)
+        factor = math.exp(gain * surprise)
+        cost.seconds *= factor
+        for member in sample.members:
+            member.seconds *= factor  # type: ignore[operator]
         cost.doubt = max(_SURE**2, (1 - gain) * cost.doubt, (gain * surprise) ** 2)
         return (1 - gain) * variance

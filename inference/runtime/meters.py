@@ -87,7 +87,7 @@ class Meter(ABC):
 
 
 class ClockMeter(Meter):
-    """For work that is done when its call returns, as on a software renderer.
+    """For work that is done by the time it has been flushed, as on a software renderer.
 
     Speed there varies twofold from one moment to the next, so it sends small slices and watches the clock.
     """
@@ -116,6 +116,8 @@ class ClockMeter(Meter):
     def _submit(self, work: Work, first: int, count: int) -> None:
         start = self._now()
         work.submit(first, count)
+        if self._gpu is not None:  # Drawing is deferred even there, and some drivers hold work back until a flush.
+            self._gpu.context.finish()
         each, expected = (self._now() - start) / count or 1e-12, work.cost.seconds
         if expected is None or each < expected / 2:
             work.cost.seconds = each  # Noise only ever adds time, so it was the old figure that was wrong.

@@ -183,9 +183,8 @@ class GpuProgram(Program):
         self._tasks: Callable[[], Iterator[Task]] = lambda: iter(())
 
     def load(self) -> Steps[None]:
-        if self._gpu.blocks:
-            self._gpu.service(settle_sampler)  # Once for each context.
-            yield 0
+        self._gpu.service(settle_sampler)  # Once for each context.
+        yield 0
         for value in self._crossing:
             self.buffers[value] = DeviceMemory(self._gpu, value.size)
             yield 0

@@ -20,6 +20,8 @@ class Cost:
     effort: float  # In operations, for the first guess.
     seconds: float | None = None
     doubt: float = 0.0  # The variance of its logarithm, for the estimator.
+    readings: int = 0  # How often a queue's meter has timed it alone.
+    rest: int = 0  # How many more times that meter may time it along with its neighbours.
 
 
 @dataclass(eq=False, slots=True)

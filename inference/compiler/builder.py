@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 
 from framefit.inference.compiler.fusion import Layer, layer_of
 from framefit.inference.compiler.layout import Layout, concat_parts
@@ -28,10 +28,12 @@ class Builder:
         planners: Mapping[type, Planner],
         inputs: dict[Value, View],
         halves: bool,
+        exact: Container[Value],
     ) -> None:
         self.device = device
         self.dispatches: list[Dispatch] = []
         self.halves = halves  # Whether the precision is float16.
+        self.exact = exact  # The quotients and roots that must be rounded correctly.
         self.may_be_halves: set[Storage] = set()
         self.must_be_floats: set[Storage] = set()  # This outranks the above.
         self.packed_weights: dict[object, View] = {}  # So that layers which share weights share their packing.

@@ -1,6 +1,6 @@
 """From layers to a checked plan for one device."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.checker import check_plan
@@ -16,12 +16,17 @@ from framefit.inference.steps import Steps, portion
 
 
 def make_plan(
-    layers: Sequence[Layer], inputs: Sequence[Value], outputs: Sequence[Value], device: Device, halves: bool
+    layers: Sequence[Layer],
+    inputs: Sequence[Value],
+    outputs: Sequence[Value],
+    device: Device,
+    halves: bool,
+    exact: Container[Value],
 ) -> Steps[Plan]:
     """Inputs and outputs are row-major, each in a buffer of its own. Raises `NoKernel`, with the layer."""
     given, wanted = _buffers(inputs, Role.INPUT), _buffers(outputs, Role.OUTPUT)
     plan = Plan(device, [view.storage for view in given.values()], [view.storage for view in wanted.values()])
-    builder = Builder(device, Layout(layers, wanted), PLANNERS, given, halves)
+    builder = Builder(device, Layout(layers, wanted), PLANNERS, given, halves, exact)
     for index, layer in enumerate(layers):
         try:
             builder.add(layer)

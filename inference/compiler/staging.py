@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from framefit.inference.compiler.exactness import values_to_round_exactly
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.plan import NoKernel, Plan
 from framefit.inference.compiler.planning import make_plan
@@ -33,7 +34,7 @@ def plan_parts(
 ) -> Steps[list[GpuPart | Fallback]]:
     parts: list[GpuPart | Fallback] = []
     reasons: dict[Layer, str] = {}
-    start = 0
+    start, exact = 0, values_to_round_exactly(layers, outputs)
     while start < len(layers):
         if layers[start] in reasons:
             parts.append(Fallback(layers[start], reasons[layers[start]]))
@@ -46,7 +47,7 @@ def plan_parts(
         given = [value for value in needed if value not in made and value.array is None]
         kept = [value for value in made if value in wanted]
         try:
-            plan = yield from make_plan(layers[start:end], given, kept, device, halves)
+            plan = yield from make_plan(layers[start:end], given, kept, device, halves, exact)
         except NoKernel as error:
             assert error.layer is not None
             reasons[error.layer] = str(error)

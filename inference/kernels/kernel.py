@@ -124,13 +124,13 @@ class Kernel:
             assert value.primitive is not None
             function = value.primitive.label
             if function == "cast":
-                function = "to_bool" if value.dtype == bool else _vector(value)
+                function = _cast(value)
             elif function == "bitcast":
                 function = _bitcast(value)
             elif function == "shift_left" and value.dtype.itemsize > 4:
                 raise NoKernel("a 64-bit shift to the left may not fit in the GPU's 32 bits")
             else:
-                function = f"op_{function}"
+                function = f"op_exact_{function}" if value in self._builder.exact else f"op_{function}"
             names[value] = state(value, function, *(names[operand] for operand in value.inputs))
             if (value.dtype.kind in "iu" and value.dtype.itemsize < 4) or (
                 value.dtype == np.float16 and function == "vec4"
@@ -259,6 +259,13 @@ def _terms(coordinate: str, runs: list[tuple[int, int]], width: int) -> list[str
         if stride:
             terms.append(f"{coordinate if len(runs) == 1 else f'int({digit})'} * {stride // width}")
     return terms
+
+
+def _cast(value: Value) -> str:
+    if value.dtype == bool:
+        return "to_bool"
+    truncates = value.inputs[0].dtype.kind == "f" and value.dtype.kind != "f"
+    return f"float_to_{glsl_type(value.dtype)}" if truncates else _vector(value)
 
 
 def _bitcast(value: Value) -> str:

@@ -13,7 +13,8 @@ from framefit.inference.kernels.kernel import VECTORS, Kernel, quads
 
 _MATRIX = {"row": [0], "item": [1]}
 _INTEGER = np.dtype(np.int32)
-_CANDIDATES_IN_A_PASS = 96
+_BLOCK = 96  # The candidates in a pass. Each has a bit in three lanes of a quad.
+_SLOTS = 256  # The most kept boxes that one thread compares a candidate with.
 
 
 def plan_argsort(builder: Builder, layer: Layer, place: View) -> None:
@@ -62,37 +63,68 @@ def plan_scatter(builder: Builder, layer: Layer, place: View) -> None:
 
 
 def plan_suppress(builder: Builder, layer: Layer, place: View) -> None:
-    """Candidates go a block at a time: all at once against the boxes kept so far, then in turn against each other."""
+    """Candidates go a block at a time: all at once against the kept boxes and each other, then in turn as bits.
+
+    No thread takes more than a few hundred steps, however many boxes are kept.
+    """
     core = layer.core
     assert core is not None and isinstance(core.primitive, Suppress)
     corners, eligible, threshold = builder.in_quads(core.inputs[0], 2), *map(builder.view, core.inputs[1:])
     (rows, candidates, _), most = corners.shape, core.primitive.most
+    in_parts, in_quads = {"part": [0], "row": [1], "item": [2]}, {**_MATRIX, "quad": [2]}
     kept: View | None = None
 
-    def kernel_for_a_pass() -> Kernel:
+    def kernel_for_a_pass(compares: bool) -> Kernel:
         kernel = Kernel(builder)
-        kernel.read("corners", corners, {**_MATRIX, "quad": [2]})
         kernel.read("eligible", eligible, {"row": [0]})
-        kernel.read("threshold", threshold, {})
+        if compares:
+            kernel.read("corners", corners, in_quads)
+            kernel.read("threshold", threshold, {})
         if kept is not None:
             kernel.read("kept", kept, _MATRIX)
         return kernel
 
-    for start in range(0, candidates, _CANDIDATES_IN_A_PASS):
-        sizes: dict[str, int | Live] = {"START": Live(start), "BLOCK": _CANDIDATES_IN_A_PASS, "MOST": most}
-        alive = View.scratch((rows, _CANDIDATES_IN_A_PASS), _INTEGER)
-        if kept is not None:
-            kernel = kernel_for_a_pass()
-            kernel.write("alive", alive, _MATRIX)
-            grid = {"row": rows, "item": _CANDIDATES_IN_A_PASS}
-            operations = 50 * rows * _CANDIDATES_IN_A_PASS * min(most, start)
-            kernel.dispatch_grid("suppress_by_kept", grid, sizes, operations=operations, loop_iterations=most)
-        kernel, first = kernel_for_a_pass(), kept is None
-        if not first:
-            kernel.read("alive", alive, _MATRIX)
-        kept = place if start + _CANDIDATES_IN_A_PASS >= candidates else View.scratch(core.shape, _INTEGER)
-        kernel.write("result", kept, _MATRIX)
-        steps = most + _CANDIDATES_IN_A_PASS * (2 + min(most, _CANDIDATES_IN_A_PASS // 2))
+    for start in range(0, candidates, _BLOCK):
+        first, slots = kept is None, min(most, start)
+        parts, comparisons = math.ceil(slots / _SLOTS), rows * _BLOCK * _BLOCK // 2
+        sizes: dict[str, int | Live] = {"START": Live(start), "PARTS": Live(parts), "MOST": most}
+        sizes |= {"CANDIDATES": candidates, "BLOCK": _BLOCK, "SLOTS": _SLOTS}
+        kernel, grid = kernel_for_a_pass(compares=True), {"row": rows, "item": _BLOCK}
+        if parts > 1:
+            clear, by_kept = View.scratch((parts, rows, _BLOCK), _INTEGER), kernel_for_a_pass(compares=True)
+            by_kept.write("clear", clear, in_parts)
+            by_kept.dispatch_grid(
+                "suppress_by_kept",
+                {"part": parts, **grid},
+                sizes,
+                operations=50 * rows * _BLOCK * slots,
+                loop_iterations=_SLOTS + 1,
+                first=False,
+            )
+            kernel.read("clear", clear, in_parts)
+        else:
+            comparisons += rows * _BLOCK * slots
+        rivals = View.scratch((rows, _BLOCK, 4), np.dtype(np.uint32))
+        kernel.write("rivals", rivals, in_quads)
         kernel.dispatch_grid(
-            "suppress_block", {"row": rows}, sizes, operations=50 * rows * steps, loop_iterations=steps, first=first
+            "suppress_rivals",
+            grid,
+            sizes,
+            operations=50 * comparisons,
+            loop_iterations=_BLOCK + 1 + (parts if parts > 1 else min(most, _SLOTS)),
+            first=first,
+            in_parts=parts > 1,
+        )
+
+        kernel = kernel_for_a_pass(compares=False)
+        kernel.read("rivals", rivals, in_quads)
+        kept = place if start + _BLOCK >= candidates else View.scratch(core.shape, _INTEGER)
+        kernel.write("result", kept, _MATRIX)
+        kernel.dispatch_grid(
+            "suppress_block",
+            {"row": rows, "part": math.ceil(most / _BLOCK)},
+            sizes,
+            operations=50 * rows * (most + 2 * _BLOCK),
+            loop_iterations=3 * _BLOCK + 36,
+            first=first,
         )

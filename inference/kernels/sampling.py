@@ -47,7 +47,10 @@ def plan_resample(builder: Builder, layer: Layer, place: View) -> None:
         grid,
         operations=layer.operations,
         loop_iterations=2 * math.prod(each.indices.shape[1] for each in taps.values()),
-        axes=[(axis, start, each.indices.shape[1]) for (axis, each), start in zip(taps.items(), starts, strict=False)],
+        axes=[
+            (axis, start, each.indices.shape[1], source.shape[axis])
+            for (axis, each), start in zip(taps.items(), starts, strict=False)
+        ],
         weighted=any(each.weights is not None for each in taps.values()),
         fills=fills,
         vector=VECTORS[glsl_type(core.dtype)],

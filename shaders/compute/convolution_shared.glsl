@@ -55,7 +55,8 @@ void main() {
     vec4 sum{{ p }}_{{ q }} = vec4(0);
     {% endfor %}{% endfor %}
 
-{{ fetch("first_step") }}
+    // Where the parts do not divide the steps, the last may have none.
+{{ fetch("min(first_step, STEPS - 1)") }}
     for (int step = first_step; step < end_step; step++) {
         {% for i in input_loads %}
         inputs[own_depth * PITCH + own_pixel + {{ i }} * THREADS / STEP_QUADS] = {{ factor }}(next_input{{ i }});

@@ -17,6 +17,7 @@ const {{ type }} {{ name }}[] = {{ type }}[]({% for each in value %}{{ number(ea
 {%- endfor %}
 {{ constant("result_strides", result.strides or [1]) }}
 int coordinate(int index, int axis) {
+    axis = clamp(axis, 0, result_shape.length() - 1);
     return int(uint(index) / uint(result_strides[axis]) % uint(result_shape[axis]));
 }
 

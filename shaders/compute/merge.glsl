@@ -1,7 +1,8 @@
 {% include "include/kernel.glsl" %}
 // One pass of a stable merge sort on indices: runs of RUN become runs of twice that.
 
-int index_at(int row, int item) { return {{ "item" if first else "load_order(row, item).x" }}; }
+// A warm-up runs on unwritten memory, so the order may hold anything.
+int index_at(int row, int item) { return {{ "item" if first else "clamp(load_order(row, item).x, 0, LENGTH - 1)" }}; }
 
 bool smaller({{ scalar }} a, {{ scalar }} b) { return a < b{{ " || (isnan(b) && !isnan(a))" if scalar == "float" }}; }
 bool precedes({{ scalar }} a, {{ scalar }} b) { return {{ "smaller(b, a)" if descending else "smaller(a, b)" }}; }

@@ -67,7 +67,7 @@ void main() {
     store_partial(state.{{ plane }}, {{ loop.index0 }}, part, row, quad);
     {% endfor %}
     {% elif kind == "statistics" %}
-    vec4 scale = load_gain(row, quad) / sqrt(state.b / state.c + {{ epsilon }});
+    vec4 scale = load_gain(row, quad) / op_sqrt(state.b / state.c + {{ epsilon }});
     store_result(scale, 0, row, quad);
     store_result(load_bias(row, quad) - state.a * scale, 1, row, quad);
     store_result(state.a, 2, row, quad);

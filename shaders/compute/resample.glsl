@@ -3,19 +3,19 @@
 void main() {
 {% include "include/grid.glsl" %}
     {{ vector }} total = {{ vector }}(0);
-    {% for axis, start, taps in axes %}
+    {% for axis, start, taps, _ in axes %}
     for (int i{{ axis }} = 0; i{{ axis }} < {{ taps }}; i{{ axis }}++) {
     vec4 tap{{ axis }} = load_table({{ start }} + at{{ axis }} * {{ taps }} + i{{ axis }}, 0);
     {% endfor %}
-        {{ vector }} value = load_source(row, {% for axis, _, _ in axes %}max(int(tap{{ axis }}.x), 0), {% endfor %}quad);
+        {{ vector }} value = load_source(row, {% for axis, _, _, extent in axes %}clamp(int(tap{{ axis }}.x), 0, {{ extent - 1 }}), {% endfor %}quad);
         {% if weighted %}
-        total += value{% for axis, _, _ in axes %} * tap{{ axis }}.y{% endfor %};
+        total += value{% for axis, _, _, _ in axes %} * tap{{ axis }}.y{% endfor %};
         {% elif fills %}
-        total = {% for axis, _, _ in axes %}tap{{ axis }}.x >= 0.0 && {% endfor %}true ? value : load_fill();
+        total = {% for axis, _, _, _ in axes %}tap{{ axis }}.x >= 0.0 && {% endfor %}true ? value : load_fill();
         {% else %}
         total = value;
         {% endif %}
     {{ "}" * axes | length }}
-    {% set place %}row, {% for axis, _, _ in axes %}at{{ axis }}, {% endfor %}quad{% endset %}
+    {% set place %}row, {% for axis, _, _, _ in axes %}at{{ axis }}, {% endfor %}quad{% endset %}
     store_result(finish(total, {{ place }}), {{ place }});
 }

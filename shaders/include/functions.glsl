@@ -6,9 +6,7 @@
 #define op_abs abs
 #define op_floor floor
 #define op_ceil ceil
-#define op_sqrt sqrt
 #define op_exp exp
-#define op_log log
 #define op_sigmoid(a) (1.0 / (1.0 + exp(-(a))))
 #define op_round roundEven
 #define op_bitwise_and(a, b) ((a) & (b))
@@ -24,9 +22,14 @@
 #define to_int16(a) ((a) << 16 >> 16)
 #define to_uint8(a) ((a) & 255u)
 #define to_uint16(a) ((a) & 65535u)
-#define to_float16(a) from_halves(to_halves(a))
 uvec2 to_halves(vec4 a) { return uvec2(packHalf2x16(a.xy), packHalf2x16(a.zw)); }
 vec4 from_halves(uvec2 a) { return vec4(unpackHalf2x16(a.x), unpackHalf2x16(a.y)); }
+
+// GLSL's own are undefined below zero, and its logarithm at zero too.
+#define NOT_A_NUMBER vec4(uintBitsToFloat(0x7fc00000u))
+#define INFINITE vec4(uintBitsToFloat(0x7f800000u))
+vec4 op_sqrt(vec4 a) { return mix(sqrt(a), NOT_A_NUMBER, lessThan(a, vec4(0))); }
+vec4 op_log(vec4 a) { return mix(mix(log(a), -INFINITE, equal(a, vec4(0))), NOT_A_NUMBER, lessThan(a, vec4(0))); }
 
 // GLSL's own max and min drop a NaN.
 {% for name, builtin in ("maximum", "max"), ("minimum", "min") %}
@@ -34,6 +37,35 @@ vec4 op_{{ name }}(vec4 a, vec4 b) { return mix(mix({{ builtin }}(a, b), a, isna
 ivec4 op_{{ name }}(ivec4 a, ivec4 b) { return {{ builtin }}(a, b); }
 uvec4 op_{{ name }}(uvec4 a, uvec4 b) { return {{ builtin }}(a, b); }
 {% endfor %}
+{% if "op_exact_divide" in functions or "op_exact_sqrt" in functions %}
+
+{% include "include/exact.glsl" %}
+{% endif %}
+{% if "to_float16" in functions %}
+
+// To the nearest, and ties to even. GLSL does not say how packHalf2x16 rounds.
+vec4 to_float16(vec4 a) {
+    uvec4 bits = floatBitsToUint(a);
+    vec4 rounded = uintBitsToFloat((bits + 0xfffu + ((bits >> 13) & 1u)) & ~0x1fffu);
+    rounded = mix(rounded, roundEven(a * 16777216.0) * 5.9604644775390625e-8, lessThan(abs(a), vec4(6.103515625e-5)));
+    return mix(a * INFINITE, rounded, lessThan(abs(a), vec4(65520)));
+}
+{% endif %}
+{% if "float_to_int" in functions or "float_to_uint" in functions %}
+
+// GLSL's own conversions are undefined out of range. These stop at the ends of 32 bits, and NaN becomes 0.
+ivec4 float_to_int(vec4 a) {
+    ivec4 whole = ivec4(clamp(mix(a, vec4(0), isnan(a)), -2147483648.0, 2147483520.0));
+    return whole + 127 * ivec4(greaterThan(a, vec4(2147483520.0)));
+}
+
+// A negative number wraps, as it does by way of a signed integer.
+uvec4 float_to_uint(vec4 a) {
+    uvec4 above = uvec4(min(mix(vec4(0), a, greaterThan(a, vec4(0))), 4294967040.0));
+    ivec4 below = ivec4(max(mix(vec4(0), a, lessThan(a, vec4(0))), -2147483648.0));
+    return above + uvec4(below) + 255u * uvec4(greaterThan(a, vec4(4294967040.0)));
+}
+{% endif %}
 {% if "op_where" in functions %}
 
 vec4 op_where(ivec4 condition, vec4 a, vec4 b) { return mix(b, a, bvec4(condition)); }
@@ -43,18 +75,18 @@ uvec4 op_where(ivec4 condition, uvec4 a, uvec4 b) { return uvec4(op_where(condit
 {% if "op_divide" in functions %}
 
 vec4 op_divide(vec4 a, vec4 b) { return a / b; }
-uvec4 op_divide(uvec4 a, uvec4 b) { return a / b; }
-// Drivers differ on negative operands.
-ivec4 op_divide(ivec4 a, ivec4 b) { return ivec4(uvec4(abs(a)) / uvec4(abs(b))) * sign(a) * sign(b); }
+// Drivers differ on negative operands, and on a divisor of zero. That gives 0 here, as in NumPy.
+uvec4 op_divide(uvec4 a, uvec4 b) { return a / max(b, 1u) * min(b, 1u); }
+ivec4 op_divide(ivec4 a, ivec4 b) { return ivec4(uvec4(abs(a)) / max(uvec4(abs(b)), 1u)) * sign(a) * sign(b); }
 {% endif %}
 {% if "op_power" in functions %}
 
 // GLSL's pow is undefined for a negative base, and for zero to a power that is not positive.
 vec4 op_power(vec4 a, vec4 b) {
-    vec4 size = exp2(b * log2(abs(a)));
+    vec4 size = exp2(b * mix(log2(abs(a)), -INFINITE, equal(a, vec4(0))));
     size = mix(mix(size, vec4(1), equal(abs(a), vec4(1))), vec4(1), equal(b, vec4(0)));
     vec4 negative = mix(size, -size, notEqual(fract(b * 0.5), vec4(0)));
-    negative = mix(negative, vec4(uintBitsToFloat(0x7fc00000u)), notEqual(b, floor(b)));
+    negative = mix(negative, NOT_A_NUMBER, notEqual(b, floor(b)));
     return mix(size, negative, lessThan(a, vec4(0)));
 }
 
@@ -89,8 +121,8 @@ vec4 op_erf(vec4 a) {
 {% endif %}
 {% if "op_remainder" in functions %}
 
-uvec4 op_remainder(uvec4 a, uvec4 b) { return a % b; }
-ivec4 op_remainder(ivec4 a, ivec4 b) { return ivec4(uvec4(abs(a)) % uvec4(abs(b))) * sign(a); }
+uvec4 op_remainder(uvec4 a, uvec4 b) { return a % max(b, 1u); }
+ivec4 op_remainder(ivec4 a, ivec4 b) { return ivec4(op_remainder(uvec4(abs(a)), uvec4(abs(b)))) * sign(a); }
 
 // Long division, in which every subtraction is exact. a - trunc(a / b) * b is not, once the quotient is large.
 vec4 op_remainder(vec4 a, vec4 b) {
@@ -102,7 +134,7 @@ vec4 op_remainder(vec4 a, vec4 b) {
         vec4 less = uintBitsToFloat(rest) - uintBitsToFloat(multiple);
         rest = floatBitsToUint(mix(uintBitsToFloat(rest), less, greaterThanEqual(rest, divisor)));
     }
-    return mix(uintBitsToFloat(rest | (floatBitsToUint(a) & 0x80000000u)), vec4(uintBitsToFloat(0x7fc00000u)), undefined);
+    return mix(uintBitsToFloat(rest | (floatBitsToUint(a) & 0x80000000u)), NOT_A_NUMBER, undefined);
 }
 {% endif %}
 {% if "op_shift_left" in functions or "op_shift_right" in functions %}
@@ -126,7 +158,7 @@ vec4 op_expm1(vec4 a) {
 vec4 op_log1p(vec4 a) {
     vec4 t = a / (2.0 + a), square = t * t;
     vec4 series = 2.0 * t * (1.0 + square * (1.0 / 3 + square * (1.0 / 5 + square * (1.0 / 7 + square / 9))));
-    return mix(log(1.0 + a), series, lessThan(abs(a), vec4(0.35)));
+    return mix(op_log(1.0 + a), series, lessThan(abs(a), vec4(0.35)));
 }
 {% endif %}
 {% if "op_sin" in functions or "op_cos" in functions %}

@@ -33,7 +33,7 @@ class Builder:
         self.device = device
         self.dispatches: list[Dispatch] = []
         self.halves = halves  # Whether the precision is float16.
-        self.exact = exact  # The quotients and roots that must be rounded correctly.
+        self.exact = exact  # The arithmetic that must be rounded correctly.
         self.may_be_halves: set[Storage] = set()
         self.must_be_floats: set[Storage] = set()  # This outranks the above.
         self.packed_weights: dict[object, View] = {}  # So that layers which share weights share their packing.

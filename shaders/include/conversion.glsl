@@ -39,6 +39,7 @@ vec4 resample(vec2 center, out bool shown) {
     vec2 place = to_source * vec3(center, 1), last = vec2(source_size - 1);
     vec4 both = vec4(place, to_window * vec3(center, 1));
     shown = all(greaterThanEqual(both, vec4(0))) && all(lessThanEqual(both, vec4(source_size, 1, 1)));
+    place = mix(vec2(0), place, bvec2(shown));  // NaN is not shown, and may pass through a clamp.
     {% if blends %}
     place = clamp(place - 0.5, vec2(0), last);
     vec2 part = fract(place);

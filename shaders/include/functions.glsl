@@ -41,6 +41,14 @@ uvec4 op_{{ name }}(uvec4 a, uvec4 b) { return {{ builtin }}(a, b); }
 
 {% include "include/exact.glsl" %}
 {% endif %}
+{% for name, sign in (("add", "+"), ("subtract", "-"), ("multiply", "*")) if "op_exact_" ~ name in functions %}
+
+// Neither fused nor regrouped with its neighbours.
+vec4 op_exact_{{ name }}(vec4 a, vec4 b) {
+    precise vec4 result = a {{ sign }} b;
+    return result;
+}
+{% endfor %}
 {% if "to_float16" in functions %}
 
 // To the nearest, and ties to even. GLSL does not say how packHalf2x16 rounds.
@@ -85,7 +93,7 @@ ivec4 op_divide(ivec4 a, ivec4 b) { return ivec4(uvec4(abs(a)) / max(uvec4(abs(b
 vec4 op_power(vec4 a, vec4 b) {
     vec4 size = exp2(b * mix(log2(abs(a)), -INFINITE, equal(a, vec4(0))));
     size = mix(mix(size, vec4(1), equal(abs(a), vec4(1))), vec4(1), equal(b, vec4(0)));
-    vec4 negative = mix(size, -size, notEqual(fract(b * 0.5), vec4(0)));
+    vec4 negative = mix(size, -size, equal(fract(b * 0.5), vec4(0.5)));
     negative = mix(negative, NOT_A_NUMBER, notEqual(b, floor(b)));
     return mix(size, negative, lessThan(a, vec4(0)));
 }

@@ -9,6 +9,7 @@ vec4 channels_at(ivec2 pixel) {
     vec4 color = resample(vec2(pixel) + 0.5, shown);
     vec4 values = selected(shown ? color : fill) * scale + bias;
     {% if limits %}
+    values = mix(values, vec4(0), isnan(values));  // GLSL does not say which integer NaN becomes.
     values = clamp(floor(values + 0.5), {{ limits[0] }}.0, {{ limits[1] }}.0);
     {% endif %}
     return values;

@@ -15,7 +15,8 @@ const vec3 {{ name | upper | replace(" ", "_") }} = vec3({{ color[:3] | join(", 
 
 void main() {
     if (place.x < label.x && place.y > label.y && place.y < label.z) discard;
-    int index = int(place.x * count);
+    // With multisampling, the centre of a pixel at the edge can lie outside the rectangle.
+    int index = max(min(int(place.x * count), int(count) - 1), 0);
     vec4 parts = texelFetch(frames, ivec2(0, index), 0), rest = texelFetch(frames, ivec2(1, index), 0);
     float y = place.y;
     vec3 color = y < rest.y ? IDLE : EMPTY;

@@ -21,6 +21,12 @@ const float {{ name }} = {{ default }};
 {% endif %}
 {% endfor %}
 
+// GLSL's normalize is undefined for a vector with no length. A flattened object's normals are not even finite.
+vec3 direction(vec3 vector) {
+    float square = dot(vector, vector);
+    return square > 1e-36 && square < 1e36 ? vector * inversesqrt(square) : vec3(0);
+}
+
 // Turns -Z to the instance's heading.
 mat3 heading() {
     vec3 ahead = vec3(dx, dy, dz);
@@ -41,7 +47,7 @@ void main() {
     shade = color * tint * vec3(r, g, b);
     if (!lit) return;
 
-    vec3 facing = normalize(turn_normal * (turn * normal)), to_eye = normalize(eye - world.xyz);
+    vec3 facing = direction(turn_normal * (turn * normal)), to_eye = direction(eye - world.xyz);
     vec3 diffuse = ambient * (0.85 + 0.15 * facing.y), highlight = vec3(0);
     for (int i = 0; i < {{ lights }}; i++) {
         diffuse += light_color[i] * max(dot(facing, to_light[i]), 0.0);

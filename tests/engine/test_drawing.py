@@ -52,6 +52,17 @@ def box_of(mask):
     return [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
 
 
+def test_a_surface_with_no_normal_gets_the_ambient_light(app):
+    flat_camera(app)
+    add(app, Light(color="black"))
+    add(app, MeshRenderer(mesh=Mesh.quad().placed(scale=8), color="white"), (-16, 0, 0))
+    flattened = add(app, MeshRenderer(mesh=Mesh.quad(), color="white"), (16, 0, 0))
+    flattened.transform.scale = (8, 8, 0)
+    picture = app.capture_frame()
+    assert picture[24, 16, 0] > 50
+    assert_array_equal(picture[24, 48], picture[24, 16])
+
+
 def test_cameras_draw_in_order_into_their_viewports_and_see_only_their_layers(app):
     add(app, Camera(background="blue", viewport=(0.5, 0, 0.5, 0.25), layers=[], render_order=2))
     flat_camera(app, background=None, layers=["hud"], render_order=1)

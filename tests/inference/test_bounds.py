@@ -1,11 +1,14 @@
 """No kernel leaves its arrays, whatever memory holds. A driver may end the program for that, though Mesa does not."""
 
 import re
+from contextlib import contextmanager
 from dataclasses import replace
 
+import moderngl
 import numpy as np
 import pytest
 
+from framefit import shaders
 from framefit.inference.compiler.plan import Dispatch
 from framefit.inference.compiler.staging import plan_parts
 from framefit.inference.compiler.tracing import trace
@@ -16,6 +19,8 @@ from framefit.inference.kernels import recipes
 from framefit.inference.kernels.recipes import SHARED_TILES, Recipe, RowTile
 from framefit.inference.kernels.winograd import Winograd
 from framefit.inference.steps import complete
+from framefit.inference.textures.converter import Converter
+from framefit.inference.textures.transform import Picture, Placement, TextureTransform
 from support import floats, ints, make_model, normal
 
 GUARD = """
@@ -50,10 +55,10 @@ def garbage(rng: np.random.Generator, count: int) -> np.ndarray:
     return rng.integers(low, high, count, np.uint32)
 
 
-def arrays_left(gpu: Gpu, dispatch: Dispatch) -> set[str]:
-    """Runs one kernel on several kinds of garbage, with each of its arrays in memory of just the right size."""
-    (source, arrays), rng = with_guards(dispatch.source), np.random.default_rng(0)
-    shader, faults = gpu.context.compute_shader(source), gpu.context.buffer(bytes(4))
+@contextmanager
+def bound(gpu: Gpu, dispatch: Dispatch, shader: moderngl.ComputeShader):
+    """Gives a kernel its uniforms, memory of just the right size for each array, and a word to report in."""
+    report = gpu.context.buffer(bytes(4))
     memories = [DeviceMemory(gpu, each.view.storage.bytes // 4) for each in dispatch.accessors]
     for name, size in dispatch.uniforms.items():
         if shader.get(name, None) is not None:
@@ -67,18 +72,26 @@ def arrays_left(gpu: Gpu, dispatch: Dispatch) -> set[str]:
             memory.buffer.bind_to_storage_buffer(accessor.binding)
     for bind in gpu.gl.texture_binders(gpu.device.first_texture_unit, views):
         bind()
-    faults.bind_to_storage_buffer(0)
-    for _ in range(40):
-        for memory in memories:
-            memory.write(garbage(rng, memory.capacity))
-        shader.run(dispatch.groups)
-        gpu.context.memory_barrier()
-    left = int.from_bytes(faults.read(), "little")
-    gpu.check("running on garbage")
+    report.bind_to_storage_buffer(0)
+    yield memories, report
+    gpu.check("running a kernel alone")
     for memory in memories:
         memory.free()
-    faults.release()
+    report.release()
     shader.release()
+
+
+def arrays_left(gpu: Gpu, dispatch: Dispatch) -> set[str]:
+    """Runs one kernel on several kinds of garbage, as a warm-up may."""
+    (source, arrays), rng = with_guards(dispatch.source), np.random.default_rng(0)
+    shader = gpu.context.compute_shader(source)
+    with bound(gpu, dispatch, shader) as (memories, faults):
+        for _ in range(40):
+            for memory in memories:
+                memory.write(garbage(rng, memory.capacity))
+            shader.run(dispatch.groups)
+            gpu.context.memory_barrier()
+        left = int.from_bytes(faults.read(), "little")
     return {name for bit, name in enumerate(arrays) if left >> bit & 1}
 
 
@@ -157,3 +170,56 @@ def test_halves_stay_in_bounds(gpu, family):
 def test_the_guards_see_a_kernel_that_leaves(gpu, family):
     (gather,) = dispatches_of(gpu, *CASES["gather"])
     assert arrays_left(gpu, replace(gather, sizes=gather.sizes | {"EXTENT": 6})) == {"source_data"}
+
+
+def longest_thread(gpu: Gpu, dispatch: Dispatch) -> int:
+    """The most turns that one thread makes, in all its loops, where every box is eligible and none overlaps."""
+    counter = "layout(std430, binding = 0) buffer Longest { uint longest; };\nuint turns = 0u;\n"
+    counter += "bool turned() { atomicMax(longest, ++turns); return true; }\n"
+    source, loops = re.subn(r"(for \([^;]*;)([^;]*);", r"\1(\2) && turned();", dispatch.source)
+    assert loops and "while" not in source
+    shader = gpu.context.compute_shader(source.replace("const int THREADS", f"{counter}const int THREADS"))
+    contents = {"eligible": 2**30, "clear": 1, "rivals": [0, 0, 0, 1]}
+    with bound(gpu, dispatch, shader) as (memories, longest):
+        for accessor, memory in zip(dispatch.accessors, memories, strict=True):
+            words = np.resize(np.array(contents.get(accessor.name, 0), "i4"), memory.capacity)
+            if accessor.name == "kept":
+                words[dispatch.uniforms["START"] :] = -1
+            memory.write(words)
+        shader.run(dispatch.groups)
+        gpu.context.memory_barrier()
+        return int.from_bytes(longest.read(), "little")
+
+
+def test_suppression_has_no_long_thread(gpu):
+    """A GPU is slow at one long thread, and a budget cannot cut it."""
+    feeds = {"boxes": normal(1, 3072, 4), "scores": normal(1, 1, 3072)}
+    dispatches = dispatches_of(gpu, SUPPRESS, feeds, {"most": ints(3072), "iou": floats(0.5)})
+    passes = {each.source: each for each in dispatches if each.template.startswith("suppress")}.values()
+    for dispatch in passes:
+        assert 90 < longest_thread(gpu, dispatch) <= dispatch.loop_iterations < 400
+    assert len(passes) >= 3
+
+
+@pytest.mark.parametrize("filter", ["linear", "nearest"])
+def test_a_placement_that_is_not_finite_fetches_inside_the_texture(gpu, filter, monkeypatch):
+    """On a driver whose clamp lets NaN through."""
+    render, faults = shaders.render, gpu.context.buffer(bytes(4))
+
+    def guarded(template, **variables):
+        source = render(template, **variables).replace("#version 430", f"#version 430{GUARD}")
+        source = source.replace("vec3 decode", "#define clamp(x, a, b) mix(clamp(x, a, b), x, isnan(x))\nvec3 decode")
+        assert "texelFetch(source, pixel, 0)" in source
+        return source.replace("(source, pixel,", "(source, ivec2(guarded(pixel.x, 2, 0), guarded(pixel.y, 2, 0)),")
+
+    monkeypatch.setattr(shaders, "render", guarded)
+    texture, memory, transform = gpu.context.texture((2, 2), 4), DeviceMemory(gpu, 4), TextureTransform(filter=filter)
+    placement = Placement(np.full((3, 3), np.nan), np.eye(3), (0, 0, 0, 1))
+    convert = Converter(gpu).reader(texture, Picture.of((2, 2), np.dtype("f4"), transform), transform, placement)
+    faults.bind_to_storage_buffer(0)
+    convert(memory)
+    gpu.context.memory_barrier()
+    assert faults.read() == bytes(4)
+    memory.free()
+    texture.release()
+    faults.release()

@@ -27,6 +27,11 @@ def test_every_kernel(least_gl, gpu, monkeypatch):
 
     check(johnson_like(4), {"x": normal(1, 3, 20, 28)})
     check(detector(), detections(150))
+    # Several hundred are kept, so the later candidates meet them in parts.
+    corners = 8 * normal(1, 900, 2)
+    many = {"boxes": np.concatenate([corners, corners + 2], 2), "scores": normal(1, 1, 900)}
+    limits = {"most": ints(900), "iou": floats(0.3)}
+    check(make_proto("y = NonMaxSuppression(boxes, scores, most, iou)", many, limits), many)
     # Both are too long for a texture view, so storage blocks are read instead.
     feeds = {"x": normal(1, 4, 9, 9), "long": normal(1, 270_000)}
     constants = {"k": normal(4, 1, 3, 3), "twice": floats(1, 1, 2, 2), "m": normal(270_000, 4)}
@@ -35,5 +40,5 @@ def test_every_kernel(least_gl, gpu, monkeypatch):
     monkeypatch.setattr(recipes, "choose_recipe", lambda p, *_: recipes.Recipe(largest, 1, Winograd(p, 6)))
     check(make_proto("y = Conv(x, w)", {"x": (1, 4, 9, 9)}, {"w": np.ones((4, 4, 3, 3), "f4")}), {"x": feeds["x"]})
 
-    not_planned = {"arithmetic_limit", "custom", "texture_to_tensor"}
+    not_planned = {"arithmetic_limit", "busy", "custom", "texture_to_tensor"}
     assert used == {path.stem for path in (ROOT / "shaders/compute").iterdir()} - not_planned

@@ -65,7 +65,7 @@ class Gpu:
         if self.blocks:
             self.context.finish()
         else:
-            self.gl.flush()
+            self.timers.flush()
 
     def check(self, doing: str) -> None:
         if self.debug and (error := self.context.error) != "GL_NO_ERROR":

@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import moderngl
 import numpy as np
@@ -19,17 +19,21 @@ _LATEST_TIMESTAMP = 0.05  # Seconds after its fence.
 _LONGEST_TRIAL = 5.0
 _POLL = 0.0001
 _TURNS, _MOST_TURNS, _TURNS_PAST_A_LIMIT = 1024, 32_768, 70_000
+_OPERATIONS_A_TURN = 2 * 64  # A multiply and an add, in each thread of a group.
 
 
 @dataclass(frozen=True)
 class QueueTraits:
-    """What was seen of a device's queue. Times are in seconds."""
+    """What was seen of a device's queue. Times are in seconds. The defaults are those of a slow integrated GPU."""
 
-    blocks: bool  # Work is done by the time that a dispatch and a flush have returned.
-    evidence: str
+    blocks: bool = False  # Work is done by the time that a dispatch and a flush have returned.
+    evidence: str = ""
     timestamp_fault: str | None = None  # Why its timestamps cannot time a dispatch.
     lateness: float = 0.0  # From a fence's passing until the timestamp before it can be read.
     counter_bits: int = 64  # As declared. A meter notices a counter that wraps sooner.
+    operations_a_second: float = 100e9
+    parallel_groups: float = 48  # So many work groups take about as long as one.
+    empty_dispatch: float = 3e-6
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,6 @@ def probe(context: moderngl.Context, gl: GL, timers: DeviceTimers, device: Devic
         shader["TURNS"] = turns
         shader.run(groups)
 
-    def work(amount: int) -> None:
-        groups = min(amount, MAX_GROUPS)
-        dispatch(groups, min(_TURNS * amount // groups, _MOST_TURNS))
-
     try:
         with gl.host_state():
             result.bind_to_storage_buffer(device.first_storage_binding)
@@ -63,7 +63,7 @@ def probe(context: moderngl.Context, gl: GL, timers: DeviceTimers, device: Devic
             dispatch(1, _TURNS_PAST_A_LIMIT)
             gl.memory_barrier(Barrier.BUFFER_UPDATE)
             turns = np.frombuffer(result.read(4), np.float32)[0]  # This also waits out the compile and the host's work.
-            traits = measure_queue(work, timers, gl.timestamp_bits())
+            traits = measure_queue(dispatch, timers, gl.timestamp_bits())
     finally:
         shader.release()
         result.release()
@@ -71,18 +71,19 @@ def probe(context: moderngl.Context, gl: GL, timers: DeviceTimers, device: Devic
 
 
 def measure_queue(
-    work: Callable[[int], None],
+    dispatch: Callable[[int, int], None],
     timers: DeviceTimers,
     counter_bits: int,
     now: Callable[[], float] = time.perf_counter,
     sleep: Callable[[float], None] = time.sleep,
 ) -> QueueTraits:
-    """`work` submits an amount of it to an idle device. A fence and the clock tell the truth to compare with."""
+    """`dispatch` gives an idle device groups that each loop for some turns. A fence and the clock tell the truth."""
 
-    def trial(amount: int, is_stamped: bool) -> _Trial:
+    def trial(turns: int, is_stamped: bool, groups: int | None = None) -> _Trial:
+        groups = groups or min(turns // _TURNS, MAX_GROUPS)
         start = now()
         stamps = [timers.stamp()] if is_stamped else []
-        work(amount)
+        dispatch(groups, turns // groups)
         stamps += [timers.stamp()] if is_stamped else []
         fence = timers.fence()
         timers.flush()
@@ -95,17 +96,23 @@ def measure_queue(
             sleep(_POLL)
         return _Trial(submitted - start, passed - start, times and intervals(times)[0], now() - passed)
 
-    # The best of two, so that a stall of the machine is not taken for enough work.
-    amount, most = 1, MAX_GROUPS * _MOST_TURNS // _TURNS
-    while amount < most and (seconds := min(trial(amount, False).whole for _ in range(2))) < _LONG_ENOUGH:
-        amount = min(most, int(amount * min(16, 1.5 * _LONG_ENOUGH / max(seconds, 1e-6))) + 1)
-    trials = [trial(amount, counter_bits > 0) for _ in range(_TRIALS)]
+    # A busy machine is slow to wake up, and may stall. Neither must be taken for enough work.
+    enough = max(_LONG_ENOUGH, 3 * statistics.median(trial(0, False, 1).whole for _ in range(3)))
+    turns, most = _TURNS, MAX_GROUPS * _MOST_TURNS
+    while turns < most and (seconds := min(trial(turns, False).whole for _ in range(2))) < enough:
+        turns = min(most, int(turns * min(16, 1.5 * enough / max(seconds, 1e-6))) + _TURNS)
+    trials = [trial(turns, counter_bits > 0) for _ in range(_TRIALS)]
     # A busy machine can hold up the calls, and so make a queue seem to block. The second least share is spared that.
     share = sorted(each.submitting / each.whole for each in trials)[1]
     whole = statistics.median(each.whole for each in trials)
     evidence = f"submitting {1000 * whole:.1f} ms of work took {share:.0%} of that time"
-    lateness = statistics.median(each.lateness for each in trials)
-    return QueueTraits(share > 0.6, evidence, _timestamp_fault(trials, counter_bits), lateness, counter_bits)
+    lateness, fault = statistics.median(each.lateness for each in trials), _timestamp_fault(trials, counter_bits)
+    traits = QueueTraits(share > 0.6, evidence, fault, lateness, counter_bits, _OPERATIONS_A_TURN * turns / whole)
+    if traits.blocks or fault is not None:
+        return traits
+    empty, alone = (min(trial(each, True, 1).stamped or 0 for _ in range(3)) for each in (0, _MOST_TURNS))
+    together = min(each.stamped or whole for each in trials)
+    return replace(traits, parallel_groups=max(1, alone / _MOST_TURNS * turns / together), empty_dispatch=empty)
 
 
 def _timestamp_fault(trials: list[_Trial], counter_bits: int) -> str | None:

@@ -1,5 +1,6 @@
 """Marks in the GPU's queue that tell when it got there."""
 
+import time
 from itertools import pairwise
 
 from framefit.inference.gpu.gl import GL
@@ -8,15 +9,24 @@ _NARROWEST_COUNTER = 30  # Bits. OpenGL allows none narrower.
 
 
 class DeviceTimers:
-    """Timestamps and fences. Nothing here waits."""
+    """Timestamps and fences. Nothing here waits for the device."""
 
     def __init__(self, gl: GL) -> None:
         self._gl = gl
         self._spare_queries: list[int] = []
-        self.flush = gl.flush
+        self._trailer = gl.generate("Queries")
         self.fence = gl.fence
         self.fence_passed = gl.fence_passed
         self.drop_fence = gl.delete_fence
+
+    def flush(self) -> None:
+        """Start the work so far. A timestamp follows: with nothing to flush, Zink's glFinish may not wait for it."""
+        self._gl.flush()
+        self._gl.write_timestamp(self._trailer)
+
+    def pause(self) -> None:
+        """Between polls, give up the core. The driver's own threads may be waiting for it."""
+        time.sleep(0)
 
     def stamp(self) -> int:
         query = self._spare_queries.pop() if self._spare_queries else self._gl.generate("Queries")

@@ -9,15 +9,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from framefit.inference.gpu.probing import QueueTraits
 from framefit.inference.runtime.tasks import Cost
 
 # Standard deviations, as shares.
-_JITTER = 0.02
+_LEAST_JITTER, _MOST_JITTER = 0.02, 0.2
 _CLOCK_DRIFT = 0.03
 _SURE, _UNSURE = 0.03, 0.3
-# A cut layer may end in a part-filled wave, which is about this many groups' worth of time lost.
-_LOST_GROUPS = 48
-_TIMER_SECONDS = 3e-6
 
 
 @dataclass(slots=True)
@@ -28,17 +26,15 @@ class Sample:
     seconds: float
     members: Sequence[Cost] = ()  # Of a span of small dispatches, for whose sum `cost` stands in.
 
-    @property
-    def noise(self) -> float:
-        """The variance of its logarithm."""
-        cut = 0 if self.is_whole else _LOST_GROUPS / self.count
-        return _JITTER**2 + cut**2 + (_TIMER_SECONDS / self.seconds) ** 2
-
 
 class Estimator:
-    def __init__(self) -> None:
+    def __init__(self, traits: QueueTraits) -> None:
         self.slowness = 1.0
-        self._seconds_an_operation = 1 / 100e9  # A slow integrated GPU, until there is a measurement.
+        # Real kernels keep fewer groups in flight than the probe's does, and reach less of the device's speed.
+        self._seconds_an_operation = 1 / min(traits.operations_a_second, QueueTraits.operations_a_second)
+        self._wave = min(traits.parallel_groups, QueueTraits.parallel_groups)
+        self._empty_dispatch = max(traits.empty_dispatch, QueueTraits.empty_dispatch)
+        self._jitter = _LEAST_JITTER
         self._fresh: dict[Cost, float] = {}  # What the last batch ran, with variances against the present slowness.
 
     def seconds(self, cost: Cost) -> float:
@@ -49,32 +45,48 @@ class Estimator:
 
     def learn(self, samples: Sequence[Sample]) -> None:
         """From one batch, during which the clock is taken to be steady."""
-        self._learn_slowness([each for each in samples if each.cost.seconds is not None])
+        surprises = {each.cost: self._surprise(each) for each in samples if each.cost.seconds is not None}
+        self._learn_slowness([each for each in samples if each.cost in surprises])
         if new := [each for each in samples if each.cost.seconds is None]:
             seen = sum(each.seconds for each in new) / sum(each.count * each.cost.effort for each in new)
             # Three times what was seen, and slow to fall: the next kernel may be less efficient.
             self._seconds_an_operation = max(3 * seen / self.slowness, self._seconds_an_operation / 2)
-        self._fresh = {each.cost: self._learn_cost(each) for each in samples}
+        fresh = {each.cost: self._learn_cost(each) for each in samples}
+        # Whichever took the blame for a surprise, it may have been the other. So the cost gets it, if it comes again.
+        for each in samples:
+            if each.cost in surprises:
+                kept = 1 if each.cost in self._fresh else 0.3
+                unexplained = surprises[each.cost] ** 2 - 4 * (self._noise(each) + self._fresh.get(each.cost, 0))
+                each.cost.doubt = max(_SURE**2, kept * each.cost.doubt, unexplained)
+        self._fresh = fresh
 
     def _surprise(self, sample: Sample) -> float:
         return math.log(sample.seconds / (sample.count * self.seconds(sample.cost)))
+
+    def _noise(self, sample: Sample) -> float:
+        """The variance of its logarithm. A cut layer may end in a part-filled wave of groups."""
+        cut = 0 if sample.is_whole else self._wave / sample.count
+        return self._jitter**2 + cut**2 + (self._empty_dispatch / sample.seconds) ** 2
 
     def _variance(self, cost: Cost) -> float:
         return self._fresh.get(cost, cost.doubt)
 
     def _learn_slowness(self, samples: Sequence[Sample]) -> None:
         if samples:
-            weights = [1 / (self._variance(each.cost) + each.noise) for each in samples]
+            weights = [1 / (self._variance(each.cost) + self._noise(each)) for each in samples]
             surprise = sum(w * self._surprise(each) for w, each in zip(weights, samples, strict=True)) / sum(weights)
             variance = 1 / sum(weights) + _CLOCK_DRIFT**2
             jumped = surprise**2 > 9 * variance
             self.slowness *= math.exp(surprise if jumped else surprise * _CLOCK_DRIFT**2 / variance)
+            # Jitter creeps towards what readings usually scatter by, and so is not moved by one change of clock.
+            jitter = self._jitter * (1.05 if surprise**2 > variance else 0.975)
+            self._jitter = min(max(jitter, _LEAST_JITTER), _MOST_JITTER)
 
     def _learn_cost(self, sample: Sample) -> float:
-        cost, noise = sample.cost, sample.noise
+        cost, noise = sample.cost, self._noise(sample)
         cost.readings += 1
         if cost.seconds is None:
-            cost.seconds, cost.doubt = sample.seconds / sample.count / self.slowness, _UNSURE**2 + noise
+            cost.seconds, cost.doubt = sample.seconds / sample.count / self.slowness, _UNSURE**2
             return noise
         surprise = self._surprise(sample)
         # A surprise beyond all its noise shows that the cost was less sure than it seemed.
@@ -84,5 +96,4 @@ class Estimator:
         cost.seconds *= factor
         for member in sample.members:
             member.seconds *= factor  # type: ignore[operator]
-        cost.doubt = max(_SURE**2, (1 - gain) * cost.doubt, (gain * surprise) ** 2)
         return (1 - gain) * variance

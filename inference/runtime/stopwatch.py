@@ -15,6 +15,7 @@ _log = logging.getLogger("framefit")
 _VERDICTS = 3  # Comparisons in a row that settle whether timestamps are right.
 _GRACE = 30  # Batches after an acquittal in which only a gross surprise raises doubt again.
 _MOST_UNREAD = 512
+_MOST_ALARM = 1024
 _SHORTEST_COMPARED = 0.001  # Below this, the cost of fences themselves hides the truth.
 _LONGEST_WAIT = 0.25  # For a batch with no budget.
 _LONGEST_DRAWING = 0.05  # To wait for, when it is queued ahead of a batch.
@@ -28,7 +29,6 @@ class Batch:
     start: float
     budget: float
     predicted: float = 0.0
-    spans: list[float] = field(default_factory=list)  # The prediction for each.
     is_guessed: bool = False  # Some cost in it is hardly known.
     report: Report | None = None
     learn: Callable[[list[float]], None] | None = None  # Takes the times of the first spans, or of all.
@@ -36,6 +36,8 @@ class Batch:
     fences: list[int] = field(default_factory=list)
     is_watched: bool = False
     watched_seconds: float | None = None
+    watched_spans: list[float] = field(default_factory=list)
+    blind_seconds: float = 0.0  # The longest pause in watching it, when the system ran something else.
     number: int = 0
 
 
@@ -49,10 +51,11 @@ class Stopwatch:
     def __init__(self, timers: DeviceTimers, now: Callable[[], float], fault: str | None = None) -> None:
         self.fault = fault  # Why timestamps are not used.
         self.lateness = 0  # Batches from the latest one's submission to its timestamps.
+        self.alarm = 1.0  # How much slower than it seemed the device is taken to be, until a whole batch is timed.
         self.wrapped_at_bits: int | None = None
         self._timers, self._now = timers, now
         self._unread: deque[Batch] = deque()
-        self._is_doubted = self._overran = self._is_behind_drawing = False
+        self._is_doubted = self._is_behind_drawing = False
         self._agreements = self._disagreements = 0
         self._batches = 0
         self._last_watched = self._acquitted = -_GRACE
@@ -62,7 +65,7 @@ class Stopwatch:
         batch.number = self._batches
         if self.fault is not None or self._is_doubted:
             pause = _WATCHED_BEHIND_DRAWING_ONE_IN if self._is_behind_drawing else _WATCHED_ONE_IN
-            is_due = self._overran or batch.number - self._last_watched >= pause
+            is_due = self.alarm > 1 or batch.number - self._last_watched >= pause
             batch.is_watched = self._is_doubted or (is_due and batch.budget < math.inf)
 
     def mark(self, batch: Batch) -> None:
@@ -75,7 +78,7 @@ class Stopwatch:
         if not batch.fences:
             batch.fences.append(self._timers.fence())
         self._timers.flush()
-        if batch.is_watched or (batch.is_guessed and self.fault is not None):
+        if batch.is_watched or ((batch.is_guessed or self.alarm > 1) and self.fault is not None):
             self._watch(batch)
         if batch.stamps:
             self._unread.append(batch)
@@ -111,8 +114,10 @@ class Stopwatch:
             return self._disagree("timestamps read zero")
         if times[-1] < times[0]:
             self.wrapped_at_bits = wrap_bits(times[0])
-        if batch.is_watched:
-            return self._compare(total, batch.watched_seconds)
+        if batch.is_watched:  # Either kind of reading can come too early, so the longer one counts.
+            if batch.learn is not None and batch.watched_seconds is not None:
+                batch.learn(durations if total > batch.watched_seconds else batch.watched_spans)
+            return self._compare(total, batch)
         if self._is_doubted or self._is_suspect(batch, total):
             self._is_doubted = True
             return None
@@ -132,15 +137,16 @@ class Stopwatch:
     def _is_done(self, batch: Batch) -> bool:
         return not batch.fences or self._timers.fence_passed(batch.fences[-1])
 
-    def _compare(self, stamped: float, watched: float | None) -> float | None:
-        if watched is None:
+    def _compare(self, stamped: float, batch: Batch) -> float | None:
+        watched = batch.watched_seconds
+        if watched is None or batch.blind_seconds > max(watched / 4, _SHORTEST_COMPARED / 2):
             return None
         if watched > max(2 * stamped, _SHORTEST_COMPARED):
             return self._disagree(f"timestamps gave {stamped / watched:.0%} of the time that fences did")
         if self._is_doubted and (watched > _SHORTEST_COMPARED or not self._disagreements):
             self._agreements, self._disagreements = self._agreements + 1, 0
             if self._agreements >= _VERDICTS:
-                self._is_doubted, self._agreements, self._acquitted = False, 0, self._batches
+                self._is_doubted, self._agreements, self._acquitted, self.alarm = False, 0, self._batches, 1.0
         return stamped
 
     def _disagree(self, how: str) -> None:
@@ -155,14 +161,17 @@ class Stopwatch:
 
     def _watch(self, batch: Batch) -> None:
         """Poll for as long as the budget, counted from when the device reaches the batch."""
-        began = self._now()
+        began = polled = self._now()
         times: list[float] = []
         deadline = began + _LONGEST_DRAWING
         while len(times) < len(batch.fences) and (now := self._now()) < deadline:
+            batch.blind_seconds, polled = max(batch.blind_seconds, now - polled), now
             if self._timers.fence_passed(batch.fences[len(times)]):
                 if not times:
                     deadline = batch.start + min(batch.budget, _LONGEST_WAIT) + now - began
                 times.append(now)
+            else:
+                self._timers.pause()
         self._last_watched = batch.number
         self._is_behind_drawing = not times or times[0] - began > 0.25 * batch.budget
         is_cut_short = len(times) < len(batch.fences)
@@ -171,11 +180,13 @@ class Stopwatch:
             return
         durations = [end - start for start, end in pairwise(times)]
         batch.watched_seconds = (now if is_cut_short else times[-1]) - times[0]
-        if is_cut_short and (so_far := now - times[-1]) > batch.spans[len(durations)]:
-            durations.append(1.5 * so_far)  # It took at least so long. Guess higher: too little is soon put right.
-        self._overran = is_cut_short and batch.watched_seconds > batch.predicted
-        if batch.learn is not None:
+        # Of a batch that outlasted the watch, it is known only that it was too long. So the next is made to fit.
+        overran = is_cut_short and batch.watched_seconds > batch.predicted
+        self.alarm = min(2 * self.alarm, _MOST_ALARM) if overran else 1.0
+        batch.watched_spans = durations
+        if batch.learn is not None and (not batch.stamps or batch.watched_seconds > batch.predicted / 2):
             batch.learn(durations)
+            batch.learn = None
 
     def _drop_fences(self, batch: Batch) -> None:
         while batch.fences:

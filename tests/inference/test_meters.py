@@ -1,13 +1,17 @@
 """The millisecond budget, against simulated devices."""
 
+import itertools
 import math
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from framefit.inference import Worker
 from framefit.inference.gpu.affinity import choose_cores
+from framefit.inference.gpu.probing import measure_queue
+from framefit.inference.gpu.timers import intervals
 from framefit.inference.runtime.meters import ClockMeter
 from framefit.inference.runtime.queue_meter import QueueMeter, make_meter
 from framefit.inference.runtime.run import Run
@@ -24,10 +28,12 @@ WAVE = 64
 class SimulatedGpu:
     """Work runs after it is submitted, in waves. It stands in for the timers too."""
 
-    def __init__(self, zero_timers=False, seed=0):
+    def __init__(self, zero_timers=False, seed=0, stamps_bracket=True, bits=64, drawing=0.0):
         self.time = self.busy_until = 0.0
         self.frame, self.slowness, self.zero_timers = 0, 1.0, zero_timers
         self.used, self.longest_slice = [], 0.0
+        self.stamps_bracket, self.bits, self.drawing = stamps_bracket, bits, drawing
+        self.unflushed = self.most_unflushed = 0.0
         self.random = random.Random(seed)
         self.meter = QueueMeter(None, self.now, self)
         self.tasks = []
@@ -47,9 +53,13 @@ class SimulatedGpu:
         self.busy_until = max(self.busy_until, self.time) + seconds
         self.used[-1] += seconds
         self.longest_slice = max(self.longest_slice, seconds)
+        self.unflushed += seconds
+        self.most_unflushed = max(self.most_unflushed, self.unflushed)
 
     def stamp(self):
-        return self.frame, 0 if self.zero_timers else round(max(self.busy_until, self.time) * 1e9)
+        # On Intel's Mesa driver stamps are in another queue than dispatches. They differ, but tell nothing.
+        seconds = max(self.busy_until, self.time) if self.stamps_bracket else self.time
+        return self.frame, 0 if self.zero_timers else round(seconds * 1e9) % 2**self.bits
 
     def read(self, stamps):
         return [time for _, time in stamps] if self.frame >= stamps[-1][0] + 3 else None
@@ -63,8 +73,11 @@ class SimulatedGpu:
     def drop_fence(self, fence):
         pass
 
-    def flush(self):
+    def pause(self):
         pass
+
+    def flush(self):
+        self.unflushed = 0.0
 
     def play(self, frames, budget=BUDGET):
         """Each frame's device time over the budget, leaving out the frames in which a run ran out of work."""
@@ -72,6 +85,7 @@ class SimulatedGpu:
         for _ in range(frames):
             self.frame += 1
             self.time = start = max(self.frame * FRAME, self.busy_until, self.time)
+            self.busy_until = start + self.drawing
             self.used.append(0.0)
             self.run = self.run or Run(self.tasks, len(LAYERS), self.meter, lambda: None)
             if self.run._drive(budget):
@@ -130,6 +144,88 @@ def test_timers_that_read_zero_give_way_to_fences():
     gpu.play(20)
     assert np.percentile(gpu.play(200), 95) <= 1.2
     assert max(gpu.host_seconds) <= 1.01 * BUDGET
+
+
+@pytest.mark.parametrize("drawing", [0, 0.006])
+@pytest.mark.parametrize("timers", [{}, {"stamps_bracket": False}, {"zero_timers": True}, {"bits": 36}], ids=str)
+def test_the_budget_holds_whatever_the_timestamps_and_with_drawing_queued_first(timers, drawing):
+    gpu = SimulatedGpu(drawing=drawing, **timers)
+    gpu.frame = round(2**36 / 1e9 / FRAME) - 300
+    ratios = gpu.play(900)
+    assert np.percentile(ratios, 95) <= 1.3
+    assert ratios[100:].mean() >= 0.7
+    assert gpu.runs_finished >= 25
+    assert gpu.meter.uses_fences == (timers.keys() <= {"stamps_bracket", "zero_timers"} and bool(timers))
+
+
+def test_a_counter_that_wraps_inside_a_slice_gives_its_true_time():
+    assert intervals([2**36 - 1000, 3000, 5000]) == [4e-6, 2e-6]
+    gpu = SimulatedGpu(bits=36)
+    gpu.play(100)
+    gpu.time = 2**36 / 1e9 - BUDGET / 2
+    assert gpu.play(20).max() <= 1.1
+    assert gpu.meter.stopwatch.wrapped_at_bits == 36
+
+
+def test_timestamps_that_go_bad_while_running_give_way_to_fences():
+    gpu = SimulatedGpu()
+    gpu.play(200)
+    gpu.stamps_bracket = False
+    assert np.percentile(gpu.play(300), 99) <= 1.3
+    assert gpu.meter.uses_fences
+
+
+def test_a_true_leap_in_speed_does_not_discredit_timestamps():
+    gpu = SimulatedGpu()
+    gpu.slowness = 8
+    gpu.play(400)
+    gpu.slowness = 1
+    gpu.play(60)
+    assert_holds(gpu.play(200))
+    assert not gpu.meter.uses_fences
+    assert max(gpu.host_seconds[-200:]) < 0.0002
+
+
+@pytest.mark.parametrize("timers", [{}, {"stamps_bracket": False}], ids=str)
+def test_many_long_layers_are_flushed_long_before_a_watchdog_barks(timers):
+    gpu = SimulatedGpu(**timers)
+    gpu.tasks = [Work(lambda first, count: gpu.execute(count, 0.002), Cost(3e6), 10 * WAVE) for _ in range(200)]
+    gpu.play(8, math.inf)
+    assert gpu.most_unflushed < 0.2
+
+
+@pytest.mark.parametrize(
+    ("blocks", "timers", "fault"),
+    [
+        (False, {}, None),
+        (True, {}, None),
+        (False, {"bits": 36}, None),
+        (False, {"stamps_bracket": False}, "0% of the time"),
+        (False, {"zero_timers": True}, "0% of the time"),
+        (False, {"never": True}, "had not come"),
+    ],
+)
+def test_the_probe_tells_what_a_queue_does(blocks, timers, fault):
+    gpu = SimulatedGpu(**{name: value for name, value in timers.items() if name != "never"})
+    gpu.time, gpu.used = 2**36 / 1e9 - 0.03, [0.0]
+    gpu.read = lambda stamps: None if "never" in timers else [time for _, time in stamps]
+
+    def dispatch(groups, turns):
+        gpu.execute(groups, turns * 2e-8)
+        gpu.time = max(gpu.time, gpu.busy_until * blocks)
+
+    traits = measure_queue(dispatch, gpu, 64, gpu.now, lambda seconds: setattr(gpu, "time", gpu.time + seconds))
+    assert traits.blocks == blocks
+    assert traits.timestamp_fault is None if fault is None else fault in traits.timestamp_fault
+    if fault is None and not blocks:
+        assert traits.parallel_groups == pytest.approx(WAVE, rel=0.15)
+
+
+def test_the_meter_goes_by_what_was_measured_and_not_by_the_name(gpu, monkeypatch):
+    for name, blocks in itertools.product(["llvmpipe", "Some GPU"], [True, False]):
+        monkeypatch.setattr(gpu, "device", replace(gpu.device, renderer=name))
+        monkeypatch.setattr(gpu, "blocks", blocks)
+        assert type(make_meter(gpu)) is (ClockMeter if blocks else QueueMeter)
 
 
 def test_an_unbudgeted_run_goes_in_pieces_far_below_a_watchdog():

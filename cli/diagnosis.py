@@ -3,18 +3,21 @@
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from framefit.engine.windows import has_display
 from framefit.inference.gpu.headless import driver_advice
 
-_PROBE_SECONDS = 120
+_PROBE_SECONDS = 240
 _TOLERANCE = 1e-3
+_PATH = re.compile(r"""(?<![^\s='"(])(?:[A-Za-z]:)?[/\\][^\s,'")]+""")
 _OVERRIDES = ("MESA_GL_VERSION_OVERRIDE", "LIBGL_ALWAYS_SOFTWARE", "SDL_VIDEODRIVER", "__EGL_VENDOR_LIBRARY_FILENAMES")
 
 
@@ -26,7 +29,17 @@ class Finding:
     is_problem: bool = False  # Otherwise framefit works, and the advice is only a note.
 
 
-def examine() -> Iterator[Finding]:
+def examine(full: bool = False) -> Iterator[Finding]:
+    """They name no path and no user, so that they can be pasted into a report."""
+    for finding in _findings(full):
+        yield replace(finding, text=_impersonal(finding.text), advice=_impersonal(finding.advice))
+
+
+def _impersonal(text: str) -> str:
+    return _PATH.sub("<path>", text.replace(str(Path.home() / "x")[:-1], "/"))
+
+
+def _findings(full: bool) -> Iterator[Finding]:
     yield Finding("System", f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
     yield from _packages()
     if overrides := [f"{name}={os.environ[name]}" for name in _OVERRIDES if name in os.environ]:
@@ -41,9 +54,13 @@ def examine() -> Iterator[Finding]:
             yield Finding("Window", f"{window} fails", found["failure"], is_problem=True)
         else:
             yield Finding("Window", f"{window} opens on {found['renderer']}")
-            devices.setdefault((found["renderer"], found["version"]), found)
+            devices.setdefault((found["renderer"], found["version"]), found | {"window": window})
     for found in devices.values():
         yield from _device(found)
+        if full and found["has_compute"]:
+            if "failure" in (more := _probe(found["window"], "--full")):
+                yield Finding("Checks", "the longer ones fail", more["failure"], is_problem=True)
+            yield from (Finding(subject, text) for subject, text in more.get("more", ()))
 
 
 def _version(package: str) -> str | None:
@@ -66,8 +83,8 @@ def _packages() -> Iterator[Finding]:
         yield Finding("Video", "av is missing", "Videos and MP4 recordings need it: 'pip install av'.")
 
 
-def _probe(window: str) -> dict[str, Any]:
-    command = [sys.executable, "-m", "framefit.cli.probing", window]
+def _probe(window: str, *flags: str) -> dict[str, Any]:
+    command = [sys.executable, "-m", "framefit.cli.probing", window, *flags]
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_PROBE_SECONDS)
     except subprocess.TimeoutExpired:
@@ -83,10 +100,13 @@ def _device(found: dict[str, Any]) -> Iterator[Finding]:
     slow = "This draws and computes on the CPU. If the machine has a GPU, install its maker's driver."
     about = f"{found['renderer']}: {found['kind']}, OpenGL {found['version'] / 100:.1f}"
     yield Finding("Device", about, slow if found["kind"] == "software" else "")
+    yield Finding("Driver", found["driver"])
     yield Finding("Limits", found["limits"])
     if not found["has_compute"]:
         cure = "macOS stops at 4.1." if sys.platform == "darwin" else "A newer driver may have it."
         yield Finding("Backend", "cpu", f"The GPU backend needs OpenGL 4.3. {cure}")
+    elif "refusal" in found:
+        yield Finding("Backend", "cpu", found["refusal"], is_problem=True)
     elif found["error"] <= _TOLERANCE:
         yield Finding("Backend", f"gpu, which agrees with the CPU on a test model to {found['error']:.0e}")
     else:

@@ -10,27 +10,36 @@ from typing import Any
 import numpy as np
 
 from framefit.assets import MODELS
+from framefit.cli.checkup import measurements, self_test
 from framefit.engine import App
-from framefit.inference import Worker, load_model
+from framefit.inference import DeviceError, Worker, load_model
 from framefit.inference.gpu.context import find_gpu
 
 
-def probe(window: str) -> dict[str, Any]:
+def probe(window: str, full: bool) -> dict[str, Any]:
     with App(window, (160, 90), title="framefit doctor") as app:
         app.step()
-        device, model = find_gpu(app.context).device, load_model(MODELS / "brushwork.onnx")
+        gpu, model = find_gpu(app.context), load_model(MODELS / "brushwork.onnx")
+        device = gpu.device
         found: dict[str, Any] = {
             "renderer": device.renderer,
-            "kind": device.kind.value,
+            "driver": device.driver,
+            "kind": "software" if device.is_software else "hardware",
             "version": device.version,
             "has_compute": device.has_compute,
             "limits": f"textures of {app.context.info['GL_MAX_TEXTURE_SIZE']} pixels a side",
         }
         if device.has_compute:
+            found["more"] = list(self_test(gpu)) if full else []
             picture = np.random.default_rng(0).random((1, 3, 32, 32), np.float32)
-            with Worker(model, "gpu") as gpu, Worker(model, "cpu") as cpu:
-                first, second = (worker.schedule(picture).peek_output().numpy() for worker in (gpu, cpu))
-            found["error"] = float(np.abs(first - second).max())
+            try:
+                with Worker(model, "gpu") as on_gpu, Worker(model, "cpu") as on_cpu:
+                    first, second = (worker.schedule(picture).peek_output().numpy() for worker in (on_gpu, on_cpu))
+            except DeviceError as error:
+                found["refusal"] = str(error)
+            else:
+                found["error"] = float(np.abs(first - second).max())
+                found["more"] += measurements(gpu) if full else []
             found["limits"] = (
                 f"tensors of {device.storage_block_bytes / 2**20:.0f} MiB, {device.storage_bindings} storage bindings, "
                 f"{device.shared_memory_bytes >> 10} KiB of shared memory, {found['limits']}"
@@ -40,6 +49,6 @@ def probe(window: str) -> dict[str, Any]:
 
 if __name__ == "__main__":
     try:
-        print(json.dumps(probe(sys.argv[1])))
+        print(json.dumps(probe(sys.argv[1], "--full" in sys.argv)))
     except Exception as error:
         print(json.dumps({"failure": str(error) or repr(error)}))

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import typer
 
 from framefit.inference import InputError
-from framefit.inference.saving import _replace
+from framefit.inference.files import replace_file
 
 
 def check_destination(path: Path) -> None:
@@ -31,7 +31,7 @@ def saving(path: Path) -> Iterator[BinaryIO]:
                 with path.open("wb") as file:
                     file.writelines(pieces)
             else:
-                _replace(path.resolve(), pieces)
+                replace_file(path.resolve(), pieces)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
     tell(f"Wrote {path}")

@@ -222,7 +222,7 @@ class App:
 
     def _frame(self, paced: bool = False, capture: list[NDArray[np.uint8]] | None = None) -> None:
         self._check_usable()
-        profiler, start, waited = self.profiler, self._clock.now(), 0.0
+        profiler, start, waited, presenting = self.profiler, self._clock.now(), 0.0, 0.0
         self._in_frame = True
         profiler._begin_frame(start)
         try:
@@ -234,12 +234,12 @@ class App:
             self._pipeline.render(self._draw_on_top)
             if capture is not None:
                 capture.append(self._pipeline.capture())
-            waited = self._present(paced)
+            waited, presenting = self._present(paced)
         finally:  # Also after an error, so that a caller who goes on gets a whole next frame.
             self._in_frame = False
             work = self._clock.now() - start - waited
             profiler._end_frame(work, self._period)
-            self._ml.end_frame(work)
+            self._ml.end_frame(work, work - presenting)
         self._host.after_frame()
 
     def _take_input(self) -> None:
@@ -282,12 +282,13 @@ class App:
         self.overlay._draw()
         self._errors.draw(self.draw, self.size, self._ui_scale)
 
-    def _present(self, paced: bool) -> float:
-        """Wait, then present: frames reach the screen evenly, however much their work varies. It returns the wait."""
+    def _present(self, paced: bool) -> tuple[float, float]:
+        """Wait, then present, so that frames reach the screen evenly. It returns the seconds of waiting and of work."""
         before = self.profiler._enter("Wait")
         if paced and self.fps:
             self._gpu.submit_queued()
             self._pacer.wait(1 / self.fps)
         after = self.profiler._enter("Present")
         self._window.present()
-        return (self._clock.now() if self.vsync else after) - before
+        end = self._clock.now()
+        return (end - before, 0.0) if self.vsync else (after - before, end - after)

@@ -3,15 +3,14 @@
 import hashlib
 import os
 import re
-import secrets
-import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import onnx
 
 from framefit.inference.errors import InputError, ModelError
+from framefit.inference.files import replace_file
 from framefit.inference.graph.value import Array
 from framefit.inference.model import Model
 from framefit.inference.onnx_types import NUMPY_TYPES, SMALLEST_APART, copied, stub, tensor_array, tensors_in
@@ -33,7 +32,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         if path.exists() and not path.is_file():
             raise ModelError(f"{path} cannot be written: it is {'a folder' if path.is_dir() else 'not a plain file'}.")
         proto = _write_side_file(model, path) if model._bytes > _LARGEST_SINGLE_FILE else whole_proto(model)
-        _replace(path, [proto.SerializeToString()])
+        replace_file(path, [proto.SerializeToString()])
     except OSError as error:
         raise ModelError(f"{path} cannot be written: {error.strerror}.") from error
 
@@ -63,7 +62,7 @@ def _write_side_file(model: Model, path: Path) -> onnx.ModelProto:
         digest.update(piece)
     side = path.with_name(f"{path.stem}.{digest.hexdigest()[:16]}.weights")
     if not _holds(side, digest.digest()):  # Windows cannot replace a file that is mapped.
-        _replace(side, _pieces([array for _, array in moved], offsets))
+        replace_file(side, _pieces([array for _, array in moved], offsets))
 
     for (tensor, array), offset in zip(moved, offsets, strict=True):
         tensor.CopyFrom(stub(tensor.name, array))
@@ -85,18 +84,3 @@ def _holds(path: Path, digest: bytes) -> bool:
         return False
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest() == digest
-
-
-def _replace(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
-    """A link at `path` is itself replaced, since what it points to may be a cache that others share."""
-    partial = path.with_name(f".framefit-{secrets.token_hex(8)}.partial")
-    try:
-        with partial.open("xb") as file:
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.is_file():
-            shutil.copymode(path, partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

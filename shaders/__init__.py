@@ -1,5 +1,7 @@
 """Every line of GLSL, as strict Jinja templates."""
 
+import hashlib
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -12,6 +14,12 @@ _TEMPLATES = jinja2.Environment(
     keep_trailing_newline=True,
     auto_reload=False,
 )
+
+
+@cache
+def digest() -> str:
+    """It changes whenever a template does."""
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.glsl"))))).hexdigest()
 
 
 def render(template: str, /, **variables: object) -> str:

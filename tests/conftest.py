@@ -15,6 +15,7 @@ os.environ["FRAMEFIT_CACHE"] = os.devnull  # So that no tuning of this machine p
 from framefit.engine import App
 from framefit.inference.gpu.context import headless_gpu
 from framefit.inference.gpu.device import Device, DeviceKind
+from framefit.inference.runtime import self_test
 from support import FakeClock
 
 settings.register_profile(
@@ -26,6 +27,15 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--all-cases", action="store_true", help="run all of the onnx package's cases, not a sample")
     parser.addoption("--write-docs", action="store_true", help="bring the generated table of operators up to date")
+    parser.addoption("--driver", help="stop unless the renderer and its version match this regular expression")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def the_driver_that_was_meant(request):
+    """Mesa quietly takes another driver when the one that is asked for is missing."""
+    if pattern := request.config.getoption("--driver"):
+        device = headless_gpu().device
+        assert re.search(pattern, f"{device.renderer} {device.driver}")
 
 
 @pytest.fixture(params=["software", "hardware"])
@@ -33,6 +43,17 @@ def least_gl(request, gpu, monkeypatch):
     """A device with the least that GL 4.3 promises, and no extensions."""
     monkeypatch.setattr(gpu, "device", Device(DeviceKind(request.param), loop_iterations=gpu.device.loop_iterations))
     monkeypatch.setattr(gpu.gl, "binds_many", False)
+
+
+@pytest.fixture(autouse=True)
+def no_self_test(monkeypatch):
+    """A test must see a kernel's wrong answer, and not another family's right one. The self-test has its own tests."""
+
+    def passing(gpu, device, halves):
+        yield from ()
+        return []
+
+    monkeypatch.setattr(self_test, "wrong_answers", passing)
 
 
 @pytest.fixture

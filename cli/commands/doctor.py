@@ -1,14 +1,20 @@
 """`framefit doctor`"""
 
+from typing import Annotated
+
 import typer
 
 from framefit.cli.diagnosis import examine
 
 
-def doctor() -> None:
+def doctor(
+    full: Annotated[
+        bool, typer.Option("--full", help="Also test every kernel family, and measure the budget and some speeds.")
+    ] = False,
+) -> None:
     """Show the device, its limits and the backend, and how to cure what is missing. Exits with 1 on a problem."""
     problems = 0
-    for finding in examine():
+    for finding in examine(full):
         typer.echo(f"{finding.subject:10}{finding.text}")
         if finding.advice:
             label, color = ("Problem", "red") if finding.is_problem else ("Note", "yellow")

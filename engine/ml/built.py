@@ -1,6 +1,7 @@
 """A model built with its placeholders: loading it, and the tasks of one run."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -9,7 +10,7 @@ from framefit.engine.ml.outputs import DataPort, OutputPort, TensorPort, Texture
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputMode, OutputPlaceholder, Placeholder
 from framefit.engine.ml.shapes import input_shape
 from framefit.inference.backend import Backend
-from framefit.inference.errors import InputError
+from framefit.inference.errors import DeviceError, InputError
 from framefit.inference.gpu.context import Gpu
 from framefit.inference.graph.value import Array
 from framefit.inference.loading import ModelSource, loading_steps
@@ -18,6 +19,7 @@ from framefit.inference.runtime.cache import ProgramCache
 from framefit.inference.runtime.meters import Meter
 from framefit.inference.runtime.programs import Started
 from framefit.inference.runtime.run import Run
+from framefit.inference.runtime.self_test import SelfTest
 from framefit.inference.runtime.tasks import Cost, Reservation, Task, whole
 from framefit.inference.steps import Steps, portion
 
@@ -52,6 +54,9 @@ class BuiltModel:
         )
         inputs = _completed(model, "input", InputPlaceholder, recipe.placeholders)
         outputs = _completed(model, "output", OutputPlaceholder, recipe.placeholders)
+        if recipe.backend != Backend.CPU and self._gpu.device.has_compute:
+            with suppress(DeviceError):  # The cache raises it again, or turns to the CPU.
+                yield from portion(self._gpu.service(SelfTest).choose_kernels(recipe.precision == "float16"), 0.1, 0.1)
         self._cache = cache = ProgramCache(
             model, recipe.backend, self._gpu.context, recipe.precision, recipe.cpu_fallback
         )

@@ -41,8 +41,7 @@ class Flight:
         if self.run.progress < 1:
             with self._profiler._model_work(self.record.label) as report:
                 finished = self.run._drive(seconds, layers, patience, report)
-            spent = self._scheduler.meter.spent
-            self._scheduler.charge(self._owner, spent, self.run._layers_touched, whole_run=is_new and finished)
+            self._scheduler.charge_batch(self._owner, self.run._layers_touched, whole_run=is_new and finished)
 
     def publish(self, wait: bool) -> bool:
         """Show the results to scripts, if they are there."""
@@ -52,7 +51,7 @@ class Flight:
         with self._profiler._model_work(self.record.label) as report:
             built.has_results(wait=True)
             Run([built.publishing()], 0, meter, lambda: None)._drive(report=report)
-        self._scheduler.charge(self._owner, meter.spent)
+        self._scheduler.charge_batch(self._owner)
         return True
 
     def end(self, outcome: Outcome) -> None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _SMALLEST_GRANT = {"seconds": 0.0003, "layers": 1}
 _AUTO = "auto"
+_LATEST_TIMESTAMPS = 8  # Frames. The times of drawing come a few late, and read 0 until then.
 
 # Whose limit it is (a component, the app, or all that are on auto), and in what unit.
 PoolKey = tuple[Hashable, str]
@@ -32,7 +33,7 @@ class MLScheduler:
         self._spare_now: float | None = None
         self._point = FrameTiming.NONE
         self._rendered: set[MLComponent] = set()
-        self._seconds_this_frame = 0.0
+        self._charged = self._on_host = 0.0  # By all components in this frame, and the CPU's part of that.
 
     def reach(self, point: FrameTiming, before_order: float = math.inf) -> None:
         """`ON_RENDER` is reached before each camera, for the components that come before it, and once more after."""
@@ -52,9 +53,16 @@ class MLScheduler:
                 if component.is_active:  # A callback may have disabled it.
                     phase(component, point)
 
-    def end_frame(self, work_seconds: float) -> None:
-        self._spare.end_frame(max(0.0, work_seconds - self._seconds_this_frame), self._app._period)
-        self._seconds_this_frame, self._point, self._spare_now = 0.0, FrameTiming.NONE, None
+    def end_frame(self, work: float, before_present: float) -> None:
+        """Both are the CPU's seconds. Presenting may wait for the device, and so for models too."""
+        game, period = max(0.0, work - self._charged), self._app._period
+        if not self._app._gpu.blocks and (_AUTO, "seconds") in self._pools:
+            recent = self._app.profiler.recent(_LATEST_TIMESTAMPS)
+            game = max(game, before_present - self._on_host + max((r.drawing_ms for r in recent), default=0) / 1000)
+            self._spare.note_pace(bool(recent) and work < period < recent[-1].frame_ms / 1500, period)
+        self._spare.end_frame(game, period)
+        self._charged = self._on_host = 0.0
+        self._point, self._spare_now = FrameTiming.NONE, None
         if self._pools:
             in_use = {key for component in self._components() for key in self._keys(component)}
             self._pools = {key: pool for key, pool in self._pools.items() if key in in_use}
@@ -76,8 +84,15 @@ class MLScheduler:
             granted[key[1]] = min(granted[key[1]], amount)
         return granted["seconds"], granted["layers"] if granted["layers"] == math.inf else int(granted["layers"] + 1e-9)
 
-    def charge(self, component: MLComponent, seconds: float, layers: int = 0, whole_run: bool | None = None) -> None:
-        self._seconds_this_frame += seconds
+    def charge_batch(self, component: MLComponent, layers: int = 0, whole_run: bool | None = None) -> None:
+        """Charge a component for the meter's last batch."""
+        self._charge(component, self.meter.spent, self.meter.spent_on_host, layers, whole_run)
+
+    def _charge(
+        self, component: MLComponent, seconds: float, on_host: float, layers: int = 0, whole_run: bool | None = None
+    ) -> None:
+        self._charged += seconds
+        self._on_host += on_host
         for key in self._keys(component):
             amount = seconds if key[1] == "seconds" else layers
             self._pool(key).charge(component, amount)
@@ -92,7 +107,8 @@ class MLScheduler:
             with self._app.profiler._model_work(f"{component._label} (loading)"):
                 yield
         finally:
-            self.charge(component, self.now() - start)
+            seconds = self.now() - start
+            self._charge(component, seconds, seconds)
 
     def _components(self) -> list[MLComponent]:
         running = [each for each in self._app.scene.find_components(MLComponent) if each.is_active]
@@ -120,6 +136,6 @@ class MLScheduler:
     def _spare_time(self) -> float:
         if self._spare_now is None:
             start = self._app._frame_start
-            so_far = self.now() - start - self._seconds_this_frame if start is not None and self._app._in_frame else 0.0
+            so_far = self.now() - start - self._on_host if start is not None and self._app._in_frame else 0.0
             self._spare_now = self._spare.at(self._point, so_far, self._app._period)
         return self._spare_now

@@ -62,14 +62,16 @@ class Pool:
 
 
 class SpareTime:
-    """What `Budget.auto` may use: the frame's period, less the game's own work. Times are in seconds."""
+    """What `Budget.auto` may use: the frame's period, less the game's work on the CPU and GPU, in seconds."""
 
     _USABLE = 0.88  # The rest is for what varies from frame to frame.
     _LEAST = 0.00025  # So that a model still creeps on beside a game that misses every frame by itself.
     _RECOVERY = 0.1
+    _BACK_OFF, _CREEP_BACK = 0.1, 0.0003  # Shares of the period, for each frame that is missed and each that is not.
 
     def __init__(self) -> None:
         self._game: float | None = None
+        self._unseen = 0.0
         self._usual_arrival: dict[Hashable, float] = {}
 
     def at(self, point: Hashable, game_so_far: float, period: float) -> float:
@@ -77,7 +79,12 @@ class SpareTime:
         delay = max(0.0, game_so_far - self._usual_arrival.get(point, game_so_far))
         self._usual_arrival[point] = game_so_far
         game = period / 2 if self._game is None else self._game
-        return max(self._LEAST, self._USABLE * period - max(game + delay, game_so_far))
+        return max(self._LEAST, self._USABLE * period - max(game + delay, game_so_far) - self._unseen)
+
+    def note_pace(self, missed_unexplained: bool, period: float) -> None:
+        """A frame that is missed though the CPU was in time shows work on the GPU that no timer saw."""
+        step = self._BACK_OFF if missed_unexplained else -self._CREEP_BACK
+        self._unseen = min(max(0.0, self._unseen + step * period), period)
 
     def end_frame(self, game: float, period: float) -> None:
         game = min(game, period)  # A long stall says no more than a short one, and would take longer to forget.

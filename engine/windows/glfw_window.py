@@ -1,5 +1,6 @@
 """A GLFW window."""
 
+import itertools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,7 @@ _THEIR_WORDS = {
 _KEY_NAMES = {
     getattr(glfw, "KEY_" + _THEIR_WORDS.get(name, name).replace("keypad", "kp").upper()): name for name in KEYS
 }
+_ON_RESET = (glfw.LOSE_CONTEXT_ON_RESET, glfw.NO_ROBUSTNESS)
 _BUTTON_NAMES = {getattr(glfw, name.replace("_", "_button_").upper()): name for name in MOUSE_BUTTONS}
 
 
@@ -120,7 +122,9 @@ def _open(size: tuple[int, int], title: str) -> Any:
             glfw.window_hint(glfw.OPENGL_PROFILE, glfw.OPENGL_CORE_PROFILE)
             glfw.window_hint(glfw.OPENGL_FORWARD_COMPAT, True)
             glfw.window_hint(glfw.SCALE_TO_MONITOR, True)
-            for major, minor in GL_VERSIONS:
+            # A driver reports a reset only to a context that asks for that. Not every driver can.
+            for (major, minor), on_reset in itertools.product(GL_VERSIONS, _ON_RESET):
+                glfw.window_hint(glfw.CONTEXT_ROBUSTNESS, on_reset)
                 glfw.window_hint(glfw.CONTEXT_VERSION_MAJOR, major)
                 glfw.window_hint(glfw.CONTEXT_VERSION_MINOR, minor)
                 if window := glfw.create_window(*size, title, None, None):

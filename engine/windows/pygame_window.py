@@ -1,5 +1,6 @@
 """A pygame window. It uses only what pygame and pygame-ce both have."""
 
+import itertools
 import os
 import warnings
 
@@ -24,6 +25,7 @@ def _scancode(name: str) -> int:
 
 
 _KEY_NAMES = {_scancode(name): name for name in KEYS}
+_CONTEXT_RESET_NOTIFICATION = 25  # SDL's number for an attribute that pygame does not name.
 _BUTTON_NAMES = dict(enumerate(MOUSE_BUTTONS, start=1))
 
 
@@ -91,7 +93,9 @@ class PygameWindow(Window):
         pygame.display.gl_set_attribute(pygame.GL_CONTEXT_FLAGS, pygame.GL_CONTEXT_FORWARD_COMPATIBLE_FLAG)
         pygame.display.gl_set_attribute(pygame.GL_DEPTH_SIZE, 24)
         wants_vsync, failure = self.vsync, pygame.error()
-        for version in GL_VERSIONS:
+        # A driver reports a reset only to a context that asks for that. Not every driver can.
+        for version, hears_of_resets in itertools.product(GL_VERSIONS, (1, 0)):
+            pygame.display.gl_set_attribute(_CONTEXT_RESET_NOTIFICATION, hears_of_resets)
             pygame.display.gl_set_attribute(pygame.GL_CONTEXT_MAJOR_VERSION, version[0])
             pygame.display.gl_set_attribute(pygame.GL_CONTEXT_MINOR_VERSION, version[1])
             for self.vsync in dict.fromkeys((wants_vsync, False)):

@@ -1,7 +1,7 @@
 """The device record: all that the planner knows about the GPU. Tests replace it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 import moderngl
@@ -58,6 +58,9 @@ class Device:
     def half_arithmetic(self) -> str | None:
         """The extension that gives shaders `f16vec4`, if there is one."""
         return next((name for name in _HALF_EXTENSIONS if name in self.extensions), None)
+
+    def without_half_arithmetic(self) -> "Device":
+        return replace(self, extensions=self.extensions.difference(_HALF_EXTENSIONS))
 
     # Hosts count their bindings from 0, so ours are the last. moderngl keeps the unit before ours for its own use.
     @property

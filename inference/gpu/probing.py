@@ -94,7 +94,7 @@ def measure_queue(
         timers.drop_fence(fence)
         while stamps and (times := timers.read(stamps)) is None and now() < passed + _LATEST_TIMESTAMP:
             sleep(_POLL)
-        return _Trial(submitted - start, passed - start, times and intervals(times)[0], now() - passed)
+        return _Trial(submitted - start, passed - start, intervals(times)[0] if times else None, now() - passed)
 
     # A busy machine is slow to wake up, and may stall. Neither must be taken for enough work.
     enough = max(_LONG_ENOUGH, 3 * statistics.median(trial(0, False, 1).whole for _ in range(3)))

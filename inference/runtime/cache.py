@@ -17,7 +17,8 @@ from framefit.inference.model import Model
 from framefit.inference.runtime.host import HostStage
 from framefit.inference.runtime.open_program import OpenProgram
 from framefit.inference.runtime.programs import CpuProgram, GpuProgram, Program
-from framefit.inference.steps import Steps, portion
+from framefit.inference.runtime.self_test import SelfTest
+from framefit.inference.steps import Steps, complete, portion
 
 _KEPT_PROGRAMS = 8
 
@@ -35,11 +36,11 @@ class ProgramCache:
             raise InputError(f"The precision {precision!r} is not one of float32, float16.")
         check_supported(model)
         self.model = model
-        self.gpu = choose_gpu(backend, context)
+        self._halves = halves = precision == "float16"
+        self.gpu = choose_gpu(backend, context, lambda gpu: complete(gpu.service(SelfTest).choose_kernels(halves)))
         self.backend = Backend.CPU if self.gpu is None else Backend.GPU
         self.pinned: set[Program] = set()  # Never dropped to make room.
         self._cpu_fallback = cpu_fallback
-        self._halves = precision == "float16"
         self._thread = ThreadPoolExecutor(1, "framefit")  # It starts with its first job.
         self._programs: OrderedDict[Hashable, Program] = OrderedDict()
         self._shape_inputs: list[int] = []

@@ -24,7 +24,7 @@ class Meter(ABC):
         self._budget = math.inf
         self._start = 0.0
         self._is_empty = True
-        self.spent = 0.0  # By the last batch.
+        self.spent = self.spent_on_host = 0.0  # By the last batch.
         # A profiler's: entered around each batch that has no report of its own, and gives it one.
         self.observer: Callable[[], AbstractContextManager[Report]] | None = None
 
@@ -47,6 +47,7 @@ class Meter(ABC):
                 yield
         finally:
             self.spent = self._close(report)
+            self.spent_on_host = self._now() - self._start
         if gpu is not None:
             gpu.check("during a run")
 

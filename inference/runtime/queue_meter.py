@@ -143,7 +143,7 @@ class QueueMeter(Meter):
         self._estimator.learn(samples)
 
     def _note_overrun(self, overrun: float) -> None:
-        """Aim lower on a device whose times scatter. The worst few are changes of clock, which the estimator follows."""
+        """Aim lower on a device whose times scatter. The worst few may be changes of clock."""
         self._overruns.append(overrun)
         self._caution = min(max(1.0, sorted(self._overruns)[-6] / _SLACK), _MOST_CAUTION)
 

@@ -108,10 +108,9 @@ class Stopwatch:
         self.lateness = self._batches - batch.number
         durations = intervals(times)
         total = sum(durations)
-        if total > 1.1 * (self._now() - batch.start) + _SHORTEST_COMPARED:
-            return self._disagree("timestamps gave more time than had passed")
-        if times[-1] == 0:
-            return self._disagree("timestamps read zero")
+        if times[-1] == 0 or total > 1.1 * (self._now() - batch.start) + _SHORTEST_COMPARED:
+            self._disagree("timestamps gave more time than had passed" if times[-1] else "timestamps read zero")
+            return None
         if times[-1] < times[0]:
             self.wrapped_at_bits = wrap_bits(times[0])
         if batch.is_watched:  # Either kind of reading can come too early, so the longer one counts.
@@ -142,7 +141,8 @@ class Stopwatch:
         if watched is None or batch.blind_seconds > max(watched / 4, _SHORTEST_COMPARED / 2):
             return None
         if watched > max(2 * stamped, _SHORTEST_COMPARED):
-            return self._disagree(f"timestamps gave {stamped / watched:.0%} of the time that fences did")
+            self._disagree(f"timestamps gave {stamped / watched:.0%} of the time that fences did")
+            return None
         if self._is_doubted and (watched > _SHORTEST_COMPARED or not self._disagreements):
             self._agreements, self._disagreements = self._agreements + 1, 0
             if self._agreements >= _VERDICTS:
@@ -164,14 +164,17 @@ class Stopwatch:
         began = polled = self._now()
         times: list[float] = []
         deadline = began + _LONGEST_DRAWING
-        while len(times) < len(batch.fences) and (now := self._now()) < deadline:
+        while len(times) < len(batch.fences):
+            now = self._now()
             batch.blind_seconds, polled = max(batch.blind_seconds, now - polled), now
             if self._timers.fence_passed(batch.fences[len(times)]):
                 if not times:
                     deadline = batch.start + min(batch.budget, _LONGEST_WAIT) + now - began
                 times.append(now)
-            else:
+            elif now < deadline:
                 self._timers.pause()
+            else:
+                break
         self._last_watched = batch.number
         self._is_behind_drawing = not times or times[0] - began > 0.25 * batch.budget
         is_cut_short = len(times) < len(batch.fences)

@@ -1,5 +1,7 @@
 """Budgets in the frame loop. Each work group moves the fake clock."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from framefit.engine import Budget, Component, FrameTiming, MLComponent, OutputP
 from framefit.engine.ml.inputs import InputPort
 from framefit.engine.ml.outputs import DataPort
 from framefit.inference import InputError
+from framefit.inference.runtime.queue_meter import QueueMeter
 from support import built, chain
 
 GROUP_SECONDS = 5e-5
@@ -121,6 +124,52 @@ def test_auto_fills_the_frame_and_backs_off_at_once(app, clock, start, point):
     assert sum(late) == (point is FrameTiming.UPDATE)
     game.seconds = 0.003
     assert play(app, 60)[-20:].mean() > 10
+
+
+@pytest.mark.parametrize("has_timestamps", [True, False])
+def test_auto_leaves_room_for_the_games_drawing_on_a_queue(app, clock, start, gpu, monkeypatch, has_timestamps):
+    """Drawing takes the GPU 10 ms a frame and the CPU none. Presenting waits for the first refresh after the GPU."""
+    queue = SimulatedQueue(clock, has_timestamps)
+    monkeypatch.setattr(gpu.gl, "dispatch", lambda groups, y, z: queue.add(groups * GROUP_SECONDS))
+    monkeypatch.setattr(gpu, "blocks", False)
+    app._ml.meter = QueueMeter(gpu, queue.now, queue)
+    start(side=352, budget=Budget.auto())
+    monkeypatch.setattr(app.profiler._drawing, "_timers", queue)
+    monkeypatch.setattr(app._window, "vsync", True)
+    monkeypatch.setattr(app._window, "present", queue.present)
+    app.scene.create_object().add_component(type("Game", (Component,), {"on_render": lambda *_: queue.add(0.01)})())
+    app.fps = 0
+    play(app, 100)
+    used = play(app, 300)[:-5]
+    assert np.mean([record.frame_ms for record in app.profiler.recent(300)]) < (16.7 if has_timestamps else 16.8)
+    assert used.mean() > 3.5
+
+
+class SimulatedQueue:
+    def __init__(self, clock, has_timestamps):
+        self.clock, self.busy_until, self.ticks = clock, 0.0, 1e9 * has_timestamps
+        self.flush = self.pause = self.drop_fence = lambda *_: None
+
+    def now(self):
+        self.clock.seconds += 2e-6
+        return self.clock.seconds
+
+    def add(self, seconds):
+        self.busy_until = self.fence() + seconds
+
+    def present(self):
+        self.clock.seconds = math.ceil(self.fence() * 60 + 1e-6) / 60
+
+    def fence(self):
+        return max(self.busy_until, self.clock.seconds)
+
+    def fence_passed(self, fence):
+        return self.clock.seconds >= fence
+
+    stamp = fence
+
+    def read(self, stamps):
+        return [round(each * self.ticks) for each in stamps] if self.fence_passed(stamps[-1]) else None
 
 
 def test_auto_still_creeps_on_beside_a_game_that_is_always_late(app, clock, start):

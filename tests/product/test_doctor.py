@@ -1,9 +1,13 @@
+import os
+from pathlib import Path
+
 import pytest
 
 from framefit.cli import diagnosis
 from support import no_display, run_python
 
 GOOD = {"renderer": "Card", "kind": "hardware", "version": 460, "has_compute": True, "limits": "some", "error": 0.0}
+GOOD["driver"] = "4.6"
 
 
 def doctor(environment, status=0):
@@ -21,6 +25,22 @@ def test_a_healthy_machine(display):
         "No problems",
     ):
         assert expected in text
+
+
+def test_the_full_report_has_its_measurements_and_nothing_personal(tmp_path):
+    home = tmp_path / "Ada Lovelace"
+    environment = no_display() | {"HOME": str(home), "SDL_VIDEODRIVER": f"{home}/drivers/x"}
+    environment["MESA_SHADER_CACHE_DIR"] = os.environ.get("MESA_SHADER_CACHE_DIR", str(Path.home() / ".cache"))
+    text = run_python("-m", "framefit.cli", "doctor", "--full", env=environment).stdout
+    assert text.count("agree with NumPy") == 4
+    for expected in "Meter     ", "because", "at p95", "GFLOP/s", "array to array", "SDL_VIDEODRIVER=<path>":
+        assert expected in text
+    assert "Lovelace" not in text and "drivers/x" not in text
+
+
+def test_a_device_that_fails_its_self_test_is_a_problem(monkeypatch):
+    monkeypatch.setattr(diagnosis, "_probe", lambda window: GOOD | {"refusal": "Card failed its self-test."})
+    assert [each.advice for each in diagnosis.examine() if each.is_problem] == ["Card failed its self-test."]
 
 
 def test_old_gl_means_the_cpu_and_the_override_is_named():

@@ -30,7 +30,7 @@ vec4 fetch_input(int batch, int bundle, int y, int x, int depth) {
     next_input{{ i }} = fetch_input(batch, bundle, y{{ i }}, x{{ i }}, {{ step }} * STEP_QUADS + own_depth);
 {% endfor %}
 {% for i in weight_loads %}
-    next_weight{{ i }} = load_weights(first_weight + {{ step }} * STEP_WEIGHTS + (THREAD + {{ i }} * THREADS) % STEP_WEIGHTS);
+    next_weight{{ i }} = load_weights(first_weight + {{ step }} * STEP_WEIGHTS + UNSIGNED_REST(THREAD + {{ i }} * THREADS, STEP_WEIGHTS));
 {% endfor %}
 {% endmacro %}
 void main() {

@@ -35,7 +35,8 @@ shared State states[THREADS];
 void main() {
     // Neighbouring threads read neighbouring memory, whichever axis that is.
     const int SLOTS = THREADS / SHARERS, SHARER_STEP = {{ 1 if items_are_inner else "SLOTS" }};
-    int sharer = THREAD / SHARER_STEP % SHARERS, row = GROUP * SLOTS + {{ "THREAD / SHARERS" if items_are_inner else "THREAD % SLOTS" }};
+    int sharer = UNSIGNED_REST(UNSIGNED_OVER(THREAD, SHARER_STEP), SHARERS);
+    int row = GROUP * SLOTS + {{ "UNSIGNED_OVER(THREAD, SHARERS)" if items_are_inner else "UNSIGNED_REST(THREAD, SLOTS)" }};
     bool inside = row < RESULTS;
     row = min(row, RESULTS - 1);
     int quad = take(row, QUADS), part = take(row, PARTS);

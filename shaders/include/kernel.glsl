@@ -11,6 +11,9 @@ layout(local_size_x = {{ threads }}) in;
 uniform int FIRST_GROUP;
 #define GROUP (FIRST_GROUP + int(gl_WorkGroupID.x))
 #define THREAD int(gl_LocalInvocationID.x)
+// Divide THREAD only with these or with `take`. virgl cannot compile a signed division of it, and then runs nothing more.
+#define UNSIGNED_OVER(a, b) int(uint(a) / uint(b))
+#define UNSIGNED_REST(a, b) int(uint(a) % uint(b))
 const int THREADS = {{ threads }};
 
 {% for name in uniforms %}

@@ -101,7 +101,8 @@ class LoadedPlan:
 
     def _submitter(self, dispatch: Dispatch, buffers: Mapping[Storage, DeviceMemory]) -> Callable[[int, int], None]:
         """Everything is looked up here, so that a slice is a short run of C calls."""
-        calls, program = self._gpu.gl, self._programs[dispatch].name
+        calls, kernel = self._gpu.gl, self._programs[dispatch]
+        program = kernel.name
         setup: list[Callable[[], None]] = [partial(calls.use_program, program)]
         for name, size in dispatch.uniforms.items():
             setup.append(partial(calls.set_uniform, calls.uniform_location(program, name), size))
@@ -124,12 +125,14 @@ class LoadedPlan:
                 memory_barrier(barrier)
             for call in setup:
                 call()
-            while count > MAX_GROUPS:
-                set_uniform(first_group, first)
+            while True:
+                if first != kernel.first_group:
+                    set_uniform(first_group, first)
+                    kernel.first_group = first
+                if count <= MAX_GROUPS:
+                    return run(count, 1, 1)  # type: ignore[no-any-return]
                 run(MAX_GROUPS, 1, 1)
                 first, count = first + MAX_GROUPS, count - MAX_GROUPS
-            set_uniform(first_group, first)
-            run(count, 1, 1)
 
         return submit
 

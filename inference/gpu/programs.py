@@ -19,6 +19,7 @@ class KernelProgram:
             raise DeviceError(f"{gpu.device.renderer} could not compile a kernel: {error}") from error
         self.name: int = shader.glo
         self.has_run = False
+        self.first_group = 0  # The value of that uniform, which is set only when it changes.
         gpu.own(self, shader.release)
 
 

@@ -24,7 +24,6 @@ class Sample:
     count: int
     is_whole: bool
     seconds: float
-    members: Sequence[Cost] = ()  # Of a span of small dispatches, for whose sum `cost` stands in.
 
 
 class Estimator:
@@ -39,9 +38,6 @@ class Estimator:
 
     def seconds(self, cost: Cost) -> float:
         return self.slowness * (cost.seconds or cost.effort * self._seconds_an_operation)
-
-    def pooled(self, members: Sequence[Cost], predicted: float) -> Sample:
-        return Sample(Cost(0, predicted / self.slowness, _UNSURE**2), 1, True, 0.0, members)
 
     def learn(self, samples: Sequence[Sample]) -> None:
         """From one batch, during which the clock is taken to be steady."""
@@ -92,8 +88,5 @@ class Estimator:
         # A surprise beyond all its noise shows that the cost was less sure than it seemed.
         variance = max(self._variance(cost), surprise**2 / 4 - noise)
         gain = variance / (variance + noise)
-        factor = math.exp(gain * surprise)
-        cost.seconds *= factor
-        for member in sample.members:
-            member.seconds *= factor  # type: ignore[operator]
+        cost.seconds *= math.exp(gain * surprise)
         return (1 - gain) * variance

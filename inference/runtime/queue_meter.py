@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from framefit.inference.gpu.context import Gpu
@@ -19,8 +20,15 @@ _FEWEST_UNITS = 4
 _SLACK, _MOST_CAUTION = 1.03, 1.4
 _FLUSH_EVERY = LONGEST_SLICE / 2  # A watchdog counts from one flush to the next.
 _TINY = 0.0001  # Under a budget, shorter dispatches share their timestamps, which cost more than their own calls.
-_RESTS = 24  # After so many times in company, a cost is timed alone again.
+_RESTS = 100  # After so many times in company, a cost is timed alone again.
 _TRUSTED_READINGS = 2
+
+
+@dataclass(slots=True)
+class _Pool(Sample):
+    """A span of small dispatches, for whose sum `cost` stands in."""
+
+    members: list[Cost]
 
 
 class QueueMeter(Meter):
@@ -39,9 +47,10 @@ class QueueMeter(Meter):
         self._caution = 1.0
         self._batch = Batch(0, math.inf)
         self._samples: list[Sample] = []  # One for each span, with the time that its calls took on the host.
-        self._pooled: list[Cost] = []  # The span that is still open.
-        self._span_start = self._limit = self._pool_below = self._flush_at = 0.0
-        self._submitting = 0.0  # The host's time inside this batch's slices, which their predictions cover.
+        self._pooled: list[Cost] = []  # The span that is still open. Its seconds, like costs, leave out the slowness.
+        self._pooled_seconds = self._pool_room = self._pool_below = self._pool_opened = 0.0
+        self._limit = self._flush_at = 0.0
+        self._is_marked = False
         self._closing = 0.0  # What it takes the host to end a batch.
 
     @property
@@ -56,29 +65,36 @@ class QueueMeter(Meter):
 
     def perform(self, work: Work, first: int) -> int:
         """Most dispatches of a small model take this short way, which records next to nothing."""
-        cost, batch = work.cost, self._batch
-        if cost.rest and not first and self._samples and self.stopwatch.alarm == 1:
-            predicted = work.units * cost.seconds * self._estimator.slowness  # type: ignore[operator]
-            total = batch.predicted + predicted
-            if predicted < self._pool_below and total < self._flush_at and self._spent() + predicted < self._limit:
+        cost = work.cost
+        if cost.rest and not first:
+            seconds = work.units * cost.seconds  # type: ignore[operator]
+            if seconds < self._pool_below and (total := self._pooled_seconds + seconds) < self._pool_room:
                 work.submit(0, work.units)
                 cost.rest -= 1
-                batch.predicted = total
+                self._pooled_seconds = total
                 self._pooled.append(cost)
                 return work.units
+        self._close_pool()
+        if not self._is_marked:
+            self._mark()
+            return self.perform(work, first)
         return super().perform(work, first)
+
+    def has_room(self, cost: Cost) -> bool:
+        self._close_pool()
+        return super().has_room(cost)
 
     def _open(self) -> None:
         self.collect()
-        self._batch, self._samples, self._pooled = Batch(self._start, self._budget), [], []
+        self._batch, self._samples = Batch(self._start, self._budget), []
         self.stopwatch.begin(self._batch)
         self._limit = (self._budget * _AIM - self._closing) / self._caution
-        self._pool_below = _TINY if self._budget < math.inf else _FLUSH_EVERY
-        self._span_start, self._submitting, self._flush_at = 0.0, 0.0, _FLUSH_EVERY
+        self._pool_below = (_TINY if self._budget < math.inf else _FLUSH_EVERY) / self._estimator.slowness
+        self._pool_room, self._is_marked, self._flush_at = 0.0, False, _FLUSH_EVERY
 
     def _spent(self) -> float:
         """The device starts only when the host has flushed, so a frame that waits for it pays for both."""
-        return self._now() - self._start + max(0.0, self._batch.predicted - self._submitting)
+        return self._now() - self._start + max(0.0, self._batch.predicted - self._batch.submitting)
 
     def _units_that_fit(self, cost: Cost, left: int) -> int:
         each = self.seconds(cost)
@@ -93,38 +109,43 @@ class QueueMeter(Meter):
         return max(self._fewest, int(min(remaining, LONGEST_SLICE) / each))
 
     def _submit(self, work: Work, first: int, count: int) -> None:
-        batch, cost, stopwatch = self._batch, work.cost, self.stopwatch
-        self._close_pool()
+        cost = work.cost
         if cost.readings < _TRUSTED_READINGS:
-            batch.is_guessed = True
+            self._batch.is_guessed = True
         else:
             cost.rest = _RESTS
-        if not self._samples:
-            stopwatch.mark(batch)
         start = self._now()
         work.submit(first, count)
-        predicted = count * self.seconds(cost)
-        self._samples.append(Sample(cost, count, count == work.units, self._now() - start))
-        self._submitting += self._samples[-1].seconds
-        batch.predicted = self._span_start = batch.predicted + predicted
-        stopwatch.mark(batch)
+        self._end_span(Sample(cost, count, count == work.units, self._now() - start))
+
+    def _close_pool(self) -> None:
+        if self._pooled:
+            sample = _Pool(Cost(0, self._pooled_seconds), 1, True, self._now() - self._pool_opened, self._pooled)
+            self._pooled, self._pooled_seconds, self._is_empty = [], 0.0, False
+            self._end_span(sample)
+
+    def _end_span(self, sample: Sample) -> None:
+        batch = self._batch
+        self._samples.append(sample)
+        batch.submitting += sample.seconds
+        batch.predicted += sample.count * self.seconds(sample.cost)
+        self._mark()
+
+    def _mark(self) -> None:
+        batch, self._is_marked = self._batch, True
+        self.stopwatch.mark(batch)
         if batch.predicted >= self._flush_at:
             self._flush()
             self._flush_at = batch.predicted + _FLUSH_EVERY
-
-    def _close_pool(self) -> None:
-        batch = self._batch
-        if self._pooled:
-            predicted = batch.predicted - self._span_start
-            self._samples.append(self._estimator.pooled(self._pooled, predicted))
-            self.stopwatch.mark(batch)
-            self._pooled = []
+        room = min(self._limit - self._spent(), _FLUSH_EVERY)
+        self._pool_room = room / self._estimator.slowness if self.stopwatch.alarm == 1 else 0.0
+        self._pool_opened = self._now()
 
     def _close(self, report: Report | None) -> float:
+        self._close_pool()
         batch, spent = self._batch, self._spent()
         if self._samples:
             start = self._now()
-            self._close_pool()
             batch.report, batch.learn = report, partial(self._learn, batch, self._samples)
             self.stopwatch.end(batch)
             if batch.watched_seconds is None:
@@ -140,7 +161,13 @@ class QueueMeter(Meter):
         predicted = sum(sample.count * self._estimator.seconds(sample.cost) for sample in samples)
         if predicted > 0.4 * batch.budget and not batch.is_guessed:
             self._note_overrun(sum(sample.seconds for sample in samples) / predicted)
-        self._estimator.learn(samples)
+        for pool in samples:
+            # A pool is quicker than its members alone, so it teaches nothing. A slow one has them timed again.
+            if isinstance(pool, _Pool) and pool.seconds > 1.2 * self._estimator.seconds(pool.cost):
+                for member in pool.members:
+                    member.rest = 0
+        if alone := [sample for sample in samples if not isinstance(sample, _Pool)]:
+            self._estimator.learn(alone)
 
     def _note_overrun(self, overrun: float) -> None:
         """Aim lower on a device whose times scatter. The worst few may be changes of clock."""

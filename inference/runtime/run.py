@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
+from itertools import chain
 from numbers import Integral, Real
 from typing import Self
 
@@ -95,20 +96,20 @@ class Run:
         return self._finished
 
     def _perform_tasks(self, layers: float, patience: Patience) -> bool:
-        perform = self._meter.perform
+        perform, done, self._first_unit = self._meter.perform, self._first_unit, 0
         self._layers_touched = int(self._inside_layer)
-        while (task := self._task or next(self._tasks, None)) is not None:
-            self._task = task
+        for task in chain([self._task], self._tasks) if self._task else self._tasks:
             if isinstance(task, Work):
-                while self._first_unit < task.units:
-                    if not (count := perform(task, self._first_unit)):
-                        return self._pause(self._first_unit / task.units)
-                    self._first_unit += count
-                self._first_unit = 0
+                while done < task.units:
+                    if not (count := perform(task, done)):
+                        self._first_unit = done
+                        return self._pause(task, done / task.units)
+                    done += count
+                done = 0
             elif isinstance(task, LayerStart):
                 self._inside_layer = self._layers_touched < layers
                 if not self._inside_layer:
-                    return self._pause(1)
+                    return self._pause(task, 1)
                 self._layers_started += 1
                 self._layers_touched += 1
                 self._label = task.label
@@ -116,16 +117,17 @@ class Run:
                 if patience is Patience.WAIT or (patience is Patience.WAIT_FOR_INPUTS and task.is_input):
                     task.pending.result()
                 elif not task.pending.done():
-                    return self._pause(0)
+                    return self._pause(task, 0)
             elif isinstance(task, Reservation):
                 if not self._meter.has_room(task.cost):
-                    return self._pause(0)
+                    return self._pause(task, 0)
             else:
                 task()
-            self._task = None
+        self._task = None
         return True
 
-    def _pause(self, share_of_layer: float) -> bool:
+    def _pause(self, task: Task, share_of_layer: float) -> bool:
+        self._task = task
         share = (self._layers_started - 1 + share_of_layer) / max(1, self._layer_count)
         self._progress = min(max(self._progress, share), 0.999)
         return False

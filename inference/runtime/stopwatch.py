@@ -29,6 +29,7 @@ class Batch:
     start: float
     budget: float
     predicted: float = 0.0
+    submitting: float = 0.0  # The host's time inside its spans, which the prediction covers too.
     is_guessed: bool = False  # Some cost in it is hardly known.
     report: Report | None = None
     learn: Callable[[list[float]], None] | None = None  # Takes the times of the first spans, or of all.
@@ -129,7 +130,7 @@ class Stopwatch:
         """Too good to be true, or over while its fence says that the work is not."""
         in_grace = batch.number - self._acquitted < _GRACE
         speedup = 200 if batch.is_guessed else 20 if in_grace else 2.5
-        if batch.predicted > max(speedup * total, _SHORTEST_COMPARED):
+        if batch.predicted > max(speedup * max(total, batch.submitting), _SHORTEST_COMPARED):
             return True
         return not in_grace and not self._is_done(batch)
 

@@ -175,6 +175,22 @@ def test_timestamps_that_go_bad_while_running_give_way_to_fences():
     assert gpu.meter.uses_fences
 
 
+def test_hundreds_of_tiny_layers_share_timestamps_and_follow_the_clock():
+    gpu, stamps = SimulatedGpu(), []
+    gpu.tasks = [Work(lambda first, count: gpu.execute(count, 3e-5), Cost(1e5), 8) for _ in range(900)]
+    stamp = gpu.stamp
+    gpu.stamp = lambda: (stamps.append(0), stamp())[1]
+    gpu.play(100)
+    stamps.clear()
+    ratios = gpu.play(300)
+    assert ratios.max() <= 1.1 and ratios.mean() >= 0.7
+    assert len(stamps) < 10 * 300
+    gpu.slowness = 2
+    gpu.play(15)
+    assert np.percentile(gpu.play(900), 95) <= 1.1
+    assert 1 < gpu.meter._estimator.slowness < 4
+
+
 def test_a_true_leap_in_speed_does_not_discredit_timestamps():
     gpu = SimulatedGpu()
     gpu.slowness = 8

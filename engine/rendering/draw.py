@@ -119,6 +119,8 @@ class Draw:
         if self._pending:
             quads = np.concatenate(self._pending)
             self._pending.clear()
+            # Writing to any texture makes virgl forget a binding that has not changed, so this one is made to change.
+            self._atlas.texture.repeat_x ^= True
             self._submit(quads, self._atlas.texture, blend=True)
 
     def _begin(self, size: tuple[int, int]) -> None:

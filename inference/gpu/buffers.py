@@ -132,6 +132,7 @@ class Download:
             array = into if into is not None and into.dtype == narrow else np.empty(self._shape, narrow)
             if array.size:
                 self._staging.read_into(array.reshape(-1), array.nbytes)
+                self._gpu.gl.check_not_lost()  # A dead context reads as zeros.
             with np.errstate(over="ignore"):
                 self._array = array.astype(self._dtype, copy=False)
             self._free()

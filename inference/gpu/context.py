@@ -57,7 +57,7 @@ class Gpu:
                 "This belongs to a GL context that is not the current one. "
                 "Open the window first, and make workers and tensors after it."
             )
-        self.gl.check_not_lost()
+        self.gl.check_not_lost(lately=True)
         self._collect_garbage()
 
     def submit_queued(self) -> None:

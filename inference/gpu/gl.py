@@ -4,6 +4,7 @@ import ctypes
 import ctypes.util
 import secrets
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import c_char_p, c_int, c_ssize_t, c_ubyte, c_uint, c_uint64, c_void_p
@@ -36,6 +37,7 @@ TEXEL_FORMATS = {
 _TIMESTAMP, _QUERY_COUNTER_BITS, _QUERY_RESULT, _QUERY_RESULT_AVAILABLE = 0x8E28, 0x8864, 0x8866, 0x8867
 _SYNC_GPU_COMMANDS_COMPLETE, _SYNC_FLUSH_COMMANDS_BIT = 0x9117, 1
 _TIMEOUT_EXPIRED, _WAIT_FAILED = 0x911B, 0x911D
+_TRUSTED_SECONDS = 0.25
 _RESET_CAUSES = {0x8253: "this program's work", 0x8254: "another program's work", 0x8255: "an unknown cause"}
 _DRAW_FRAMEBUFFER, _DRAW_FRAMEBUFFER_BINDING, _FRAMEBUFFER_COMPLETE = 0x8CA9, 0x8CA6, 0x8CD5
 _READ_FRAMEBUFFER, _READ_FRAMEBUFFER_BINDING, _COLOR_BUFFER_BIT, _NEAREST = 0x8CA8, 0x8CAA, 0x4000, 0x2600
@@ -117,6 +119,7 @@ class GL:
         elif "GL_ARB_robustness" in context.extensions:
             self._reset_status = bind("glGetGraphicsResetStatusARB", result=c_uint)
         self._loss: str | None = None
+        self._trusted_until = 0.0
         self._bind_framebuffer = bind("glBindFramebuffer", c_uint, c_uint)
         self._attach_texture = bind("glFramebufferTexture2D", c_uint, c_uint, c_uint, c_uint, c_int)
         self._framebuffer_status = bind("glCheckFramebufferStatus", c_uint, result=c_uint)
@@ -215,10 +218,15 @@ class GL:
         """-1, which GL accepts and ignores, if the compiler found the uniform unused."""
         return int(self._uniform_location(program, name.encode()))
 
-    def check_not_lost(self) -> None:
-        """A driver reports a reset only until it is over, but the context stays dead, so the news is kept."""
-        if self._loss is None and (status := self._reset_status()):
-            self._loss = f"the GPU was reset because of {_RESET_CAUSES.get(status, 'an unknown cause')}"
+    def check_not_lost(self, lately: bool = False) -> None:
+        """Asking can wait for the driver's thread, so with `lately` a recent answer will do.
+
+        A driver reports a reset only until it is over, but the context stays dead, so the news is kept.
+        """
+        if self._loss is None and not (lately and time.monotonic() < self._trusted_until):
+            self._trusted_until = time.monotonic() + _TRUSTED_SECONDS
+            if status := self._reset_status():
+                self._loss = f"the GPU was reset because of {_RESET_CAUSES.get(status, 'an unknown cause')}"
         if self._loss is not None:
             raise DeviceError(
                 f"The OpenGL context was lost: {self._loss}. Every texture, tensor and model on the GPU went with it. "

@@ -22,6 +22,7 @@ _FLUSH_EVERY = LONGEST_SLICE / 2  # A watchdog counts from one flush to the next
 _TINY = 0.0001  # Under a budget, shorter dispatches share their timestamps, which cost more than their own calls.
 _RESTS = 100  # After so many times in company, a cost is timed alone again.
 _TRUSTED_READINGS = 2
+_LONGEST_COLLECTING = 0.0003
 
 
 @dataclass(slots=True)
@@ -86,6 +87,8 @@ class QueueMeter(Meter):
 
     def _open(self) -> None:
         self.collect()
+        # Reading timestamps can wait for the driver to get through the game's drawing, which is not our time.
+        self._start = max(self._start, self._now() - _LONGEST_COLLECTING)
         self._batch, self._samples = Batch(self._start, self._budget), []
         self.stopwatch.begin(self._batch)
         self._limit = (self._budget * _AIM - self._closing) / self._caution

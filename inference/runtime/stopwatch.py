@@ -13,7 +13,9 @@ from framefit.inference.runtime.meters import Report
 _log = logging.getLogger("framefit")
 
 _VERDICTS = 3  # Comparisons in a row that settle whether timestamps are right.
-_GRACE = 30  # Batches after an acquittal in which only a gross surprise raises doubt again.
+_MOST_HEARINGS = 8  # Watched batches, after which timestamps that nothing has spoken against are believed.
+# Batches after an acquittal in which only a gross surprise raises doubt again. Each acquittal doubles them.
+_GRACE, _LONGEST_GRACE = 30, 2000
 _MOST_UNREAD = 512
 _MOST_ALARM = 1024
 _SHORTEST_COMPARED = 0.001  # Below this, the cost of fences themselves hides the truth.
@@ -57,7 +59,8 @@ class Stopwatch:
         self._timers, self._now = timers, now
         self._unread: deque[Batch] = deque()
         self._is_doubted = self._is_behind_drawing = False
-        self._agreements = self._disagreements = 0
+        self._agreements = self._disagreements = self._hearings = 0
+        self._grace = _GRACE // 2
         self._batches = 0
         self._last_watched = self._acquitted = -_GRACE
 
@@ -128,7 +131,7 @@ class Stopwatch:
 
     def _is_suspect(self, batch: Batch, total: float) -> bool:
         """Too good to be true, or over while its fence says that the work is not."""
-        in_grace = batch.number - self._acquitted < _GRACE
+        in_grace = batch.number - self._acquitted < self._grace
         speedup = 200 if batch.is_guessed else 20 if in_grace else 2.5
         if batch.predicted > max(speedup * max(total, batch.submitting), _SHORTEST_COMPARED):
             return True
@@ -139,7 +142,10 @@ class Stopwatch:
 
     def _compare(self, stamped: float, batch: Batch) -> float | None:
         watched = batch.watched_seconds
+        self._hearings += 1
         if watched is None or batch.blind_seconds > max(watched / 4, _SHORTEST_COMPARED / 2):
+            if self._is_doubted and self._hearings >= _MOST_HEARINGS and not self._disagreements:
+                self._acquit()
             return None
         if watched > max(2 * stamped, _SHORTEST_COMPARED):
             self._disagree(f"timestamps gave {stamped / watched:.0%} of the time that fences did")
@@ -147,8 +153,12 @@ class Stopwatch:
         if self._is_doubted and (watched > _SHORTEST_COMPARED or not self._disagreements):
             self._agreements, self._disagreements = self._agreements + 1, 0
             if self._agreements >= _VERDICTS:
-                self._is_doubted, self._agreements, self._acquitted, self.alarm = False, 0, self._batches, 1.0
+                self._acquit()
         return stamped
+
+    def _acquit(self) -> None:
+        self._is_doubted, self._agreements, self._hearings, self.alarm = False, 0, 0, 1.0
+        self._acquitted, self._grace = self._batches, min(2 * self._grace, _LONGEST_GRACE)
 
     def _disagree(self, how: str) -> None:
         self._is_doubted = True
@@ -167,7 +177,7 @@ class Stopwatch:
         deadline = began + _LONGEST_DRAWING
         while len(times) < len(batch.fences):
             now = self._now()
-            batch.blind_seconds, polled = max(batch.blind_seconds, now - polled), now
+            batch.blind_seconds, polled = max(batch.blind_seconds if times else 0, now - polled), now
             if self._timers.fence_passed(batch.fences[len(times)]):
                 if not times:
                     deadline = batch.start + min(batch.budget, _LONGEST_WAIT) + now - began

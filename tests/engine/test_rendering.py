@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from framefit.engine import Camera, Component, Light, Mesh, MeshRenderer, RenderTarget
+from framefit.engine import App, Camera, Component, Light, Mesh, MeshRenderer, RenderTarget
 from framefit.inference import StateError
 from support import picture_of, texture_of
 
@@ -84,6 +84,16 @@ def test_text_is_right_after_the_atlas_has_filled(app):
         draw.text("Ag", (32, 2), size=24)
 
     assert_array_equal(drawn(app, lambda draw: paint(draw, range(110, 128))), drawn(app, lambda draw: paint(draw, [])))
+
+
+def test_the_overlay_keeps_its_text_after_a_script_has_drawn_some(gpu, clock):
+    with App("headless", (400, 130), clock=clock) as app:
+        app.overlay.visible = True
+        greet = {"on_render": lambda self: app.draw.text("hello", (300, 50))}
+        app.scene.create_object().add_component(type("Greeting", (Component,), greet)())
+        for _ in range(8):
+            app.run(17)
+            assert (app.capture_frame()[12:35, 15:70] > 200).sum() > 150
 
 
 def test_f3_shows_the_overlay(app):

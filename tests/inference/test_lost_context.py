@@ -3,6 +3,7 @@
 import pytest
 
 from framefit.inference import DeviceError, Tensor, Worker
+from framefit.inference.gpu import gl
 from support import doubler, normal, run_python
 
 GUILTY_CONTEXT_RESET, WAIT_FAILED = 0x8253, 0x911D
@@ -11,6 +12,16 @@ GUILTY_CONTEXT_RESET, WAIT_FAILED = 0x8253, 0x911D
 @pytest.fixture(autouse=True)
 def found_again(gpu, monkeypatch):
     monkeypatch.setattr(gpu.gl, "_loss", None)
+    monkeypatch.setattr(gpu.gl, "_trusted_until", 0)
+    monkeypatch.setattr(gl, "_TRUSTED_SECONDS", 0)
+
+
+def test_no_result_is_read_from_a_dead_context_between_two_checks(gpu, monkeypatch):
+    tensor = Tensor(normal(2, 3), "gpu")
+    monkeypatch.setattr(gpu.gl, "_trusted_until", float("inf"))
+    monkeypatch.setattr(gpu.gl, "_reset_status", lambda: GUILTY_CONTEXT_RESET)
+    with pytest.raises(DeviceError, match="context was lost"):
+        tensor.numpy()
 
 
 def test_a_reset_that_the_driver_reports_once_is_remembered(gpu, monkeypatch):

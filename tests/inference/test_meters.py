@@ -191,6 +191,17 @@ def test_hundreds_of_tiny_layers_share_timestamps_and_follow_the_clock():
     assert 1 < gpu.meter._estimator.slowness < 4
 
 
+def test_a_machine_too_busy_to_watch_on_is_not_watched_for_ever():
+    gpu = SimulatedGpu(drawing=0.006)
+    gpu.pause = lambda: setattr(gpu, "time", gpu.time + 0.002)
+    gpu.play(200)
+    gpu.meter.stopwatch._is_doubted = True
+    gpu.play(100)
+    assert max(gpu.host_seconds[-100:]) > 0.006
+    assert max(gpu.host_seconds[-50:]) < 0.0002
+    assert not gpu.meter.uses_fences
+
+
 def test_a_true_leap_in_speed_does_not_discredit_timestamps():
     gpu = SimulatedGpu()
     gpu.slowness = 8

@@ -13,6 +13,19 @@ from framefit.inference.limits import check_nesting, check_nodes
 from framefit.inference.model import Model, is_standard
 from framefit.inference.operators.registry import OLDEST_OPSET, OPERATORS
 
+# How the names start of what ONNX Runtime writes at its highest level of optimisation, or for an accelerator.
+_FOR_ONE_PROCESSOR = (
+    "com.microsoft.nchwc.",
+    "com.ms.internal.nhwc.",
+    "com.microsoft.Nhwc",
+    "com.microsoft.QLinearConv",
+    "com.microsoft.EPContext",
+)
+_SAVE_AGAIN = (
+    "nodes that ONNX Runtime laid out for one processor (use the original model, or optimise it again on the CPU "
+    "provider with graph_optimization_level ORT_ENABLE_EXTENDED or lower)"
+)
+
 
 def unsupported_parts(model: Model) -> list[str]:
     """Every operator, attribute and input type that we cannot run, each with how often it occurs."""
@@ -70,7 +83,7 @@ def _problems(model: Model, nodes: Iterable[onnx.NodeProto], seen: set[tuple[str
         elif is_standard(node.domain) and (schema := defined_schema(node.op_type, model.metadata.opset)):
             known = schema.attributes
         else:
-            yield repr(full_name(node))
+            yield _SAVE_AGAIN if full_name(node).startswith(_FOR_ONE_PROCESSOR) else repr(full_name(node))
             continue
         yield from (
             f"the attribute {each.name!r} of {node.op_type}" for each in node.attribute if each.name not in known

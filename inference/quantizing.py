@@ -10,9 +10,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import onnx
 
+from framefit.inference.compiler.expansion import full_name
 from framefit.inference.errors import InputError
 from framefit.inference.graph.value import Array
-from framefit.inference.model import Model, about, is_standard
+from framefit.inference.model import Model, about
 from framefit.inference.onnx_types import (
     SMALLEST_APART,
     add_weight,
@@ -34,7 +35,10 @@ _CHANNEL_AXES = {
     **{(recurrent, place): -2 for recurrent in ("LSTM", "GRU", "RNN") for place in (1, 2)},
     **{("Einsum", place): 0 for place in (0, 1)},
     ("Gather", 0): 0,
+    ("com.microsoft.Attention", 1): -1,
+    **{("com.microsoft.EmbedLayerNormalization", place): 0 for place in (2, 3, 4)},
 }
+_FUSED = {"com.microsoft.FusedConv": "Conv", "com.microsoft.FusedGemm": "Gemm", "com.microsoft.FusedMatMul": "Gemm"}
 _REARRANGE = ("Concat", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze")
 _FLOATS = (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 _SHORTEST_EMBEDDING = 16  # A table of shorter rows holds coordinates, such as a detector's anchors.
@@ -93,7 +97,7 @@ def _channel_axes(name: str, array: Array, users: Users, results: set[str]) -> I
     if name in results:
         yield None
     for node, place in users[name]:
-        kind = node.op_type if is_standard(node.domain) else ""
+        kind = _FUSED.get(full_name(node), full_name(node))
         settings = {each.name: attribute_value(each) for each in node.attribute if not each.HasField("g")}
         if kind in _REARRANGE:
             for axis in (each for output in node.output for each in _channel_axes(output, array, users, results)):

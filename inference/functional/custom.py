@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
+import onnx
 
 from framefit.inference.compiler.scope import SUPPLIED, Scope
 from framefit.inference.compiler.support import is_supported
@@ -116,9 +117,9 @@ def _register(name: str, lower: Callable[..., Any], signature: inspect.Signature
         raise InputError(f"An operator's name is like 'com.example.Blur', with its domain first, not {name!r}.")
     if name.startswith("ai.onnx.") and name.count(".") == 2:
         raise InputError(f"An operator of the standard domain is named without it, not {name!r}.")
-    if is_supported(name) and not (name in OPERATORS and OPERATORS[name].is_custom):
+    if onnx.defs.has(name) and is_supported(name) and not (name in OPERATORS and OPERATORS[name].is_custom):
         example = f"com.example.{name.rpartition('.')[2]}"
-        raise InputError(f"{name} is a standard operator, or built in. Give yours a domain, as in {example!r}.")
+        raise InputError(f"{name} is a standard operator. Give yours a domain, as in {example!r}.")
     parameters = list(signature.parameters.values())
     if any(each.name in SUPPLIED or each.kind is each.VAR_KEYWORD for each in parameters):
         raise InputError(f"{name} must name each of its attributes, and none may be {' or '.join(SUPPLIED)}.")

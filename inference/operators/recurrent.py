@@ -18,7 +18,7 @@ from framefit.inference.operators.registry import one_of, operator
 
 Activation = Callable[[Value], Value]
 
-_ACTIVATIONS: dict[str, Any] = {
+ACTIVATIONS: dict[str, Any] = {
     "relu": elementwise.relu,
     "tanh": lambda x: call("tanh", x),
     "sigmoid": lambda x: call("sigmoid", x),
@@ -59,8 +59,8 @@ def _activations(
     made: list[Activation] = []
     left = {"alpha": list(alphas), "beta": list(betas)}
     for name in names:
-        one_of("activation", name.lower(), *_ACTIVATIONS)
-        function = _ACTIVATIONS[name.lower()]
+        one_of("activation", name.lower(), *ACTIVATIONS)
+        function = ACTIVATIONS[name.lower()]
         numbers = {
             key: rest.pop(0) for key, rest in left.items() if rest and key in inspect.signature(function).parameters
         }

@@ -11,6 +11,7 @@ MOST_MEMORY_BYTES = 8 << 30  # For one model and one set of shapes, on either ba
 MOST_NODES = 500_000  # With every function expanded and every loop unrolled.
 MOST_TRIPS = 100_000
 DEEPEST_NESTING = 64
+DEEPEST_TREE = 4096  # Branches from a decision tree's root to a leaf.
 
 
 def check_tensor(shape: tuple[int, ...]) -> None:

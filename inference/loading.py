@@ -7,6 +7,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError, Message
 
+from framefit.inference.classifiers import give_tensor_outputs
 from framefit.inference.compiler.scope import sorted_nodes
 from framefit.inference.errors import InputError, ModelError
 from framefit.inference.external import READ_BYTES, ExternalWeights
@@ -45,6 +46,7 @@ def loading_steps(source: ModelSource) -> Steps[Model]:
         raise InputError(f"A model is loaded from a path, bytes or an onnx.ModelProto, not a {type(source).__name__}.")
     with about(name):
         yield from portion(_check_graphs(proto), 0.6, 0.6)
+        give_tensor_outputs(proto)
         weights = yield from portion(_take_weights(proto, None if path is None else ExternalWeights(path)), 0.6, 1)
     return Model(copied(proto), name, weights)
 

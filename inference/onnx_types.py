@@ -92,8 +92,8 @@ def attribute_value(attribute: onnx.AttributeProto) -> Any:
     value = onnx.helper.get_attribute_value(attribute)
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    if isinstance(value, list):
-        return [each.decode(errors="replace") if isinstance(each, bytes) else each for each in value]
+    if attribute.type == onnx.AttributeProto.STRINGS:
+        return [each.decode(errors="replace") for each in value]
     if isinstance(value, onnx.SparseTensorProto):
         values, places = tensor_array(value.values), tensor_array(value.indices)
         check_table(*value.dims)

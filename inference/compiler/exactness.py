@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.graph.custom import Custom
+from framefit.inference.graph.estimators import Descend
 from framefit.inference.graph.ordering import Argsort, Suppress
 from framefit.inference.graph.reductions import MatMul, SoftmaxStatistics, Statistics
 from framefit.inference.graph.value import Elementwise, Value
@@ -16,7 +17,7 @@ _ROUGH_FUNCTIONS = ("divide", "sqrt")
 _REGROUPED_FUNCTIONS = ("add", "subtract", "multiply")
 _FUNCTIONS_WITH_STEPS = ("floor", "ceil", "round", "remainder", "less", "equal", "cast", "bitcast")
 _FUNCTIONS_WITH_EDGES = ("sqrt", "log", "log1p", "power")  # One unit past the edge of its domain, each is NaN.
-_PRIMITIVES_WITH_STEPS = (Argsort, Custom, Suppress)
+_PRIMITIVES_WITH_STEPS = (Argsort, Descend, Custom, Suppress)
 _LONG_SUMS = (Convolution, MatMul, SoftmaxStatistics, Statistics)  # Their own rounding hides that of their operands.
 _MOST_SETTINGS = 16  # An output this small may be scales or limits, from which the CPU works out a shape.
 

@@ -2,6 +2,7 @@
 
 from framefit.inference.compiler.builder import Planner
 from framefit.inference.graph.custom import Custom
+from framefit.inference.graph.estimators import Couple, Descend
 from framefit.inference.graph.movement import Gather, Pad
 from framefit.inference.graph.ordering import Argsort, Scatter, Suppress
 from framefit.inference.graph.reductions import MatMul, Reduce, SoftmaxStatistics, Statistics
@@ -9,6 +10,7 @@ from framefit.inference.graph.resampling import Resample
 from framefit.inference.graph.windows import Convolution, Pool
 from framefit.inference.kernels.convolution import plan_convolution, plan_matmul
 from framefit.inference.kernels.custom import plan_custom
+from framefit.inference.kernels.estimators import plan_couple, plan_descend
 from framefit.inference.kernels.ordering import plan_argsort, plan_scatter, plan_suppress
 from framefit.inference.kernels.reduction import plan_reduction
 from framefit.inference.kernels.sampling import plan_gather, plan_resample
@@ -19,7 +21,9 @@ PLANNERS: dict[type, Planner] = {
     Scatter: plan_scatter,
     Suppress: plan_suppress,
     Convolution: plan_convolution,
+    Couple: plan_couple,
     Custom: plan_custom,
+    Descend: plan_descend,
     Gather: plan_gather,
     MatMul: plan_matmul,
     Pad: plan_resample,

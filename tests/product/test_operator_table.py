@@ -5,10 +5,19 @@ import itertools
 import onnx
 
 from framefit.inference.compiler.support import is_supported
+from framefit.inference.operators.registry import OPERATORS
 from support import ROOT
 
 PAGE = ROOT / "docs/operators.md"
 HEADING = "## The table\n"
+
+
+def beyond_the_standard(standard):
+    domains = {}
+    for name in sorted(name for name, each in OPERATORS.items() if not each.is_custom and name not in standard):
+        domain, _, short = name.rpartition(".")
+        domains.setdefault(f"`{domain}`" if domain else "ONNX Runtime's, in the default domain", []).append(short)
+    return "".join(f"| {domain} | {', '.join(names)} |\n" for domain, names in domains.items())
 
 
 def table():
@@ -22,6 +31,7 @@ def table():
         f"\n{len(supported)} operators.\n\n| | Supported |\n| --- | --- |\n"
         + "\n".join(rows)
         + f"\n\nNot supported: {others}.\n"
+        + f"\n| Domain | Also supported |\n| --- | --- |\n{beyond_the_standard(names)}"
     )
 
 

@@ -1,37 +1,53 @@
 """The components that keep a texture filled from a picture, a video, a camera or arrays."""
 
-import math
 import os
 import re
+import weakref
 from collections.abc import Callable, Iterable
+from numbers import Integral
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import moderngl
 import numpy as np
 from numpy.typing import ArrayLike
 
 from framefit.engine.component import Component
+from framefit.engine.coroutines import is_routine
 from framefit.engine.rendering.textures import new_texture, texture_size, upload
-from framefit.engine.sources.feed import AT_ONCE, Feed, Frame, Frames
-from framefit.engine.sources.pictures import as_rgba, is_still_picture, read_picture
-from framefit.engine.sources.video import camera_frames, video_frames
+from framefit.engine.sources.arrays import as_rgba
+from framefit.engine.sources.cameras import camera_frames
+from framefit.engine.sources.feed import AT_ONCE, Controls, Feed, Frame, Frames, wait_for_closed_feeds
+from framefit.engine.sources.files import Warner
+from framefit.engine.sources.pictures import is_still_picture, read_picture
+from framefit.engine.sources.settings import check_setting
+from framefit.engine.sources.video import video_frames
 from framefit.inference.errors import InputError, StateError
-from framefit.inference.textures.transform import check_choice
 
 
 class TextureSource(Component):
-    """The base of the sources. Each starts to decode, on a thread, when it is added, and reads its settings then.
+    """The base of the sources. Each starts to decode, on a thread, when it is added.
 
     A failure calls `on_failed` with the error, or with no callback is raised as any script's would be.
     """
 
     on_failed: Callable[[Exception], object] | None = None
 
+    _LIVE: tuple[str, ...] = ("on_failed",)  # The inputs that can change at any time.
+    _FIXED: tuple[str, ...] = ()  # Those that decide the texture, which is always the same one.
     _feed: Feed | None = None
     _texture: moderngl.Texture | None = None
-    _seconds = 0.0
-    _has_reported = False
+    _has_started = _has_reported = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._LIVE or name in self._FIXED:
+            check_setting(type(self).__name__, name, value)
+            if self._has_started and self._is_fixed(name) and not _is_same(name, value, getattr(self, name)):
+                raise StateError(
+                    f"{type(self).__name__}.{name} cannot change once the source has been added. "
+                    "Destroy it, and add another."
+                )
+        super().__setattr__(name, value)
 
     @property
     def is_ready(self) -> bool:
@@ -46,24 +62,32 @@ class TextureSource(Component):
             feed.wait()
         self._show_what_is_due()
         if self._texture is None:
-            raise feed.error or StateError(f"This {type(self).__name__} has had no frame.")
+            ending = "was destroyed before its first frame" if self.is_destroyed else "has had no frame"
+            raise feed.error or StateError(f"This {type(self).__name__} {ending}.")
         return self._texture
 
     def awake(self) -> None:
         self._feed = Feed()
+        for name in *self._LIVE, *self._FIXED:  # A subclass can give them as class attributes.
+            check_setting(type(self).__name__, name, getattr(self, name))
+        self._begin()
+        self._has_started = True
 
     def late_update(self) -> None:
         self._show_what_is_due()
-        feed = self._opened()
-        if feed.error is not None and feed.is_spent and not self._has_reported:
+        if not self._has_reported and (error := self._failure()) is not None:
             self._has_reported = True
             if self.on_failed is None:
-                raise feed.error
-            self.on_failed(feed.error)
+                raise error
+            result: Any = self.on_failed(error)
+            if is_routine(result):
+                self.start_coroutine(result)
 
     def on_destroy(self) -> None:
         if self._feed is not None:
             self._feed.close()
+        if not self.app.is_running:  # No frame is left to stall, and the program may go on to delete the file.
+            wait_for_closed_feeds()
 
     @property
     def _is_loading(self) -> bool:
@@ -74,22 +98,35 @@ class TextureSource(Component):
             raise StateError(f"This {type(self).__name__} is not in a scene yet. Add it with add_component first.")
         return self._feed
 
+    def _begin(self) -> None:
+        """Start to decode."""
+
+    def _is_fixed(self, name: str) -> bool:
+        return name in self._FIXED
+
+    def _failure(self) -> Exception | None:
+        """It comes after the frames that were decoded before it."""
+        return self._opened().error if self._opened().is_spent else None
+
+    def _due_frame(self) -> Frame | None:
+        return self._opened().take(0)
+
     def _show_what_is_due(self) -> None:
-        if (pixels := self._opened().take(self._seconds)) is not None:
+        if (frame := self._due_frame()) is not None:
+            size = frame.pixels.shape[1], frame.pixels.shape[0]
             if self._texture is None:
-                self._texture = new_texture(self.app._gpu, (pixels.shape[1], pixels.shape[0]), "A frame")
-            upload(self._texture, pixels)
+                self._texture = new_texture(self.app._gpu, size, "A frame")
+            if size != self._texture.size:
+                raise StateError(f"The file of this {type(self).__name__} has been replaced by one of another size.")
+            upload(self._texture, frame.pixels)
 
 
 class _DecodedSource(TextureSource):
     max_side: int | None = None  # A larger picture is shrunk to this. None is the most that the device takes.
 
-    def awake(self) -> None:
-        super().awake()
-        if self.max_side is not None and self.max_side < 1:
-            raise InputError(f"max_side is at least 1, not {self.max_side}.")
+    def _begin(self) -> None:
         largest = self.app.context.info["GL_MAX_TEXTURE_SIZE"]
-        self._opened().decode(self._frames(min(self.max_side or largest, largest)))
+        self._opened().decode(self._frames(int(min(self.max_side or largest, largest))))
 
     def _frames(self, max_side: int) -> Frames:
         raise NotImplementedError
@@ -98,10 +135,14 @@ class _DecodedSource(TextureSource):
 class _FileSource(_DecodedSource):
     path: str | os.PathLike[str] | None = None
 
+    _FIXED = ("max_side", "path")
+    _found: Path | None = None
+
     def _file(self) -> Path:
         if self.path is None:
             raise InputError(f"A {type(self).__name__} needs a path.")
-        return Path(self.path).absolute()
+        self._found = self._found or Path(self.path).absolute()  # The working folder may change later.
+        return self._found
 
 
 class PictureSource(_FileSource):
@@ -112,24 +153,61 @@ class PictureSource(_FileSource):
 
 
 class VideoSource(_FileSource):
-    """A video file, played by the scene's time, with no sound. Disable it to pause."""
+    """A video file or an animated picture, played by the scene's time, with no sound. Disable it to pause."""
 
     loop: bool = True
-    speed: float = 1.0  # It can change at any time.
+    speed: float = 1.0
+
+    _LIVE = ("on_failed", "loop", "speed")
+    _controls: Controls | None = None
+    _warn: Warner | None = None
+    _is_playing = False  # A frame of this feed has been shown, so its time runs.
+    _is_on_last = _is_cut = False
+    _may_have_ended = False  # `loop` has been off, so the feed may not go round again.
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "loop" and self._controls is not None:
+            self._controls.loop = bool(value)
+            self._may_have_ended |= not value
 
     @property
     def is_finished(self) -> bool:
-        """Whether the last frame is showing."""
-        return self._opened().is_spent
+        """Whether the last frame is showing, and no other is to come."""
+        if self.loop:
+            return self._opened().is_spent and not self._must_replay()
+        return self._opened().is_spent or self._is_on_last
 
     def update(self) -> None:
-        if not 0 <= self.speed < math.inf:
-            raise InputError(f"A video's speed is 0 or more, not {self.speed}.")
-        if self._texture is not None:
-            self._seconds += self.time.delta * self.speed
+        if self._must_replay():
+            self._feed, self._has_reported = Feed(), False
+            self._begin()
+        elif self._is_playing and self._controls is not None:
+            self._controls.seconds += self.time.delta * self.speed
+
+    def _must_replay(self) -> bool:
+        return bool(self.loop) and self._may_have_ended and self._is_on_last and self._opened().is_spent
 
     def _frames(self, max_side: int) -> Frames:
-        return video_frames(self._file(), self.loop, max_side)
+        self._controls, self._warn = Controls(loop=bool(self.loop)), self._warn or Warner(self._file())
+        self._may_have_ended, self._is_playing, self._is_on_last = not self.loop, False, False
+        return video_frames(self._file(), self._controls, max_side, self._warn)
+
+    def _due_frame(self) -> Frame | None:
+        feed = self._opened()
+        if self._controls is None:
+            return None
+        frame = None if self._is_on_last and not self.loop else feed.take(self._controls.seconds, not self.loop)
+        if frame is not None:
+            self._is_playing, self._is_on_last, self._is_cut = True, frame.is_last, frame.is_cut
+        if self._is_on_last and not self.loop:
+            feed.close()
+        return frame
+
+    def _failure(self) -> Exception | None:
+        if self._is_on_last and not self.loop:
+            return InputError(f"{self._file()} is cut short. All that it has was played.") if self._is_cut else None
+        return super()._failure()
 
 
 class WebcamSource(_DecodedSource):
@@ -139,8 +217,19 @@ class WebcamSource(_DecodedSource):
     size: tuple[int, int] | None = None  # What to ask it for.
     mirror: bool = False
 
+    _LIVE = ("on_failed", "mirror")
+    _FIXED = ("max_side", "device", "size")
+    _controls: Controls | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "mirror" and self._controls is not None:
+            self._controls.mirror = bool(value)
+
     def _frames(self, max_side: int) -> Frames:
-        return camera_frames(self.device, self.size, self.mirror, max_side)
+        self._controls = Controls(mirror=bool(self.mirror))
+        device = int(self.device) if isinstance(self.device, Integral | int) else os.fspath(self.device)
+        return camera_frames(device, self.size, self._controls, max_side)
 
 
 class ArraySource(TextureSource):
@@ -150,33 +239,66 @@ class ArraySource(TextureSource):
     channel_order: Literal["RGB", "BGR"] = "RGB"  # OpenCV gives BGR. A fourth channel is alpha.
     size: tuple[int, int] | None = None  # None takes the first frame's. With a size it starts black.
 
-    def awake(self) -> None:
-        super().awake()
-        check_choice("channel_order", self.channel_order, "RGB", "BGR")
-        if self.size is not None:
-            self.size = texture_size(self.app._gpu, self.size, "A frame")
-            self.push(np.zeros(self.size[::-1], np.uint8))
-        if self.frames is not None:
-            self._opened().decode(self._frame(array) for array in self.frames)
+    _LIVE = ("on_failed", "channel_order")
+    _FIXED = ("frames", "size")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_first_size = name == "size" and self._has_started and self.size is None and value is not None
+        super().__setattr__(name, texture_size(self.app._gpu, value, "A frame") if is_first_size else value)
+        if is_first_size:
+            self._start_black()
 
     def push(self, frame: ArrayLike) -> None:
         """From any thread. The array is copied."""
         self._opened().put(self._frame(frame))
 
+    def _is_fixed(self, name: str) -> bool:
+        return name == "frames" or (name == "size" and self.size is not None)
+
+    def _begin(self) -> None:
+        if self.size is not None:
+            self.size = texture_size(self.app._gpu, self.size, "A frame")
+            self._start_black()
+        if self.frames is not None:
+            self._opened().decode(_read_arrays(self.frames, weakref.WeakMethod(self._frame)))
+
+    def _start_black(self) -> None:
+        assert self.size is not None
+        self.push(np.zeros(self.size[::-1], np.uint8))
+
     def _frame(self, array: ArrayLike) -> Frame:
         pixels = as_rgba(array, self.channel_order == "BGR")
         height, width = pixels.shape[:2]
-        self.size = self.size or (width, height)
-        if (width, height) != tuple(self.size):
+        if self.size is None:
+            vars(self)["size"] = width, height
+        elif (width, height) != self.size:
             raise InputError(
                 f"This source's frames are {self.size[0]}×{self.size[1]}, and this one is {width}×{height}."
             )
         return Frame(AT_ONCE, pixels)
 
 
+def _read_arrays(arrays: Iterable[ArrayLike], converter: Callable[[], Callable[[ArrayLike], Frame] | None]) -> Frames:
+    """While it waits for an array, perhaps for ever, it must not keep its source and that source's texture alive."""
+    for array in arrays:
+        if (convert := converter()) is None:
+            return
+        frame = convert(array)
+        del convert
+        yield frame
+
+
+def _is_same(name: str, one: Any, other: Any) -> bool:
+    if name == "frames" or one is None or other is None:
+        return one is other
+    return Path(one) == Path(other) if name == "path" else bool(np.array_equal(one, other))
+
+
 def source_for(name: str | os.PathLike[str] | int, *, max_side: int | None = None) -> TextureSource:
     """The right source for what a user typed or dropped: a picture, a video, `camera`, `camera:1` or a number."""
-    text = str(name)
+    if not isinstance(name, str | os.PathLike | Integral | int):
+        raise InputError(f"source_for takes a path, 'camera' or a camera's number, not {name!r:.80}.")
+    text = os.fspath(name) if isinstance(name, os.PathLike) else str(name)
     if (camera := re.fullmatch(r"(?i)camera(?::(.+))?|([0-9]+|/dev/video[0-9]+)", text)) and not Path(text).is_file():
         device = camera[1] or camera[2] or "0"
         return WebcamSource(device=int(device) if device.isdecimal() else device, max_side=max_side)

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import av
 import pytest
 
-from framefit.engine.sources import feed, video
-from framefit.engine.sources.feed import Feed
+from framefit.engine.sources import cameras, feed
+from framefit.engine.sources.feed import Controls, Feed
 from framefit.inference import DeviceError
 
 THREE_FRAMES = "color=black:s=16x8:r=3:d=1,format=gbrp,geq=r='50*N':g=0:b=0"
@@ -51,8 +51,8 @@ def camera(monkeypatch):
 
 
 def frames_on(platform, monkeypatch, device=0):
-    monkeypatch.setattr(video, "sys", SimpleNamespace(platform=platform))
-    return video.camera_frames(device, None, False, 64)
+    monkeypatch.setattr(cameras, "sys", SimpleNamespace(platform=platform))
+    return cameras.camera_frames(device, None, Controls(), 64)
 
 
 def play(frames):
@@ -80,13 +80,12 @@ def test_a_macos_camera_that_is_unplugged_fails(camera, monkeypatch):
 
 def test_a_silent_camera_can_be_closed(camera, monkeypatch):
     camera.ready, played, asleep, closed = itertools.repeat(False), Feed(), threading.Event(), threading.Event()
-    monkeypatch.setattr(feed, "_SECONDS_TO_STOP", 0)
     monkeypatch.setattr(feed.time, "sleep", lambda seconds: asleep.set() or closed.wait())
     played.decode(frames_on("darwin", monkeypatch))
     assert asleep.wait(30)
     played.close()
     closed.set()
-    played.wait()
+    played._thread.join(30)
     assert camera.is_closed and played.error is None
 
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageCms
 
 from framefit.engine import ArraySource, PictureSource, ScreenImage, VideoSource, WebcamSource, source_for
-from framefit.engine.sources import components, video
+from framefit.engine.sources import cameras, components
 from framefit.inference import DeviceError, InputError, StateError
 from support import live_gl_objects, picture_of
 
@@ -213,7 +213,7 @@ def test_a_destroyed_video_leaves_no_thread_and_no_texture(app, gpu, tmp_path):
 
 def test_a_camera_gives_its_newest_frame_and_says_when_it_stops(app, monkeypatch):
     graph = "color=black:s=16x8:r=10:d=1,format=gbrp,geq=r='lt(X,8)*20*N':g=0:b=0"
-    monkeypatch.setattr(video, "camera_address", lambda device: (graph, "lavfi"))
+    monkeypatch.setattr(cameras, "camera_address", lambda device: (graph, "lavfi"))
     source = add(app, WebcamSource(mirror=True))
     until(lambda: source._feed.error)
     assert picture_of(source.texture)[0, ::15, 0].tolist() == [0, 180]

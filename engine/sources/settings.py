@@ -1,0 +1,52 @@
+"""What each input of a source can be."""
+
+import math
+import os
+from collections.abc import Callable, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from framefit.inference.errors import InputError
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, Real | np.bool_ | None)
+
+
+def _is_size(value: Any) -> bool:
+    is_pair = isinstance(value, Iterable) and np.shape(np.array(value, object)) == (2,)
+    return is_pair and all(isinstance(side, Integral) and int(side) > 0 for side in value)
+
+
+def _is_frames(value: Any) -> bool:
+    if isinstance(value, np.ndarray):  # The rows of one colour picture would pass for thin grey frames.
+        return value.ndim == 4 or (value.ndim == 3 and value.shape[2] not in (3, 4))
+    is_iterable = isinstance(value, Iterable) or hasattr(value, "__getitem__")
+    return is_iterable and not isinstance(value, str | bytes)
+
+
+def _or_none(test: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda value: value is None or test(value)
+
+
+_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "on_failed": ("a function", _or_none(callable)),
+    "max_side": ("at least 1", _or_none(lambda value: isinstance(value, Real) and float(value) >= 1)),
+    "path": ("a file's path", _or_none(lambda value: isinstance(value, str | os.PathLike))),
+    "loop": ("True or False", _is_flag),
+    "speed": ("0 or more", lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf),
+    "device": ("a camera's number or name", lambda value: isinstance(value, Integral | str | os.PathLike)),
+    "size": ("(width, height), in whole pixels from 1 up", _or_none(_is_size)),
+    "mirror": ("True or False", _is_flag),
+    "frames": ("a list, a generator or another iterable of pictures", _or_none(_is_frames)),
+    "channel_order": ("'RGB' or 'BGR'", lambda value: isinstance(value, str) and value in ("RGB", "BGR")),
+}
+
+
+def check_setting(owner: str, name: str, value: object) -> None:
+    wanted, test = _RULES[name]
+    if not test(value):
+        given = f"an array of shape {value.shape}" if isinstance(value, np.ndarray) else f"{value!r:.80}"
+        raise InputError(f"{owner}.{name} is {wanted}, not {given}.")

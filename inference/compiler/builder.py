@@ -18,6 +18,12 @@ from framefit.inference.transfer import fits_device
 Planner = Callable[["Builder", Layer, View], None]
 
 _LARGEST_HALF_WEIGHT = 2**14  # With room for Winograd's transform to add several.
+_SMALLEST_NORMAL_HALF = 2**-14
+
+
+def _suits_halves(weights: Array) -> bool:
+    largest = max(weights.max(), -weights.min())
+    return bool(largest == 0 or _SMALLEST_NORMAL_HALF <= largest < _LARGEST_HALF_WEIGHT)
 
 
 class Builder:
@@ -70,7 +76,7 @@ class Builder:
 
     def allow_halves(self, view: View, contents: Array | None = None) -> None:
         """Say that some memory holds features or weights, which bear rounding. Indices and statistics do not."""
-        if self.halves and (contents is None or max(contents.max(), -contents.min()) < _LARGEST_HALF_WEIGHT):
+        if self.halves and (contents is None or _suits_halves(contents)):
             self.may_be_halves.add(view.storage)
 
     def put(self, value: Value, place: View) -> None:

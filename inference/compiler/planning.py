@@ -10,7 +10,10 @@ from framefit.inference.compiler.memory import assign_memory, narrow_to_halves, 
 from framefit.inference.compiler.plan import NoKernel, Plan, PlannedLayer
 from framefit.inference.compiler.views import Role, Storage, View
 from framefit.inference.gpu.device import Device
-from framefit.inference.graph.value import Value
+from framefit.inference.graph.movement import VIEWS
+from framefit.inference.graph.reductions import MatMul
+from framefit.inference.graph.value import Elementwise, Value
+from framefit.inference.graph.windows import Convolution
 from framefit.inference.kernels.table import PLANNERS
 from framefit.inference.steps import Steps, portion
 
@@ -27,7 +30,9 @@ def make_plan(
     given, wanted = _buffers(inputs, Role.INPUT), _buffers(outputs, Role.OUTPUT)
     plan = Plan(device, [view.storage for view in given.values()], [view.storage for view in wanted.values()])
     builder = Builder(device, Layout(layers, wanted), PLANNERS, given, halves, exact)
+    whole = _made_whole(layers)
     for index, layer in enumerate(layers):
+        builder.halves = halves and layer.output not in whole
         try:
             builder.add(layer)
         except NoKernel as error:
@@ -42,6 +47,18 @@ def make_plan(
     yield from portion(place_barriers(plan), 0.8, 0.9)
     yield from portion(check_plan(plan), 0.9, 1)
     return plan
+
+
+def _made_whole(layers: Sequence[Layer]) -> set[Value]:
+    """Products that are cast to integers, as those of a quantised model are. Halves cannot count past 2,048."""
+    values = (value for layer in layers for value in layer.values)
+    found = set()
+    for value in (each for each in values if each.primitive == Elementwise("cast") and each.dtype.kind in "iu"):
+        source = value.inputs[0]
+        while isinstance(source.primitive, VIEWS):
+            source = source.inputs[0]
+        found.add(source)
+    return {each for each in found if isinstance(each.primitive, Convolution | MatMul)}
 
 
 def _buffers(values: Sequence[Value], role: Role) -> dict[Value, View]:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -24,18 +25,20 @@ from framefit.inference.steps import Steps, portion
 # Gives a value to stand in for one whose inputs are already rewritten, or None to keep it.
 Rule = Callable[[Value], Value | None]
 Uses = Counter[Value]
+Pass = Callable[[list[Value], Uses], Rule]
 
 _FARTHEST_MOVE = 16  # Views and joins. An unrolled loop can chain thousands.
 
 
-def rewrite(outputs: Sequence[Value]) -> Steps[list[Value]]:
-    passes = (_views_last, _whole_norms, _folded_constants, _unrepeated_pixels)
+def rewrite(outputs: Sequence[Value], halves: bool = False) -> Steps[list[Value]]:
+    """`halves` is whether weights will be stored as halves."""
+    passes: list[Pass] = [_views_last, _whole_norms, partial(_folded_constants, halves=halves), _unrepeated_pixels]
     for index, make_rule in enumerate(passes):
         outputs = yield from portion(_apply(make_rule, outputs), index / len(passes), (index + 1) / len(passes))
     return list(outputs)
 
 
-def _apply(make_rule: Callable[[list[Value], Uses], Rule], outputs: Sequence[Value]) -> Steps[list[Value]]:
+def _apply(make_rule: Pass, outputs: Sequence[Value]) -> Steps[list[Value]]:
     values = [value for value in in_order(outputs) if value.primitive is not None]
     uses = Counter([*outputs, *(each for value in values for each in value.inputs)])
     rule = make_rule(values, uses)
@@ -154,7 +157,7 @@ def _sum_behind_mean(mean: Value) -> Value | None:
     return total if sums and count.uniform == total.inputs[0].size // total.size else None
 
 
-def _folded_constants(values: list[Value], uses: Uses) -> Rule:
+def _folded_constants(values: list[Value], uses: Uses, halves: bool) -> Rule:
     """A scale and a shift after a convolution or a matrix product, as a batch norm is, go into its weights and bias."""
 
     def rule(value: Value) -> Value | None:
@@ -171,8 +174,8 @@ def _folded_constants(values: list[Value], uses: Uses) -> Rule:
         function = value.primitive.label
         if function == "add":
             return None if bias is None else product + (bias + number)
-        # Weights that several layers share would be held once for each.
-        if weights.array is None or uses[weights] > 1 or getattr(product.primitive, "spread", None):
+        # Weights that several layers share would be held once for each. In halves, scaled ones could underflow.
+        if halves or weights.array is None or uses[weights] > 1 or getattr(product.primitive, "spread", None):
             return None
         scale = reshape(number, (-1, *[1] * (weights.rank - 1)) if axis < product.rank - 1 else (-1,))
         sizes = np.abs(np.asarray(scale.array))
@@ -220,7 +223,10 @@ def _unrepeated_pixels(values: list[Value], uses: Uses) -> Rule:
         if mirrors_others or math.prod(size) >= math.prod(window.size):
             return None
         rows, columns = (np.eye(n, dtype=weights.dtype)[each] for n, each in zip(size, picks, strict=True))
-        mixed = np.tensordot(np.asarray(weights.array), np.einsum("ayj,bxk->yxabjk", rows, columns), 2)
+        with np.errstate(all="ignore"):
+            mixed = np.tensordot(np.asarray(weights.array), np.einsum("ayj,bxk->yxabjk", rows, columns), 2)
+        if not np.isfinite(mixed).all():  # The sum of several half floats may not be one.
+            return None
         merged = constant(mixed.transpose(2, 3, 0, 1, 4, 5).reshape(-1, weights.shape[1], *size))
         before = [-(-pads[0] // factor) for _, factor, pads in axes]
         cut = tuple(first * factor - pads[0] for first, (_, factor, pads) in zip(before, axes, strict=True))

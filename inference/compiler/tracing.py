@@ -84,8 +84,10 @@ class Trace:
     tail: Tail
 
 
-def trace(model: Model, shapes: Sequence[Shape], contents: Mapping[int, Array], on_gpu: bool = True) -> Steps[Trace]:
-    """`contents` has the inputs that are taken as constants."""
+def trace(
+    model: Model, shapes: Sequence[Shape], contents: Mapping[int, Array], on_gpu: bool = True, halves: bool = False
+) -> Steps[Trace]:
+    """`contents` has the inputs that are taken as constants. `halves` is whether the precision is float16."""
     setting, tail, inputs = Setting(model, both_branches=on_gpu), Tail(model), []
     try:
         for index, (info, shape) in enumerate(zip(model.inputs, shapes, strict=True)):
@@ -104,7 +106,7 @@ def trace(model: Model, shapes: Sequence[Shape], contents: Mapping[int, Array], 
         if value.count is not None:
             counts[index], outputs[index] = (value.count.axis, len(outputs)), packed(value)
             outputs.append(real_length(value))
-    outputs = yield from portion(rewrite(outputs), 0.6, 0.8)
+    outputs = yield from portion(rewrite(outputs, halves), 0.6, 0.8)
     for index, value in enumerate(outputs):
         # Each output gets a buffer of its own, so one that is an input, a constant or another output is copied.
         if value.size and (value.primitive is None or value in outputs[:index]):

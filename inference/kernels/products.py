@@ -11,7 +11,7 @@ from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.plan import Live
 from framefit.inference.compiler.views import View
 from framefit.inference.gpu.device import DeviceKind
-from framefit.inference.graph.value import Value
+from framefit.inference.graph.value import Elementwise, Value
 from framefit.inference.kernels import recipes
 from framefit.inference.kernels.kernel import Coordinates, Kernel, group_size, quads
 from framefit.inference.kernels.problem import Problem
@@ -46,8 +46,12 @@ class Ends:
 
 
 def plan_problem(builder: Builder, problem: Problem, ends: Ends) -> None:
-    builder.allow_halves(ends.place)
-    if ends.source.array is None:
+    core, output = ends.layer.core, ends.layer.output
+    assert core is not None
+    # A half model casts to floats where it needs their range, and fusion brings those steps to a kernel's ends.
+    if output.dtype.itemsize <= core.dtype.itemsize and not _outgrows_halves(output):
+        builder.allow_halves(ends.place)
+    if ends.source.array is None and ends.source.dtype.itemsize <= core.dtype.itemsize:
         builder.allow_halves(ends.source_view)
     problem = replace(problem, spare_bytes=builder.layout.spare_bytes(ends.layer))
     recipe = recipes.choose_recipe(problem, builder.device, builder.halves)
@@ -58,6 +62,12 @@ def plan_problem(builder: Builder, problem: Problem, ends: Ends) -> None:
     else:
         _multiply(builder, problem, recipe, ends)
     builder.dispatches[-1].problem = problem
+
+
+def _outgrows_halves(value: Value) -> bool:
+    """The first step of a norm or of a sum of exponentials, which a half model takes in floats."""
+    is_square = value.primitive == Elementwise("multiply") and value.inputs[0] is value.inputs[1]
+    return is_square or value.primitive in (Elementwise("power"), Elementwise("exp"))
 
 
 def _pictures(*shape: int) -> View:
@@ -97,11 +107,10 @@ def _plan_winograd(builder: Builder, winograd: Winograd, recipe: Recipe, ends: E
         )
 
     for band in range(winograd.bands):
+        # These stay floats, since the transforms make them several times larger than the features.
         data, sums = (
             _pictures(winograd.positions, 1, winograd.band_tiles, n) for n in (problem.inputs, problem.outputs)
         )
-        builder.allow_halves(data)
-        builder.allow_halves(sums)
         kernel = Kernel(builder)
         ends.load(kernel)
         kernel.write("data", data, _PICTURES)
@@ -131,7 +140,8 @@ def _multiply(
     weights = packed_weights(builder, problem, tile, ends.layer.core.inputs[1])
     kernel.read("weights", weights, {"quad": [0]})
     if isinstance(tile, SharedTile):
-        launch = _shared(builder, problem, tile, recipe.parts, halves=weights.storage in builder.may_be_halves)
+        halves = builder.halves and weights.storage in builder.may_be_halves and problem.mixing is None
+        launch = _shared(builder, problem, tile, recipe.parts, halves)
     else:
         launch = _rows(builder, problem, tile, recipe.parts)
     launch["sizes"] |= problem.sizes() | {"PIXELS": tile.pixels, "QUADS": tile.quads, "PARTS": recipe.parts}

@@ -16,6 +16,7 @@ from framefit.inference.kernels.recipes import STEP_QUADS, RowTile, SharedTile, 
 from framefit.inference.transfer import fits_device
 
 _PIECE_ELEMENTS = 1 << 15
+_SMALLEST_MIXED_HALF = 2**-12  # The transform makes some weights four times smaller.
 
 
 def packed_weights(builder: Builder, problem: Problem, tile: RowTile | SharedTile, original: Value) -> View:
@@ -36,8 +37,16 @@ def packed_weights(builder: Builder, problem: Problem, tile: RowTile | SharedTil
         size = problem.sets * math.ceil(problem.outputs / block) * block * depth
         storage = Storage(Role.CONSTANT, size, array.dtype, lambda: _pieces(problem, tile, block, array))
     view = builder.packed_weights[key] = View.plain(storage, (size,))
-    builder.allow_halves(view, array)
+    if builder.halves and (problem.mixing is None or array is None or _bears_mixing(array)):
+        builder.allow_halves(view, array)
     return view
+
+
+def _bears_mixing(weights: Array) -> bool:
+    """Whether each output's weights, if halves hold them at all, keep their digits through Winograd's transform."""
+    rows = weights.reshape(weights.shape[1], -1)
+    largest = np.maximum(rows.max(1), -rows.min(1))
+    return not ((largest >= np.finfo(np.float16).smallest_subnormal) & (largest < _SMALLEST_MIXED_HALF)).any()
 
 
 def _pieces(problem: Problem, tile: RowTile | SharedTile, block: int, array: Array) -> Iterator[Array]:

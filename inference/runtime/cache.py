@@ -55,7 +55,11 @@ class ProgramCache:
                 return self._programs[key]
             try:
                 traced = yield from portion(
-                    trace(self.model, shapes, {i: a.copy() for i, a in known.items()}, self.gpu is not None), 0, 0.4
+                    trace(
+                        self.model, shapes, {i: a.copy() for i, a in known.items()}, self.gpu is not None, self._halves
+                    ),
+                    0,
+                    0.4,
                 )
             except NeedsInputs as need:
                 self._shape_inputs += need.indices

@@ -13,7 +13,7 @@ from framefit.inference.compiler.plan import Accessor, Dispatch, Expression, Liv
 from framefit.inference.compiler.views import View, device_type, glsl_type
 from framefit.inference.errors import ModelError
 from framefit.inference.gpu.device import Device, DeviceKind
-from framefit.inference.graph.value import Array, Value
+from framefit.inference.graph.value import Array, Elementwise, Value
 from framefit.inference.transfer import fits_device
 
 if TYPE_CHECKING:
@@ -131,7 +131,11 @@ class Kernel:
                 raise NoKernel("a 64-bit shift to the left may not fit in the GPU's 32 bits")
             else:
                 function = f"op_exact_{function}" if value in self._builder.exact else f"op_{function}"
-            names[value] = state(value, function, *(names[operand] for operand in value.inputs))
+            arguments = [
+                state(each, "hidden", names[each]) if _invites_a_shortcut(value, each, values) else names[each]
+                for each in value.inputs
+            ]
+            names[value] = state(value, function, *arguments)
             if (value.dtype.kind in "iu" and value.dtype.itemsize < 4) or (
                 value.dtype == np.float16 and function == "vec4"
             ):
@@ -259,6 +263,17 @@ def _terms(coordinate: str, runs: list[tuple[int, int]], width: int) -> list[str
         if stride:
             terms.append(f"{coordinate if len(runs) == 1 else f'int({digit})'} * {stride // width}")
     return terms
+
+
+def _invites_a_shortcut(value: Value, operand: Value, expression: Sequence[Value]) -> bool:
+    """Compilers take `x * 0` for 0, and `a < b ? a : b` for a minimum, which is wrong at infinity and NaN."""
+    if operand.dtype.kind != "f":
+        return False
+    if value.primitive == Elementwise("where"):
+        compared = [x for each in expression if each.primitive == Elementwise("less") for x in each.inputs]
+        return operand in compared and all(x in compared or x.uniform is not None for x in value.inputs[1:])
+    scales = value.primitive in (Elementwise("multiply"), Elementwise("divide"))
+    return scales and operand.uniform is not None and not 0 < abs(operand.uniform) < math.inf
 
 
 def _cast(value: Value) -> str:

@@ -49,6 +49,12 @@ vec4 op_exact_{{ name }}(vec4 a, vec4 b) {
     return result;
 }
 {% endfor %}
+{% if "hidden" in functions %}
+
+// The same number, of which the compiler knows nothing. This is never set, so it is 0.
+uniform uint NO_BITS;
+vec4 hidden(vec4 a) { return uintBitsToFloat(floatBitsToUint(a) ^ NO_BITS); }
+{% endif %}
 {% if "to_float16" in functions %}
 
 // To the nearest, and ties to even. GLSL does not say how packHalf2x16 rounds.
@@ -91,11 +97,14 @@ ivec4 op_divide(ivec4 a, ivec4 b) { return ivec4(uvec4(abs(a)) / max(uvec4(abs(b
 
 // GLSL's pow is undefined for a negative base, and for zero to a power that is not positive.
 vec4 op_power(vec4 a, vec4 b) {
-    vec4 size = exp2(b * mix(log2(abs(a)), -INFINITE, equal(a, vec4(0))));
+    vec4 limit = mix(INFINITE, vec4(0), notEqual(lessThan(abs(a), vec4(1)), lessThan(b, vec4(0))));
+    bvec4 at_an_end = bvec4(ivec4(equal(a, vec4(0))) | ivec4(isinf(a)) | ivec4(isinf(b)));
+    vec4 size = mix(exp2(b * log2(abs(a))), limit, at_an_end);
+    size = mix(size, NOT_A_NUMBER, bvec4(ivec4(isnan(a)) | ivec4(isnan(b))));
     size = mix(mix(size, vec4(1), equal(abs(a), vec4(1))), vec4(1), equal(b, vec4(0)));
     vec4 negative = mix(size, -size, equal(fract(b * 0.5), vec4(0.5)));
-    negative = mix(negative, NOT_A_NUMBER, notEqual(b, floor(b)));
-    return mix(size, negative, lessThan(a, vec4(0)));
+    negative = mix(negative, NOT_A_NUMBER, bvec4(ivec4(notEqual(b, floor(b))) & ~ivec4(at_an_end)));
+    return mix(size, negative, lessThan(floatBitsToInt(a), ivec4(0)));
 }
 
 uvec4 op_power(uvec4 a, uvec4 b) {

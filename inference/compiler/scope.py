@@ -16,11 +16,13 @@ from framefit.inference.compiler.expansion import function_for, operator_for
 from framefit.inference.compiler.schemas import check_node
 from framefit.inference.errors import ModelError, printable
 from framefit.inference.graph.counts import check_count_is_kept, follow_count
+from framefit.inference.graph.lengths import follow_lengths, settled
 from framefit.inference.graph.sequences import TensorSequence, as_tensor
 from framefit.inference.graph.value import NeedsValue, Value, constant, in_order
 from framefit.inference.limits import MOST_FOLDED_BYTES, check_nesting, check_nodes
 from framefit.inference.model import Model, is_standard
 from framefit.inference.onnx_types import attribute_value, tensor_array
+from framefit.inference.operators.counted.dispatch import lower_counted
 from framefit.inference.operators.registry import Operator
 
 SUPPLIED = ("opset", "outputs", "scope")
@@ -100,20 +102,21 @@ class Scope:
                 results = self._results(node, list(inputs))
             self._count(inputs, results)
         except (ModelError, ValueError, IndexError, TypeError, AttributeError, ArithmeticError, MemoryError) as error:
-            if unsized := next((each for each in inputs if each is not None and each.count is not None), None):
+            if unsized := next((each for each in inputs if each is not None and each.varies), None):
                 raise NeedsValue(unsized, "it fits only some lengths of an axis that depends on data") from None
             # Beside our own errors, these are what NumPy and unpacking raise on a node that is not valid.
             raise ModelError(f"{self.describe(node)}: {str(error).rstrip('.')}") from error
         if extra := [name for name in node.output[len(results) :] if name]:
             raise ModelError(f"{self.describe(node)}: its output {extra[0]!r} is not supported")
-        counts = [each.count.length for each in results if each.count is not None]
+        counts = [each.count.length.value for each in results if each.count is not None]
         for value in in_order([*results, *counts], _Labelled()):
             if not isinstance(value, TensorSequence):
                 follow_count(value)
+                follow_lengths(value)
             value.origin = self._origin
         for result in results:
             check_count_is_kept([each for each in inputs if each is not None], result)
-        self.values.update(zip(node.output, results, strict=False))
+        self.values.update(zip(node.output, map(settled, results), strict=False))
 
     def _count(self, inputs: Sequence[Value | None], results: Sequence[Value]) -> None:
         setting = self.setting
@@ -171,7 +174,10 @@ class Scope:
                     raise ModelError(f"its input {parameter.name!r} is missing")
                 arguments[index] = parameter.default
         operator.signature.bind(*arguments, **keywords)
-        result = operator.function(*arguments, **keywords)
+        if any(each is not None and each.varies for each in inputs):
+            result = lower_counted(operator, arguments, keywords, on_gpu=self.setting.both_branches)
+        else:
+            result = operator.function(*arguments, **keywords)
         return [result] if isinstance(result, Value) else list(result)
 
 

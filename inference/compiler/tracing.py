@@ -10,7 +10,7 @@ from framefit.inference.compiler.fusion import Layer, fuse
 from framefit.inference.compiler.rewriting import rewrite
 from framefit.inference.compiler.scope import Scope, Setting, names_used, sorted_nodes
 from framefit.inference.errors import ModelError
-from framefit.inference.graph.counts import packed, real_length
+from framefit.inference.graph.counts import packed
 from framefit.inference.graph.movement import Reshape
 from framefit.inference.graph.sequences import TensorSequence, tensors_in
 from framefit.inference.graph.value import Array, NeedsValue, Shape, Value, constant
@@ -105,7 +105,7 @@ def trace(
     for index, value in enumerate(list(outputs)):
         if value.count is not None:
             counts[index], outputs[index] = (value.count.axis, len(outputs)), packed(value)
-            outputs.append(real_length(value))
+            outputs.append(value.count.length.value)
     outputs = yield from portion(rewrite(outputs, halves), 0.6, 0.8)
     for index, value in enumerate(outputs):
         # Each output gets a buffer of its own, so one that is an input, a constant or another output is copied.

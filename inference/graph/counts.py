@@ -2,7 +2,8 @@
 
 Such a value has its largest possible shape, and a count that stays on the device. Kernels work on all of it, so
 nothing is planned or compiled again for a new count. That is right as long as the rows past the count never mix
-with those before it, which `follow_count` checks.
+with those before it, which `follow_count` checks. An operator that does work along the counted axis
+takes the count off with `bare` or `filled`, and puts the new one on with `shaped`.
 """
 
 import math
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from framefit.inference.graph.lengths import Length, fixed, product, unknown
 from framefit.inference.graph.movement import (
     Concat,
     Expand,
@@ -23,39 +25,98 @@ from framefit.inference.graph.movement import (
     iota,
     pad,
     reshape,
-    take_ranges,
 )
 from framefit.inference.graph.ordering import Argsort, argsort
 from framefit.inference.graph.reductions import MatMul, Reduce, SoftmaxStatistics, Statistics, reduce
 from framefit.inference.graph.resampling import Resample
-from framefit.inference.graph.value import Count, Elementwise, NeedsValue, Value, call
+from framefit.inference.graph.value import Count, Elementwise, NeedsValue, Value, apply, call, constant
 from framefit.inference.graph.windows import Convolution, Pool
 
 
-def true_places(flags: Value) -> tuple[Value, Value]:
-    """Every index of a vector of booleans, the true ones first, and how many those are."""
-    return argsort(flags, 0, descending=True), reshape(reduce("add", cast(flags, np.int64), [0]), ())
+class Uncounted(Slice):
+    """All the room of a counted value, for code that itself keeps the rows past the count apart."""
+
+    @property
+    def label(self) -> str:
+        return "slice"
+
+
+def real_shape(x: Value) -> list[Length]:
+    return [x.count.length if x.count and x.count.axis == axis else fixed(n) for axis, n in enumerate(x.shape)]
+
+
+def room(length: Length) -> int:
+    """The extent of an axis of this length. Where that varies, 1 would be taken for an extent that broadcasts."""
+    return length.high if length.is_fixed else max(2, length.high)
+
+
+def bare(x: Value) -> Value:
+    """Without its count, and with anything in the rows past it."""
+    return x if x.count is None else apply(Uncounted(tuple(map(range, x.shape))), [x], x.shape)
+
+
+def filled(x: Value, fill: Value | float) -> Value:
+    """Without its count, and with `fill` in the rows past it."""
+    if x.count is None:
+        return x
+    return call("where", iota(x.shape[x.count.axis], x.count.axis, x.rank) < x.count.length.value, bare(x), fill)
+
+
+def shaped(x: Value, shape: Sequence[Length]) -> Value:
+    """The start of each axis of a value with no count. One of the lengths may vary."""
+    shape = [each.at_least(0) for each in shape]
+    counts = [Count(axis, each) for axis, each in enumerate(shape) if not each.is_fixed]
+    if len(counts) > 1:
+        raise NeedsValue(x, "the lengths of two of its axes depend on data")
+    x = pad(x, {axis: (0, room(each) - x.shape[axis]) for axis, each in enumerate(shape)})
+    return Value(x.shape, x.dtype, Reshape(x.shape), (x,), count=counts[0]) if counts else x
+
+
+def with_length(x: Value, axis: int, length: Length) -> Value:
+    """The first `length` along an axis."""
+    shape = real_shape(x)
+    shape[axis] = length
+    return shaped(bare(x), shape)
 
 
 def counted(x: Value, axis: int, count: Value) -> Value:
-    """The first `count` along an axis."""
-    if count.array is not None:
-        return take_ranges(x, {axis: range(int(count.array))})
-    x = pad(x, {axis: (0, max(0, 2 - x.shape[axis]))})  # An extent of 1 would be taken for one that broadcasts.
-    return Value(x.shape, x.dtype, Reshape(x.shape), (x,), count=Count(axis, count))
+    """The first `count` along an axis, which is no more than its extent."""
+    return with_length(x, axis, unknown(count, 0, x.shape[axis]))
 
 
-def first_few(x: Value, most: int) -> Value:
-    """At most so many along the counted axis. A count above the extent means all of it."""
+def look_up(x: Value, places: Value, axis: int) -> Value:
+    """Gather, where the places past a count may be out of range."""
+    return gather(x, call("minimum", call("maximum", places, 0), x.shape[axis] - 1), axis)
+
+
+def reshaped(x: Value, shape: Sequence[Length]) -> Value:
+    """The real elements of a counted value, in another shape of as many."""
     assert x.count is not None
-    kept = take_ranges(x, {x.count.axis: range(most)})
-    kept.count = x.count
-    return kept
+    axis = next((axis for axis, each in enumerate(shape) if not each.is_fixed), 0)
+    extents, blocks = [room(each) for each in shape], math.prod(x.shape[: x.count.axis])
+    if math.prod(extents[:axis]) == blocks:  # The real elements are the start of each block, before and after.
+        rows = reshape(bare(x), (blocks, -1))
+        return shaped(reshape(pad(rows, {1: (0, math.prod(extents[axis:]) - rows.shape[1])}), extents), shape)
+    place = iota(math.prod(extents[:axis]), 0, 2) * product(shape[axis:]).value + iota(math.prod(extents[axis:]), 1, 2)
+    block = product(real_shape(x)[x.count.axis :]).at_least(1).value
+    source = place + place / block * (x.size // blocks - block)
+    return shaped(reshape(look_up(reshape(bare(x), (-1,)), source, 0), extents), shape)
 
 
-def real_length(x: Value) -> Value:
-    assert x.count is not None
-    return call("minimum", x.count.length, x.shape[x.count.axis])
+def true_places(flags: Value) -> tuple[Value, Length]:
+    """Every flat index of some flags, the true ones first, and how many those are."""
+    flat = reshape(cast(filled(flags, 0), bool), (flags.size,))
+    # Exporters search one mask again for each tensor that it picks from, and all of those have one length.
+    while _keeps_truth(flags) and (flags.count is None) == (flags.inputs[0].count is None):
+        flags = flags.inputs[0]
+    total = reduce("add", cast(flat, np.int64), [0]) if flat.size else constant(0)
+    return argsort(flat, 0, descending=True), unknown(total, 0, flat.size, ("true in", id(flags)))
+
+
+def _keeps_truth(x: Value) -> bool:
+    if x.primitive == Elementwise("cast"):
+        return "b" in (x.dtype.kind, x.inputs[0].dtype.kind)
+    return isinstance(x.primitive, Reshape | Transpose)
 
 
 def fixed_shape(x: Value) -> tuple[int, ...]:
@@ -68,18 +129,15 @@ def fixed_shape(x: Value) -> tuple[int, ...]:
 def packed(x: Value) -> Value:
     """A counted value with its real elements first in memory, so that they are row-major in their real shape."""
     assert x.count is not None
-    axis, count = x.count.axis, real_length(x)
-    if math.prod(x.shape[:axis]) == 1:
-        return x
-    inner = math.prod(x.shape[axis + 1 :])
-    place, row = iota(x.size), call("maximum", count * inner, 1)
-    source = place + place / row * (x.shape[axis] * inner - row)
-    return reshape(gather(reshape(x, (-1,)), call("minimum", source, x.size - 1), 0), x.shape)
+    if x.size == 0 or math.prod(x.shape[: x.count.axis]) == 1:
+        return x if x.size else bare(x)
+    flat = bare(reshaped(x, [product(real_shape(x))]))
+    return reshape(pad(flat, {0: (0, x.size - flat.size)}), x.shape)
 
 
 def follow_count(value: Value) -> None:
     """Give a new value the count of its inputs, or raise `NeedsValue` if its rows would mix."""
-    if value.count is not None:
+    if value.count is not None or isinstance(value.primitive, Uncounted):
         return
     found = {_carried(value, index, each.count) for index, each in enumerate(value.inputs) if each.count is not None}
     if None in found or len(found) > 1:
@@ -92,8 +150,6 @@ def check_count_is_kept(inputs: Sequence[Value], result: Value) -> None:
     """For a whole node: raise `NeedsValue` if its result takes the largest length for the real one."""
     if (source := next((each for each in inputs if each.count is not None), None)) is None:
         return
-    if result.size == 0:
-        fixed_shape(source)
     if result.count is not None and isinstance(result.primitive, Elementwise):
         # A real length of 1 would broadcast over a fixed axis, and the result would not have that length.
         back = result.count.axis - result.rank

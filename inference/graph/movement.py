@@ -118,7 +118,7 @@ def reshape(x: Value, shape: Sequence[int]) -> Value:
     resolved = tuple(x.size // known if extent == -1 and known else extent for extent in shape)
     if math.prod(resolved) != x.size or list(shape).count(-1) > 1 or min(resolved, default=0) < 0:
         raise ModelError(f"{x} cannot be reshaped to {list(shape)}")
-    if isinstance(x.primitive, Reshape) and x.count is None:
+    if isinstance(x.primitive, Reshape) and not x.varies:
         x = x.inputs[0]
     return x if resolved == x.shape else apply(Reshape(resolved), [x], resolved)
 

@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -14,6 +14,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from framefit.inference.errors import ModelError
 from framefit.inference.graph.functions import FUNCTIONS
 from framefit.inference.limits import MOST_TABLE_ENTRIES, check_table, check_tensor
+
+if TYPE_CHECKING:
+    from framefit.inference.graph.lengths import Length
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -34,7 +37,7 @@ class Count(NamedTuple):
     """Only the first `length` along `axis` are real."""
 
     axis: int
-    length: Value
+    length: Length
 
 
 class Primitive(ABC):
@@ -64,6 +67,7 @@ class Value:
     array: Array | None = None
     origin: str = ""  # The input's name, or the node that this came from.
     count: Count | None = None
+    lengths: Array | None = None  # A `Length` for each element, if it is worked out from counts.
 
     def __post_init__(self) -> None:
         check_tensor(self.shape)
@@ -73,6 +77,11 @@ class Value:
         """The elements that a constant really holds, which are fewer than its size if it is broadcast."""
         assert self.array is not None
         return math.prod(extent for extent, step in zip(self.shape, self.array.strides, strict=True) if step)
+
+    @property
+    def varies(self) -> bool:
+        """Whether it has a count, or is worked out from one."""
+        return self.count is not None or self.lengths is not None
 
     @property
     def rank(self) -> int:

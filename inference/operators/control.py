@@ -10,8 +10,9 @@ import numpy as np
 import onnx
 
 from framefit.inference.errors import ModelError
-from framefit.inference.graph.counts import counted, fixed_shape
-from framefit.inference.graph.movement import cast, normalize_axis, part, reshape, stack
+from framefit.inference.graph.counts import bare, counted, fixed_shape, real_shape, room, shaped
+from framefit.inference.graph.lengths import combine, unknown
+from framefit.inference.graph.movement import cast, normalize_axis, pad, part, reshape, stack
 from framefit.inference.graph.sequences import TensorSequence, as_tensor, tensors_in
 from framefit.inference.graph.value import NeedsValue, Value, call, constant
 from framefit.inference.limits import MOST_TRIPS, check_nodes
@@ -35,9 +36,18 @@ def choose(
         pairs = list(zip(scope.run(then_branch), scope.run(else_branch), strict=True))
     except ModelError:  # The branch that fails may be one that is never taken at this shape.
         raise NeedsValue(condition) from None
-    if any(_form(a) != _form(b) for a, b in pairs):
+    condition = reshape(condition, ())
+    return [_either(condition, a, b) if _form(a) == _form(b) else _either_length(condition, a, b) for a, b in pairs]
+
+
+def _either_length(condition: Value, a: Value, b: Value) -> Value:
+    """Exporters guard the work on a detector's rows with a branch that gives none."""
+    if (a.count is None and b.count is None) or (a.rank, a.dtype) != (b.rank, b.dtype):
         raise NeedsValue(condition, "its condition depends on data, and its branches differ in shape")
-    return [_either(reshape(condition, ()), a, b) for a, b in pairs]
+    taken = unknown(condition, 0, 1, ("true", id(condition)))
+    shape = [combine("where", taken, *pair) for pair in zip(real_shape(a), real_shape(b), strict=True)]
+    a, b = (pad(bare(x), {axis: (0, room(n) - x.shape[axis]) for axis, n in enumerate(shape)}) for x in (a, b))
+    return shaped(call("where", condition, a, b), shape)
 
 
 def _form(value: Value) -> object:

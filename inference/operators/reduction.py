@@ -5,17 +5,19 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from framefit.inference.graph.movement import cast, normalize_axes, reshape
+from framefit.inference.graph.lengths import MOST_LENGTHS, as_array, unknown
+from framefit.inference.graph.movement import cast, normalize_axes, part, reshape
 from framefit.inference.graph.reductions import reduce
-from framefit.inference.graph.value import Value, call
+from framefit.inference.graph.value import Elementwise, Value, call
 from framefit.inference.operators.elementwise import absolute, power_of, where, wide
-from framefit.inference.operators.registry import Static, integers, operator
+from framefit.inference.operators.registry import Static, arguments_behind, integers, operator
 
 Axes = Sequence[int]
 
 
 def mean_over(x: Value, axes: Axes) -> Value:
-    return cast(reduce("add", wide(x), axes) / math.prod(x.shape[axis] for axis in axes), x.dtype)
+    """ONNX leaves the mean of nothing open. It is 0, as in ONNX Runtime."""
+    return cast(reduce("add", wide(x), axes) / max(1, math.prod(x.shape[axis] for axis in axes)), x.dtype)
 
 
 def _real(x: Value) -> Value:
@@ -28,12 +30,22 @@ def _log_sum_exp(x: Value, axes: Axes) -> Value:
     return call("log", reduce("add", call("exp", x - largest), axes)) + largest
 
 
+def as_tally(total: Value, x: Value) -> Value:
+    """A sum of flags, such as how many scores pass a threshold, has bounds, and so may serve as a length."""
+    of_flags = x.primitive == Elementwise("cast") and x.inputs[0].dtype == bool and x.dtype.itemsize >= 4
+    if of_flags and total.array is None and total.size <= MOST_LENGTHS and not arguments_behind(total):
+        flat, most = reshape(total, (-1,)), x.size // total.size
+        total.lengths = as_array((unknown(part(flat, 0, i), 0, most) for i in range(total.size)), total.shape)
+    return total
+
+
 def _reduction(name: str, fold: Callable[[Value, Axes], Value]) -> None:
     @operator(name)
     def lower(x: Value, axes: Static = (), *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Value:
         chosen = normalize_axes(integers(axes), x.rank) or (() if noop_with_empty_axes else tuple(range(x.rank)))
         result = cast(fold(cast(x, np.uint8) if x.dtype == bool else wide(x), chosen), x.dtype)
-        return result if keepdims else reshape(result, [n for axis, n in enumerate(x.shape) if axis not in chosen])
+        result = result if keepdims else reshape(result, [n for axis, n in enumerate(x.shape) if axis not in chosen])
+        return as_tally(result, x) if name == "ReduceSum" and x.count is None else result
 
 
 _reduction("ReduceSum", lambda x, axes: reduce("add", x, axes))

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from framefit.inference.errors import ModelError
+from framefit.inference.graph.lengths import Length, fixed
 from framefit.inference.graph.movement import VIEWS, Concat
 from framefit.inference.graph.value import Array, Elementwise, NeedsValue, Value, constant, in_order
 
@@ -53,12 +54,19 @@ def known(argument: Static, reason: str | None = None) -> Array:
     if argument.size == 0:
         return np.empty(argument.shape, argument.dtype)
     if argument.array is None:
-        raise NeedsValue(argument, reason)
+        raise NeedsValue(argument, reason or ("it needs a length that depends on data" if argument.varies else None))
     return argument.array
 
 
 def integers(argument: Static) -> list[int]:
     return [int(item) for item in known(argument).reshape(-1)]
+
+
+def lengths(argument: Static) -> list[Length]:
+    """Integers, of which some may be worked out from counts."""
+    if isinstance(argument, Value) and argument.lengths is not None:
+        return list(argument.lengths.flat)
+    return [fixed(each) for each in integers(argument)]
 
 
 def as_value(argument: Value | float, like: Value) -> Value:

@@ -5,7 +5,18 @@ import math
 import numpy as np
 
 from framefit.inference.errors import ModelError
-from framefit.inference.graph.counts import counted, fixed_shape, true_places
+from framefit.inference.graph.counts import (
+    bare,
+    filled,
+    look_up,
+    real_shape,
+    reshaped,
+    room,
+    shaped,
+    true_places,
+    with_length,
+)
+from framefit.inference.graph.lengths import product
 from framefit.inference.graph.movement import (
     cast,
     concat,
@@ -21,10 +32,10 @@ from framefit.inference.graph.movement import (
 )
 from framefit.inference.graph.ordering import Suppress, argsort
 from framefit.inference.graph.reductions import reduce
-from framefit.inference.graph.value import Value, apply, call, constant
+from framefit.inference.graph.value import NeedsValue, Value, apply, call, constant
 from framefit.inference.operators.elementwise import where
 from framefit.inference.operators.indexing import gather_elements
-from framefit.inference.operators.registry import Static, integers, known, operator
+from framefit.inference.operators.registry import Static, integers, known, lengths, operator
 
 _SHORTEST_PIECE = 8
 
@@ -99,15 +110,19 @@ def _coordinates(places: Value, extents: tuple[int, ...]) -> list[Value]:
 
 @operator("NonZero")
 def nonzero(x: Value) -> Value:
-    places, count = true_places(reshape(cast(x, bool), (x.size,)))
-    return counted(stack(_coordinates(places, fixed_shape(x) or (1,)), 0), 1, count)
+    places, count = true_places(x)
+    return with_length(stack(_coordinates(places, x.shape or (1,)), 0), 1, count)
 
 
 @operator("Compress")
 def compress(x: Value, condition: Value, *, axis: int | None = None) -> Value:
-    x, axis = (reshape(x, (x.size,)), 0) if axis is None else (x, normalize_axis(axis, x.rank))
-    places, count = true_places(take_ranges(condition, {0: range(min(x.shape[axis], condition.size))}))
-    return gather(x, counted(places, 0, count), axis)
+    if axis is None:
+        x, axis = reshape(x, (x.size,)) if x.count is None else reshaped(x, [product(real_shape(x))]), 0
+    axis, shape, (given,) = normalize_axis(axis, x.rank), real_shape(x), real_shape(condition)
+    used = given.at_most(shape[axis])
+    places, shape[axis] = true_places(condition if used == given else with_length(condition, 0, used))
+    places = bare(with_length(places, 0, shape[axis]))
+    return shaped((look_up if room(used) > x.shape[axis] else gather)(bare(x), places, axis), shape)
 
 
 @operator("NonMaxSuppression")
@@ -120,10 +135,14 @@ def non_max_suppression(
     *,
     center_point_box: int = 0,
 ) -> Value:
-    batch, classes, candidates = fixed_shape(scores)
-    if fixed_shape(boxes) != (batch, candidates, 4):
+    batch, classes, candidates = scores.shape
+    if boxes.shape != (batch, candidates, 4):
         raise ModelError(f"the boxes {boxes} do not fit the scores {scores}")
-    kept, rows = min(max(0, *integers(most)), candidates), batch * classes
+    if real_shape(boxes)[:2] != real_shape(scores)[::2] or not real_shape(boxes)[2].is_fixed:
+        raise NeedsValue(boxes, "its boxes and its scores have different lengths that depend on data")
+    (limit,) = lengths(most) or lengths((0,))
+    boxes, scores = filled(boxes, 0), filled(scores, np.nan)
+    kept, rows = min(max(0, limit.high), candidates), batch * classes
     if not kept * rows:
         return constant(np.empty((0, 3), np.int64))
     first, second = take_ranges(boxes, {2: range(2)}), take_ranges(boxes, {2: range(2, 4)})
@@ -141,8 +160,8 @@ def non_max_suppression(
     chosen = gather_elements(reshape(order, (rows, -1)), call("maximum", ranks, 0), axis=1)
     labels = [expand(iota(n, axis, 3), (batch, classes, kept)) for axis, n in enumerate((batch, classes))]
     table = stack([reshape(each, (-1,)) for each in (*labels, chosen)], 1)
-    places, count = true_places(reshape(ranks > -1, (-1,)))
-    return gather(table, counted(places, 0, count), 0)
+    places, count = true_places(ranks > -1 if limit.is_fixed else (ranks > -1) & (iota(kept) < limit.value))
+    return gather(table, with_length(places, 0, count), 0)
 
 
 @operator("Unique")

@@ -8,7 +8,7 @@ import numpy as np
 
 from framefit.inference.errors import ModelError
 from framefit.inference.graph import movement
-from framefit.inference.graph.counts import first_few, fixed_shape
+from framefit.inference.graph.counts import fixed_shape, with_length
 from framefit.inference.graph.movement import normalize_axes, normalize_axis, reshape, take_ranges, transpose
 from framefit.inference.graph.value import Array, Value, constant
 from framefit.inference.limits import check_table
@@ -154,7 +154,7 @@ def slice_axes(
     for axis, start, end, step in zip(chosen, integers(starts), integers(ends), strides, strict=True):
         # Going backwards, a start before the first element means the first element; to Python it means nothing.
         if x.count is not None and (axis, start, step) == (x.count.axis, 0, 1) and 1 < end < x.shape[axis]:
-            x = first_few(x, end)
+            x = with_length(x, axis, x.count.length.at_most(end))
         ranges[axis] = range(x.shape[axis])[max(start, -x.shape[axis]) : end : step]
     return take_ranges(x, ranges)
 

@@ -81,12 +81,18 @@ def test_nonzero_and_what_follows_stay_on_the_gpu(backend, shape):
         "CumSum(g, zero)",
     ],
 )
-def test_work_across_a_counted_axis_is_a_declared_fallback(backend, across, monkeypatch):
+def test_work_across_a_counted_axis_needs_no_fallback(backend, across):
+    constants = {"o": floats(0), "zero": ints(0), "last": ints(-1), "two": ints(2)}
+    check_against_oracle(backend, f"p = Greater(x, o); g = Compress(x, p); y = {across}", {"x": normal(9)}, constants)
+
+
+@pytest.mark.parametrize("across", ["MatMul(g, g)", "LpNormalization(g)", "Hardmax(g)", 'Pad<mode="edge">(g, ends)'])
+def test_other_work_across_a_counted_axis_is_a_declared_fallback(backend, across):
     feeds = {"x": normal(9)}
     proto = make_proto(
         f"p = Greater(x, o); g = Compress(x, p); y0 = {across}; y1 = Neg(x)",
         feeds,
-        {"o": floats(0), "zero": ints(0), "last": ints(-1), "two": ints(2)},
+        {"o": floats(0), "ends": ints(1, 1)},
     )
     if backend == "cpu":
         return assert_same(run_model(proto, feeds, "cpu"), oracle(proto, feeds))

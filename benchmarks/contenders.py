@@ -16,7 +16,7 @@ import onnx
 import onnxruntime
 
 from framefit.inference import Tensor, Worker, load_model
-from framefit.inference.gpu.context import find_gpu
+from framefit.inference.devices.opengl.context import find_gpu
 
 Runner = Callable[[], list]
 

@@ -4,7 +4,7 @@ import ctypes
 import time
 
 from framefit.inference import Tensor, Worker, load_model
-from framefit.inference.gpu.context import find_gpu
+from framefit.inference.devices.opengl.context import find_gpu
 from framefit.inference.measuring.timing import alternate
 from framefit.inference.runtime.meters import ClockMeter
 from framefit.inference.runtime.queue_meter import QueueMeter

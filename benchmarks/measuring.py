@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from framefit.inference.gpu.context import find_gpu
+from framefit.inference.devices.opengl.context import find_gpu
 from networks import johnson
 
 

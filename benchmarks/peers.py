@@ -13,7 +13,7 @@ import networks
 from contenders import Absent, Case, Runner
 from framefit.assets import MODELS
 from framefit.inference import Worker, load_model
-from framefit.inference.gpu.context import find_gpu
+from framefit.inference.devices.opengl.context import find_gpu
 from framefit.inference.measuring.limits import Limits, measure_limits
 from framefit.inference.measuring.timing import alternate, keep_busy
 from measuring import on_software

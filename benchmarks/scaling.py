@@ -5,12 +5,12 @@ import onnx
 import networks
 from framefit.assets import MODELS
 from framefit.inference import Tensor, Worker, load_model
+from framefit.inference.base.steps import complete
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.plan import Plan
 from framefit.inference.compiler.tracing import trace
 from framefit.inference.graph.value import Value
 from framefit.inference.measuring.timing import alternate
-from framefit.inference.steps import complete
 from measuring import on_software, picture
 
 

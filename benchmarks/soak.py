@@ -16,8 +16,8 @@ from pathlib import Path
 from churn import Churn
 
 from framefit.engine import App, Clock
-from framefit.inference.gpu.context import Gpu, headless_gpu
-from framefit.inference.gpu.timers import DeviceTimers
+from framefit.inference.devices.opengl.context import Gpu, headless_gpu
+from framefit.inference.devices.opengl.timers import DeviceTimers
 
 MOST_GROWTH_MB = 10
 _NAMED_KINDS = (

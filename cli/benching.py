@@ -10,14 +10,15 @@ import typer
 from framefit.cli.inspection import input_shapes
 from framefit.cli.saving import saving
 from framefit.inference import Backend, InputError, Model, Worker
-from framefit.inference.backend import choose_gpu
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.gpu.tuning_file import tuning_path, tuning_text
-from framefit.inference.graph.value import Array
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.text import describe_operations, table
+from framefit.inference.devices.choosing import choose_gpu
+from framefit.inference.devices.opengl.context import Gpu
+from framefit.inference.devices.opengl.tuning_file import tuning_path, tuning_text
 from framefit.inference.measuring.limits import measure_limits
 from framefit.inference.measuring.timing import alternate, device_seconds, keep_busy
 from framefit.inference.measuring.tuner import tune
-from framefit.inference.summary import describe_memory, describe_operations, table
+from framefit.inference.runtime.summary import describe_memory
 
 _COSTLIEST = 10
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from framefit.assets import MODELS
 from framefit.inference import Worker, load_model
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.gpu.device import DeviceKind
+from framefit.inference.base.steps import complete
+from framefit.inference.compiler.device_record import KernelFamily
+from framefit.inference.devices.opengl.context import Gpu
+from framefit.inference.devices.opengl.self_test import family_name, try_family
 from framefit.inference.measuring.budget_cost import measure_budget
 from framefit.inference.measuring.limits import measure_limits
 from framefit.inference.measuring.timing import alternate
 from framefit.inference.runtime.queue_meter import QueueMeter, make_meter
-from framefit.inference.runtime.self_test import family_name, try_family
-from framefit.inference.steps import complete
 
 _BUDGET_MS = 5.0
 _SIDES = (64, 128, 256, 512, 1024)
@@ -23,8 +23,8 @@ _SIDES = (64, 128, 256, 512, 1024)
 
 def self_test(gpu: Gpu) -> Iterator[tuple[str, str]]:
     """Every family is tried afresh, whatever the cache says."""
-    for kind, halves in itertools.product(DeviceKind, (False, True)):
-        device = replace(gpu.device, kind=kind)
+    for kind, halves in itertools.product(KernelFamily, (False, True)):
+        device = replace(gpu.device, family=kind)
         verdict, _ = complete(try_family(gpu, device, halves))
         yield "Self-test", f"{family_name(device, halves)} {verdict or 'agree with NumPy'}"
 

@@ -9,19 +9,21 @@ from typing import Annotated
 import typer
 
 from framefit.inference import DeviceError, InputError, Model, ModelError
-from framefit.inference.backend import choose_gpu
+from framefit.inference.base.arrays import Shape
+from framefit.inference.base.errors import printable
+from framefit.inference.base.steps import complete
+from framefit.inference.base.text import describe_operations, table
+from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
 from framefit.inference.compiler.staging import Fallback, GpuPart, plan_parts
 from framefit.inference.compiler.support import unsupported_parts
 from framefit.inference.compiler.tracing import NeedsInputs, trace
-from framefit.inference.errors import printable
-from framefit.inference.gpu.device import Device, DeviceKind
-from framefit.inference.graph.value import Shape
-from framefit.inference.inputs import check_shape
-from framefit.inference.steps import complete
-from framefit.inference.summary import describe_memory, describe_operations, table
+from framefit.inference.devices.choosing import choose_gpu
+from framefit.inference.model.model import contents_of, index_of
+from framefit.inference.runtime.summary import describe_memory
+from framefit.inference.tensors.inputs import check_shape
 
 # Stands in where there is no GL 4.3, so that a model can be looked into anywhere.
-_TYPICAL_GPU = Device(DeviceKind.HARDWARE, "a typical GPU", storage_block_bytes=2**31 - 1)
+_TYPICAL_GPU = DeviceRecord(KernelFamily.HARDWARE, "a typical GPU", storage_block_bytes=2**31 - 1)
 
 
 ShapeFlags = Annotated[
@@ -56,7 +58,7 @@ def parse_shape(model: Model, text: str) -> tuple[int, Shape]:
     name, _, extents = text.rpartition("=")
     if not re.fullmatch(r"[0-9]+([xX×,][0-9]+)*", extents.strip()):
         raise InputError(f"--shape is like 1x3x256x256 or image=1x3x256x256, not {text!r}.")
-    index, shape = model._find("input", name or 0), tuple(map(int, re.findall(r"[0-9]+", extents)))
+    index, shape = index_of(model, "input", name or 0), tuple(map(int, re.findall(r"[0-9]+", extents)))
     check_shape(model, model.inputs[index], shape)
     return index, shape
 
@@ -64,7 +66,7 @@ def parse_shape(model: Model, text: str) -> tuple[int, Shape]:
 def _contents(model: Model, with_layers: bool) -> Iterator[str]:
     metadata, kinds = model.metadata, Counter(layer.type for layer in model.layers)
     producer = f"{metadata.producer} {metadata.producer_version}".strip() or "an unnamed producer"
-    weights = sum(math.prod(tensor.dims) for tensor in model._initializers.values())
+    weights = sum(math.prod(tensor.dims) for tensor in contents_of(model).initializers.values())
     yield f"{model.name}: opset {metadata.opset}, from {producer}"
     yield from (f"Metadata     {key} = {value}" for key, value in metadata.items())
     yield from (f"Input        {info}" for info in model.inputs)
@@ -112,7 +114,7 @@ def _costs(model: Model, flags: Sequence[str], with_plan: bool) -> Iterator[str]
         yield from (line for plan in plans for line in ("", *str(plan).splitlines()))
 
 
-def _device() -> Device:
+def _device() -> DeviceRecord:
     try:
         gpu = choose_gpu("gpu")
     except DeviceError:

@@ -10,8 +10,8 @@ from typing import Any
 
 from framefit.cli.options import Options
 from framefit.engine import Component, MLComponent
+from framefit.engine.core.spelling import suggestion
 from framefit.engine.scripting.values import COMMON_INPUTS, Reader, inputs_of
-from framefit.engine.spelling import suggestion
 from framefit.inference import InputError
 
 _log = logging.getLogger("framefit")

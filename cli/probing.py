@@ -13,7 +13,7 @@ from framefit.assets import MODELS
 from framefit.cli.checkup import measurements, self_test
 from framefit.engine import App
 from framefit.inference import DeviceError, Worker, load_model
-from framefit.inference.gpu.context import find_gpu
+from framefit.inference.devices.opengl.context import find_gpu
 
 
 def probe(window: str, full: bool) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import typer
 
 from framefit.inference import InputError
-from framefit.inference.files import replace_file
+from framefit.inference.base.files import replace_file
 
 
 def check_destination(path: Path) -> None:

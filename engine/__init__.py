@@ -1,8 +1,11 @@
 """A frame loop with scene objects and components, which runs models within a budget."""
 
 from framefit.engine.app import App
-from framefit.engine.clock import Clock
-from framefit.engine.component import Component
+from framefit.engine.core.clock import Clock
+from framefit.engine.core.component import Component
+from framefit.engine.core.scene import Scene
+from framefit.engine.core.scene_object import SceneObject
+from framefit.engine.core.transform import Transform
 from framefit.engine.ml.budget import Budget
 from framefit.engine.ml.builders import InputBuilder, OutputBuilder, TransformerBuilder
 from framefit.engine.ml.component import MLComponent
@@ -15,8 +18,6 @@ from framefit.engine.rendering.effects import PostEffect
 from framefit.engine.rendering.mesh import Mesh
 from framefit.engine.rendering.screen import ScreenImage, ScreenText
 from framefit.engine.rendering.target import RenderTarget
-from framefit.engine.scene import Scene
-from framefit.engine.scene_object import SceneObject
 from framefit.engine.scripting.behavior import Behavior
 from framefit.engine.scripting.scene_file import load_scene
 from framefit.engine.sources.components import (
@@ -27,7 +28,6 @@ from framefit.engine.sources.components import (
     WebcamSource,
     source_for,
 )
-from framefit.engine.transform import Transform
 
 __all__ = [
     "App",

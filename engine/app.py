@@ -9,9 +9,11 @@ import moderngl
 import numpy as np
 from numpy.typing import NDArray
 
-from framefit.engine.clock import Clock, Pacer, Time
+from framefit.engine.core.clock import Clock, Pacer, Time
+from framefit.engine.core.input import Input
+from framefit.engine.core.scene import Scene
+from framefit.engine.core.script_errors import ScriptErrors
 from framefit.engine.host import join, waiting_host
-from framefit.engine.input import Input
 from framefit.engine.ml.budget import Budget, checked_budget
 from framefit.engine.ml.scheduler import MLScheduler
 from framefit.engine.ml.timing import FrameTiming
@@ -19,12 +21,9 @@ from framefit.engine.profiling.overlay import Overlay
 from framefit.engine.profiling.profiler import Profiler
 from framefit.engine.rendering.draw import Draw
 from framefit.engine.rendering.pipeline import Pipeline
-from framefit.engine.scene import Scene
-from framefit.engine.script_errors import ScriptErrors
 from framefit.engine.windows import open_window, window_size
-from framefit.inference.errors import InputError, StateError
-from framefit.inference.gpu.context import find_gpu
-from framefit.inference.readback import Readback, poll_readbacks
+from framefit.inference import InputError, Readback, StateError, poll_readbacks
+from framefit.inference.embedding import find_gpu
 
 OnError = Literal["raise", "show"]
 

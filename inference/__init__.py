@@ -1,23 +1,30 @@
 """Run ONNX models as GLSL compute shaders: in framefit's frame loop, in your own, or with no window."""
 
 from framefit.inference import functional
-from framefit.inference.backend import Backend
+from framefit.inference.base.errors import (
+    DeviceError,
+    FramefitError,
+    FramefitWarning,
+    InputError,
+    ModelError,
+    StateError,
+)
+from framefit.inference.base.texture_transform import TextureTransform
 from framefit.inference.command_buffer import CommandBuffer
-from framefit.inference.errors import DeviceError, FramefitError, FramefitWarning, InputError, ModelError, StateError
+from framefit.inference.devices.choosing import Backend
+from framefit.inference.devices.opengl.context import leave_headless_context
 from framefit.inference.functional.custom import register_kernel, register_operator
 from framefit.inference.functional.graph import FunctionalGraph
 from framefit.inference.functional.tensors import FunctionalTensor
-from framefit.inference.gpu.context import leave_headless_context
-from framefit.inference.loading import load_model
-from framefit.inference.model import LayerInfo, Metadata, Model, TensorInfo
-from framefit.inference.quantizing import quantize_weights
-from framefit.inference.readback import Readback, poll_readbacks
+from framefit.inference.model.loading import load_model
+from framefit.inference.model.model import LayerInfo, Metadata, Model, TensorInfo
+from framefit.inference.model.quantizing import quantize_weights
+from framefit.inference.model.saving import save_model
+from framefit.inference.runtime.readback import Readback, poll_readbacks
 from framefit.inference.runtime.run import Run
-from framefit.inference.saving import save_model
-from framefit.inference.tensor import Tensor
-from framefit.inference.textures.conversion import render_to_screen, tensor_to_texture, texture_to_tensor
-from framefit.inference.textures.surfaces import surface_to_tensor, tensor_to_surface
-from framefit.inference.textures.transform import TextureTransform
+from framefit.inference.tensors.conversion import render_to_screen, tensor_to_texture, texture_to_tensor
+from framefit.inference.tensors.surfaces import surface_to_tensor, tensor_to_surface
+from framefit.inference.tensors.tensor import Tensor
 from framefit.inference.worker import Worker
 
 __all__ = [

@@ -6,19 +6,19 @@ from typing import Self
 
 import moderngl
 
-from framefit.inference.errors import InputError, StateError
-from framefit.inference.gpu.buffers import DeviceMemory
-from framefit.inference.graph.value import Array
-from framefit.inference.inputs import Inputs, data_of
-from framefit.inference.runtime.programs import GpuProgram, Started
-from framefit.inference.runtime.run import Patience
-from framefit.inference.tensor import Tensor
-from framefit.inference.textures.conversion import (
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import InputError, StateError
+from framefit.inference.base.texture_transform import TextureTransform
+from framefit.inference.devices.opengl.memory import DeviceMemory
+from framefit.inference.devices.opengl.program import GpuProgram, Started
+from framefit.inference.runtime.run import Blocking
+from framefit.inference.tensors.conversion import (
     prepare_render_to_screen,
     prepare_tensor_to_texture,
     prepare_texture_to_tensor,
 )
-from framefit.inference.textures.transform import TextureTransform
+from framefit.inference.tensors.inputs import Inputs, data_of
+from framefit.inference.tensors.tensor import Tensor
 from framefit.inference.worker import Worker
 
 
@@ -131,7 +131,7 @@ class _RecordedRun:
             started = Started(self._tasks(), self._memories, [], lambda: None)
         else:
             started = program.start(data)
-        worker._begin(program, started, self._outputs)._drive(patience=Patience.WAIT)
+        worker._begin(program, started, self._outputs)._drive(blocking=Blocking.ALWAYS)
         for value, result, tensor in zip(program.outputs, started.outputs, self._outputs, strict=True):
             tensor._fill(result, value.shape, value.dtype)
 

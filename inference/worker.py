@@ -8,20 +8,29 @@ from typing import Any, Self, overload
 import moderngl
 import numpy as np
 
-from framefit.inference.backend import Backend
-from framefit.inference.errors import InputError, StateError
-from framefit.inference.graph.value import Array, Value
-from framefit.inference.inputs import Inputs, InputValue, by_index, check_shape, checked_input, data_of, in_model_order
-from framefit.inference.model import Model
-from framefit.inference.readback import poll_readbacks
-from framefit.inference.runtime.cache import ProgramCache
-from framefit.inference.runtime.memory import Memory
-from framefit.inference.runtime.programs import Program, Started
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import InputError, StateError
+from framefit.inference.base.steps import complete
+from framefit.inference.devices.choosing import Backend
+from framefit.inference.devices.cpu.memory import Memory
+from framefit.inference.devices.opengl.program import Program, Started
+from framefit.inference.graph.value import Value
+from framefit.inference.model.model import Model, index_of
 from framefit.inference.runtime.queue_meter import make_meter
-from framefit.inference.runtime.run import Patience, Run
-from framefit.inference.steps import complete
-from framefit.inference.summary import summarize
-from framefit.inference.tensor import Tensor, checked_shape
+from framefit.inference.runtime.readback import poll_readbacks
+from framefit.inference.runtime.run import Blocking, Run
+from framefit.inference.runtime.runner import ProgramCache
+from framefit.inference.runtime.summary import summarize
+from framefit.inference.tensors.inputs import (
+    Inputs,
+    InputValue,
+    by_index,
+    check_shape,
+    checked_input,
+    data_of,
+    in_model_order,
+)
+from framefit.inference.tensors.tensor import Tensor, checked_shape
 
 _NOTHING: Any = object()
 
@@ -87,7 +96,7 @@ class Worker:
         self._enter()
         if value is _NOTHING or name is _NOTHING:
             name, value = 0, name if value is _NOTHING else value
-        index = self.model._find("input", name)
+        index = index_of(self.model, "input", name)
         self._inputs[index] = checked_input(self.model, index, value)
 
     def schedule(self, inputs: Inputs | None = None) -> Self:
@@ -114,7 +123,7 @@ class Worker:
         if self._run is None or self._run._ended_because is not None:
             return
         self._is_flushed = True
-        self._run._drive(patience=Patience.WAIT if blocking else Patience.NEVER_WAIT)
+        self._run._drive(blocking=Blocking.ALWAYS if blocking else Blocking.NEVER)
         if blocking and self._cache.gpu is not None:
             self._cache.gpu.context.finish()
         elif blocking:
@@ -151,7 +160,7 @@ class Worker:
     def peek_output(self, name_or_index: str | int = 0, *, prefetch: bool = False) -> Tensor:
         """An output, borrowed until the next run starts. `prefetch` starts its readback."""
         self._enter()
-        index = self.model._find("output", name_or_index)
+        index = index_of(self.model, "output", name_or_index)
         tensor = self._recorded[index] if self._recorded else self._borrow(index)
         if prefetch:
             tensor.readback_request()
@@ -222,7 +231,7 @@ class Worker:
         if self._run.progress < 1:
             if not self._is_flushed and self._run._ended_because is None:
                 raise StateError("The run has not been submitted whole. Advance it to its end, or call flush_schedule.")
-            self._run._drive(patience=Patience.WAIT)  # It stopped at a value that had to cross to or from the CPU.
+            self._run._drive(blocking=Blocking.ALWAYS)  # It stopped at a value that had to cross to or from the CPU.
         tensor = self._tensors.get(index)
         if tensor is None or not tensor._borrowed or tensor._memory is None:
             value = self._described[index]

@@ -13,9 +13,9 @@ os.environ["FRAMEFIT_DEBUG"] = "1"
 os.environ["FRAMEFIT_CACHE"] = os.devnull  # So that no tuning of this machine picks the kernels.
 
 from framefit.engine import App
-from framefit.inference.gpu.context import headless_gpu
-from framefit.inference.gpu.device import Device, DeviceKind
-from framefit.inference.runtime import self_test
+from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
+from framefit.inference.devices.opengl import self_test
+from framefit.inference.devices.opengl.context import headless_gpu
 from support import FakeClock
 
 settings.register_profile(
@@ -41,7 +41,9 @@ def the_driver_that_was_meant(request):
 @pytest.fixture(params=["software", "hardware"])
 def least_gl(request, gpu, monkeypatch):
     """A device with the least that GL 4.3 promises, and no extensions."""
-    monkeypatch.setattr(gpu, "device", Device(DeviceKind(request.param), loop_iterations=gpu.device.loop_iterations))
+    monkeypatch.setattr(
+        gpu, "device", DeviceRecord(KernelFamily(request.param), loop_iterations=gpu.device.loop_iterations)
+    )
     monkeypatch.setattr(gpu.gl, "binds_many", False)
 
 
@@ -69,7 +71,7 @@ def backend(request):
 @pytest.fixture(params=["software", "hardware"])
 def family(request, gpu, monkeypatch):
     """Forces one family of kernels on whatever renderer is here."""
-    monkeypatch.setattr(gpu, "device", replace(gpu.device, kind=DeviceKind(request.param)))
+    monkeypatch.setattr(gpu, "device", replace(gpu.device, family=KernelFamily(request.param)))
     return request.param
 
 
@@ -78,7 +80,7 @@ def target(request, gpu, monkeypatch):
     """The backend's name, for each family of kernels and for the CPU."""
     if request.param == "cpu":
         return "cpu"
-    monkeypatch.setattr(gpu, "device", replace(gpu.device, kind=DeviceKind(request.param)))
+    monkeypatch.setattr(gpu, "device", replace(gpu.device, family=KernelFamily(request.param)))
     return "gpu"
 
 

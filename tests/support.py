@@ -16,7 +16,7 @@ import onnxruntime
 
 from framefit.engine import Clock, MLComponent
 from framefit.inference import Worker, load_model
-from framefit.inference.runtime.host import HostRun
+from framefit.inference.devices.cpu.stages import HostRun
 from networks import johnson
 
 ROOT = Path(__file__).parent.parent

@@ -7,8 +7,9 @@ import typer
 
 from framefit.cli.inspection import parse_shape
 from framefit.inference import InputError, load_model, quantize_weights, save_model
-from framefit.inference.shapes import with_input_shapes
-from framefit.inference.summary import describe_bytes
+from framefit.inference.base.text import describe_bytes
+from framefit.inference.compiler.shapes import with_input_shapes
+from framefit.inference.model.model import contents_of
 
 
 def convert(
@@ -30,4 +31,5 @@ def convert(
     if quantize is not None:
         converted = quantize_weights(converted, quantize)
     save_model(converted, out)
-    typer.echo(f"Wrote {out}: {describe_bytes(converted._bytes)}, from {describe_bytes(loaded._bytes)}.")
+    after, before = (describe_bytes(contents_of(each).bytes) for each in (converted, loaded))
+    typer.echo(f"Wrote {out}: {after}, from {before}.")

@@ -10,7 +10,7 @@ import typer
 from framefit.cli.options import Options, with_options
 from framefit.cli.playing import play
 from framefit.demos import DEMOS
-from framefit.engine.spelling import suggestion
+from framefit.engine.core.spelling import suggestion
 from framefit.inference import InputError
 
 _STYLE = "Only for the style demo"

@@ -8,9 +8,9 @@ import typer
 from framefit.cli.options import Options, with_options
 from framefit.cli.playing import play, play_program
 from framefit.engine import load_scene
+from framefit.engine.core.watching import read_text
 from framefit.engine.scripting.programs import is_program
 from framefit.engine.scripting.scripts import load_script
-from framefit.engine.watching import read_text
 from framefit.inference import InputError
 
 _LOADERS = {".py": load_script, ".toml": load_scene}

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from framefit.inference.errors import InputError
-from framefit.inference.runtime.run import check_limits
+from framefit.inference import InputError
+from framefit.inference.embedding import check_limits
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,19 +9,19 @@ from framefit.engine.ml.inputs import InputPort
 from framefit.engine.ml.outputs import DataPort, OutputPort, TensorPort, TexturePort, open_port
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputMode, OutputPlaceholder, Placeholder
 from framefit.engine.ml.shapes import input_shape
-from framefit.inference.backend import Backend
-from framefit.inference.errors import DeviceError, InputError
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.graph.value import Array
-from framefit.inference.loading import ModelSource, loading_steps
-from framefit.inference.model import Model
-from framefit.inference.runtime.cache import ProgramCache
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import DeviceError, InputError
+from framefit.inference.base.steps import Steps, portion
+from framefit.inference.devices.choosing import Backend
+from framefit.inference.devices.commands import Command, Cost, Reservation, whole
+from framefit.inference.devices.opengl.context import Gpu
+from framefit.inference.devices.opengl.program import Started
+from framefit.inference.devices.opengl.self_test import SelfTest
+from framefit.inference.model.loading import ModelSource, loading_steps
+from framefit.inference.model.model import Model, index_of
 from framefit.inference.runtime.meters import Meter
-from framefit.inference.runtime.programs import Started
 from framefit.inference.runtime.run import Run
-from framefit.inference.runtime.self_test import SelfTest
-from framefit.inference.runtime.tasks import Cost, Reservation, Task, whole
-from framefit.inference.steps import Steps, portion
+from framefit.inference.runtime.runner import ProgramCache
 
 P = TypeVar("P", InputPlaceholder, OutputPlaceholder)
 
@@ -103,7 +103,7 @@ class BuiltModel:
             for port in self.outputs:
                 port.begin()
 
-        def tasks() -> Iterator[Task]:
+        def tasks() -> Iterator[Command]:
             yield whole(capture, self._capture_cost, urgent=True)
             yield from started[0].tasks
             for port, result, value in zip(self.outputs, started[0].outputs, started[0].described, strict=True):
@@ -123,7 +123,7 @@ class BuiltModel:
                 each.result()
         return True
 
-    def publishing(self) -> Task:
+    def publishing(self) -> Command:
         def publish() -> None:
             for port in self.outputs:
                 port.publish()
@@ -153,7 +153,7 @@ def _completed(model: Model, side: str, kind: type[P], given: Sequence[Placehold
     found: dict[int, P] = {}
     for placeholder in given:
         if isinstance(placeholder, kind):
-            index = model._find(side, 0 if placeholder.name is None else placeholder.name)
+            index = index_of(model, side, 0 if placeholder.name is None else placeholder.name)
             if index in found:
                 raise InputError(f"The {side} {infos[index].name!r} has two placeholders.")
             found[index] = placeholder

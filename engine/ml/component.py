@@ -5,8 +5,8 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 
-from framefit.engine.component import Component, checked_rank
-from framefit.engine.coroutines import Wait
+from framefit.engine.core.component import Component, checked_rank
+from framefit.engine.core.coroutines import Wait
 from framefit.engine.ml import waits
 from framefit.engine.ml.budget import Budget, checked_budget
 from framefit.engine.ml.built import BuiltModel, Recipe
@@ -14,12 +14,8 @@ from framefit.engine.ml.flight import Flight
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputPlaceholder, Placeholder
 from framefit.engine.ml.timing import FrameTiming, ModelState
 from framefit.engine.profiling.timeline import ModelRun, Outcome
-from framefit.inference.backend import Backend
-from framefit.inference.errors import FramefitError, FramefitWarning, InputError, StateError
-from framefit.inference.loading import ModelSource
-from framefit.inference.model import Model
-from framefit.inference.runtime.run import Patience
-from framefit.inference.steps import Steps
+from framefit.inference import Backend, FramefitError, FramefitWarning, InputError, Model, StateError
+from framefit.inference.embedding import Blocking, ModelSource, Steps, index_of
 
 _log = logging.getLogger("framefit")
 
@@ -149,12 +145,12 @@ class MLComponent(Component):
     def get_input(self, name: str | int = 0) -> InputPlaceholder:
         self._check_usable()
         built = self._ready()
-        return built.inputs[built.model._find("input", name)].placeholder
+        return built.inputs[index_of(built.model, "input", name)].placeholder
 
     def get_output(self, name: str | int = 0) -> OutputPlaceholder:
         self._check_usable()
         built = self._ready()
-        return built.outputs[built.model._find("output", name)].placeholder
+        return built.outputs[index_of(built.model, "output", name)].placeholder
 
     def run_immediate(self, sync: bool) -> None:
         """Start now. With `sync` the outputs are ready on return. It reports at the `UPDATE` point after its end."""
@@ -198,7 +194,7 @@ class MLComponent(Component):
     def wait_on_running(self) -> None:
         self._check_usable()
         if self._flight is not None:
-            self._attempt(self._flight.advance, Patience.WAIT)
+            self._attempt(self._flight.advance, Blocking.ALWAYS)
         if self._flight is not None:
             self._try_to_publish(self._flight, wait=True)
 
@@ -240,7 +236,7 @@ class MLComponent(Component):
             if flight.ends_at is point:
                 self.wait_on_running()
             elif flight.ends_at is not FrameTiming.NONE or not self.app._ml.is_budgeted(self):
-                self._attempt(flight.advance, Patience.NEVER_WAIT)
+                self._attempt(flight.advance, Blocking.NEVER)
             if self._flight is flight and flight.ends_at is FrameTiming.NONE:
                 self._try_to_publish(flight, wait=False)
         for _ in range(min(due, self._unreported)):
@@ -312,7 +308,7 @@ class MLComponent(Component):
         if end is FrameTiming.NONE:
             self._attempt(flight.advance_on_budget)
         else:
-            self._attempt(flight.advance, Patience.WAIT_FOR_INPUTS)
+            self._attempt(flight.advance, Blocking.FOR_INPUTS)
 
     def _attempt(self, step: Callable[..., object], *arguments: object) -> object:
         """Take a step of the run in flight. An error in it fails the run, and gives None."""

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from framefit.engine.ml.built import BuiltModel
 from framefit.engine.ml.timing import FrameTiming
 from framefit.engine.profiling.timeline import Outcome
-from framefit.inference.runtime.run import Patience, Run
+from framefit.inference import Run
+from framefit.inference.embedding import Blocking
 
 if TYPE_CHECKING:
     from framefit.engine.ml.component import MLComponent
@@ -33,14 +34,14 @@ class Flight:
             is_new, self.advanced_in = self.advanced_in < 0, self._owner.time.frame
             seconds, layers = self._scheduler.allowance(self._owner)
             if is_new or (seconds and layers):  # A new run captures its inputs even with nothing left.
-                self.advance(Patience.NEVER_WAIT, seconds, layers if seconds else 0, is_new)
+                self.advance(Blocking.NEVER, seconds, layers if seconds else 0, is_new)
 
     def advance(
-        self, patience: Patience, seconds: float = math.inf, layers: float = math.inf, is_new: bool = False
+        self, blocking: Blocking, seconds: float = math.inf, layers: float = math.inf, is_new: bool = False
     ) -> None:
         if self.run.progress < 1:
             with self._profiler._model_work(self.record.label) as report:
-                finished = self.run._drive(seconds, layers, patience, report)
+                finished = self.run._drive(seconds, layers, blocking, report)
             self._scheduler.charge_batch(self._owner, self.run._layers_touched, whole_run=is_new and finished)
 
     def publish(self, wait: bool) -> bool:

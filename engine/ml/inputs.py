@@ -6,17 +6,18 @@ import numpy as np
 from framefit.engine.ml.placeholders import InputPlaceholder
 from framefit.engine.ml.shapes import layout_of
 from framefit.engine.ml.transformer import Transformer
-from framefit.inference.errors import InputError
-from framefit.inference.gpu.buffers import DeviceMemory
-from framefit.inference.gpu.context import Gpu, is_released
-from framefit.inference.graph.value import Array, Value
-from framefit.inference.inputs import data_of
-from framefit.inference.runtime.memory import Memory
-from framefit.inference.steps import Steps
-from framefit.inference.tensor import Tensor
-from framefit.inference.textures.converter import Converter
-from framefit.inference.textures.transform import STRETCHED, Layout, Picture, TextureTransform
-from framefit.inference.textures.warming import convert_stand_in
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import InputError
+from framefit.inference.base.steps import Steps
+from framefit.inference.base.texture_transform import STRETCHED, Layout, Picture, TextureTransform
+from framefit.inference.devices.cpu.memory import Memory
+from framefit.inference.devices.opengl.context import Gpu, is_released
+from framefit.inference.devices.opengl.converter import Converter
+from framefit.inference.devices.opengl.memory import DeviceMemory
+from framefit.inference.devices.opengl.warming import convert_stand_in
+from framefit.inference.graph.value import Value
+from framefit.inference.tensors.inputs import data_of
+from framefit.inference.tensors.tensor import Tensor
 
 
 class TexturePair:

@@ -9,18 +9,18 @@ from framefit.engine.ml.inputs import InputPort, TexturePair
 from framefit.engine.ml.placeholders import OutputMode, OutputPlaceholder
 from framefit.engine.ml.shapes import layout_of, picture_shape
 from framefit.engine.ml.transformer import InverseTransformer
-from framefit.inference.errors import InputError
-from framefit.inference.gpu.buffers import DeviceMemory, Download
-from framefit.inference.gpu.context import Gpu
+from framefit.inference.base.errors import InputError
+from framefit.inference.base.steps import Steps
+from framefit.inference.base.texture_transform import STRETCHED, Picture, Placement, TextureTransform
+from framefit.inference.devices.commands import Command, Cost, Work, whole
+from framefit.inference.devices.cpu.memory import HostMemory, Memory, Snapshot, snapshot
+from framefit.inference.devices.opengl.context import Gpu
+from framefit.inference.devices.opengl.converter import Converter
+from framefit.inference.devices.opengl.memory import DeviceMemory, Download
+from framefit.inference.devices.opengl.program import upload, upload_cost
 from framefit.inference.graph.value import Value
-from framefit.inference.model import TensorInfo
-from framefit.inference.runtime.memory import HostMemory, Memory, Snapshot, snapshot
-from framefit.inference.runtime.programs import upload, upload_cost
-from framefit.inference.runtime.tasks import Cost, Task, Work, whole
-from framefit.inference.steps import Steps
-from framefit.inference.tensor import Tensor
-from framefit.inference.textures.converter import Converter
-from framefit.inference.textures.transform import STRETCHED, Picture, Placement, TextureTransform
+from framefit.inference.model.model import TensorInfo
+from framefit.inference.tensors.tensor import Tensor
 
 _BAND_ROWS = 16
 _EFFORT_OF_A_PIXEL = 150
@@ -52,7 +52,7 @@ class OutputPort(ABC):
         """A run has captured its inputs."""
 
     @abstractmethod
-    def tasks(self, result: Memory) -> Iterator[Task]: ...
+    def tasks(self, result: Memory) -> Iterator[Command]: ...
 
     @abstractmethod
     def publish(self) -> None: ...
@@ -81,7 +81,7 @@ class DataPort(OutputPort):
             result.reserve_staging()
         yield 1
 
-    def tasks(self, result: Memory) -> Iterator[Task]:
+    def tasks(self, result: Memory) -> Iterator[Command]:
         def request() -> None:
             self.awaited = snapshot(result, self.value.shape, self.value.dtype)
 
@@ -103,7 +103,7 @@ class TensorPort(OutputPort):
         self.contents = self._tensor = Tensor._shared(gpu, value.shape, value.dtype)
         self._tensor.upload(np.zeros(value.shape, value.dtype))
 
-    def tasks(self, result: Memory) -> Iterator[Task]:
+    def tasks(self, result: Memory) -> Iterator[Command]:
         self._result = result
         self.awaited = result.pending if isinstance(result, HostMemory) else None
         yield from ()
@@ -159,7 +159,7 @@ class TexturePort(OutputPort):
         elif transformer is not None:
             self._placement = transformer._frozen(self._picture()[0].size, self._textures.back.size)._placement()
 
-    def tasks(self, result: Memory) -> Iterator[Task]:
+    def tasks(self, result: Memory) -> Iterator[Command]:
         if isinstance(result, HostMemory):
             assert self._uploaded is not None and result.pending is not None
             yield from upload(self._uploaded, result.pending, self._upload_cost)

@@ -10,11 +10,8 @@ from typing import TYPE_CHECKING, Literal
 import moderngl
 
 from framefit.engine.ml.transformer import InverseTransformer, Transformer
-from framefit.inference.errors import InputError, StateError
-from framefit.inference.graph.value import Array
-from framefit.inference.tensor import Tensor, checked_shape
-from framefit.inference.textures.converter import check_texture
-from framefit.inference.textures.transform import Layout, TextureTransform, check_choice
+from framefit.inference import InputError, StateError, Tensor, TextureTransform
+from framefit.inference.embedding import Array, Layout, check_choice, check_texture, checked_shape
 
 if TYPE_CHECKING:
     from framefit.engine.ml.inputs import InputPort

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.sharing import Pool, SpareTime
 from framefit.engine.ml.timing import FrameTiming
-from framefit.inference.runtime.queue_meter import make_meter
+from framefit.inference.embedding import make_meter
 
 if TYPE_CHECKING:
     from framefit.engine.app import App

@@ -1,11 +1,8 @@
 """Working out a placeholder's tensor shape and layout from what the model declares."""
 
 from framefit.engine.ml.placeholders import InputPlaceholder, Placeholder
-from framefit.inference.errors import InputError
-from framefit.inference.graph.value import Shape
-from framefit.inference.inputs import fits
-from framefit.inference.model import TensorInfo
-from framefit.inference.textures.transform import Layout
+from framefit.inference import InputError, TensorInfo
+from framefit.inference.embedding import Layout, Shape, fits
 
 _LAYOUTS: tuple[Layout, ...] = ("NCHW", "NHWC")
 

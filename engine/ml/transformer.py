@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framefit.engine.rendering.color import Color, rgba
-from framefit.inference.errors import InputError, StateError
-from framefit.inference.textures.transform import Placement, check_choice
+from framefit.inference import InputError, StateError
+from framefit.inference.embedding import Placement, check_choice
 
 Matrix = NDArray[np.float64]
 Size = tuple[int, int]

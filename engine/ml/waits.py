@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from framefit.engine.coroutines import Wait
+from framefit.engine.core.coroutines import Wait
 from framefit.engine.ml.timing import ModelState
-from framefit.inference.errors import StateError
+from framefit.inference import StateError
 
 if TYPE_CHECKING:
     from framefit.engine.ml.component import MLComponent

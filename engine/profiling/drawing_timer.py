@@ -3,9 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.gpu.timers import intervals
-from framefit.inference.runtime.meters import Report
+from framefit.inference.embedding import Gpu, Report, intervals
 
 _MOST_UNREAD = 64
 

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 
 from framefit.engine.ml.timing import ModelState
 from framefit.engine.profiling.timeline import Timeline
-from framefit.inference.compiler.views import Role
-from framefit.inference.summary import describe_bytes
+from framefit.inference.embedding import Role, describe_bytes
 
 if TYPE_CHECKING:
     from framefit.engine.ml.budget import Budget
     from framefit.engine.ml.component import MLComponent
-    from framefit.inference.gpu.context import Gpu
+    from framefit.inference.embedding import Gpu
 
 RECENT_FRAMES = 60
 _MOST_SPANS_READ = 1500  # With many scripts, fewer frames are read, so that the overlay does not cause a hitch.

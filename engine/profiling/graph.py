@@ -10,7 +10,7 @@ from framefit import shaders
 from framefit.engine.profiling.profiler import KEPT_TIMELINES
 from framefit.engine.profiling.timeline import Column
 from framefit.engine.rendering.color import rgba
-from framefit.inference.gpu.context import Gpu
+from framefit.inference.embedding import Gpu
 
 COLORS = {
     "models": "#ffb454",

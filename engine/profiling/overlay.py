@@ -15,7 +15,7 @@ from framefit.engine.profiling.profiler import KEPT_TIMELINES
 from framefit.engine.profiling.timeline import Column, Timeline
 from framefit.engine.rendering.color import rgba
 from framefit.engine.rendering.target import RenderTarget
-from framefit.inference.errors import InputError, StateError
+from framefit.inference import InputError, StateError
 
 if TYPE_CHECKING:
     from framefit.engine.app import App

@@ -16,10 +16,8 @@ from numpy.typing import NDArray
 from framefit.engine.profiling.drawing_timer import DrawingTimer
 from framefit.engine.profiling.timeline import Column, Kind, ModelRun, Outcome, Timeline
 from framefit.engine.profiling.trace import chrome_trace
-from framefit.inference.errors import InputError
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.runtime.meters import Report
-from framefit.inference.runtime.queue_meter import make_meter
+from framefit.inference import InputError
+from framefit.inference.embedding import Gpu, Report, make_meter
 
 KEPT_TIMELINES = 240
 _KEPT_FRAMES = 36_000  # Ten minutes at 60 frames a second.

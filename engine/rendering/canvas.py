@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import moderngl
 import numpy as np
 
-from framefit.engine.component import Component
+from framefit.engine.core.component import Component
 from framefit.engine.rendering.textures import new_texture, upload
 
 if TYPE_CHECKING:

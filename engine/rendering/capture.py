@@ -4,10 +4,8 @@ import moderngl
 import numpy as np
 
 from framefit.engine.rendering.textures import Pixels
-from framefit.inference.errors import StateError
-from framefit.inference.gpu.buffers import DeviceMemory, Download
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.graph.value import Array
+from framefit.inference import StateError
+from framefit.inference.embedding import Array, DeviceMemory, Download, Gpu
 
 
 class FrameReader:

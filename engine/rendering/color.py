@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from PIL import ImageColor
 
-from framefit.inference.errors import InputError
+from framefit.inference import InputError
 
 # A CSS name or "#rrggbb" or "#rrggbbaa", or three or four numbers from 0 to 1. A pygame.Color works too.
 Color = str | Sequence[float]

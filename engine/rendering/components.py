@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pyglm import glm
 
-from framefit.engine.component import Component
+from framefit.engine.core.component import Component
 from framefit.engine.rendering.color import Color
 from framefit.engine.rendering.mesh import Mesh
 from framefit.engine.rendering.target import RenderTarget
 from framefit.engine.rendering.textures import TextureLike
-from framefit.inference.errors import InputError, StateError
-from framefit.inference.tensor import Tensor
+from framefit.inference import InputError, StateError, Tensor
 
 
 class Camera(Component):

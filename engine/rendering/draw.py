@@ -11,9 +11,8 @@ from framefit import shaders
 from framefit.engine.rendering.color import Color, rgba
 from framefit.engine.rendering.glyphs import LARGEST_TEXT, AtlasFull, GlyphAtlas
 from framefit.engine.rendering.textures import TextureLike, current_texture
-from framefit.inference.errors import InputError, StateError
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.textures.transform import check_choice
+from framefit.inference import InputError, StateError
+from framefit.inference.embedding import Gpu, check_choice
 
 Rect = Sequence[float]  # Left, top, width and height.
 Fit = Literal["stretch", "contain", "cover"]

@@ -10,13 +10,13 @@ import moderngl
 import numpy as np
 
 from framefit import shaders
-from framefit.engine.component import Component
+from framefit.engine.core.component import Component
+from framefit.engine.core.spelling import suggestion
+from framefit.engine.core.watching import FileWatch, read_text
 from framefit.engine.rendering.color import rgba
 from framefit.engine.rendering.textures import TextureLike, current_texture
-from framefit.engine.spelling import suggestion
-from framefit.engine.watching import FileWatch, read_text
-from framefit.inference.errors import InputError
-from framefit.inference.gpu.context import Gpu
+from framefit.inference import InputError
+from framefit.inference.embedding import Gpu
 
 UniformValue = float | Sequence[float] | str | TextureLike  # Text is a colour.
 

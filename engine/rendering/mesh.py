@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pyglm import glm
 
+from framefit.engine.core.transform import euler_rotation
 from framefit.engine.rendering.color import Color, rgba
-from framefit.engine.transform import euler_rotation
-from framefit.inference.errors import InputError
+from framefit.inference import InputError
 
 
 class Mesh:

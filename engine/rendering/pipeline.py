@@ -16,7 +16,7 @@ from framefit.engine.rendering.renderer import Renderer
 from framefit.engine.rendering.screen import ScreenImage
 from framefit.engine.rendering.target import RenderTarget
 from framefit.engine.rendering.textures import Pixels
-from framefit.inference.readback import Readback
+from framefit.inference import Readback
 
 if TYPE_CHECKING:
     from framefit.engine.app import App

@@ -9,14 +9,13 @@ import numpy as np
 from pyglm import glm
 
 from framefit import shaders
+from framefit.engine.core.scene import Scene
 from framefit.engine.rendering.color import rgba
 from framefit.engine.rendering.components import Camera, InstanceRenderer, Light, MeshRenderer
 from framefit.engine.rendering.mesh import Mesh
 from framefit.engine.rendering.textures import current_texture
-from framefit.engine.scene import Scene
-from framefit.inference.errors import InputError
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.tensor import Tensor
+from framefit.inference import InputError, Tensor
+from framefit.inference.embedding import Gpu
 
 MAX_LIGHTS = 4
 # What a row of instances may hold, and the value of each where it does not.

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from framefit.engine.component import Component
+from framefit.engine.core.component import Component
 from framefit.engine.rendering.color import Color
 from framefit.engine.rendering.draw import POINT, RECT, Alignment, Fit, checked_numbers, fitted
 from framefit.engine.rendering.glyphs import LARGEST_TEXT
 from framefit.engine.rendering.textures import TextureLike, current_texture
-from framefit.inference.errors import InputError, StateError
+from framefit.inference import InputError, StateError
 
 _MOST_SCREENS = 8  # A place may be off the screen. One further than this was meant in pixels.
 

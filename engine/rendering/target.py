@@ -3,7 +3,7 @@
 import moderngl
 
 from framefit.engine.rendering.textures import texture_size
-from framefit.inference.gpu.context import Gpu, find_gpu
+from framefit.inference.embedding import Gpu, find_gpu
 
 
 class RenderTarget:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.placeholders import OutputPlaceholder
-from framefit.inference.errors import InputError, StateError
-from framefit.inference.gpu.context import Gpu, is_released
+from framefit.inference import InputError, StateError
+from framefit.inference.embedding import Gpu, is_released
 
 Pixels = NDArray[np.uint8]  # (height, width, channels), with the top row first.
 

@@ -2,12 +2,12 @@
 
 from typing import Literal, get_args
 
-from framefit.engine.component import Component
+from framefit.engine.core.component import Component
+from framefit.engine.core.scene_object import SceneObject
 from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.timing import FrameTiming, ModelState
-from framefit.engine.scene_object import SceneObject
-from framefit.inference.errors import InputError
-from framefit.inference.textures.transform import check_choice
+from framefit.inference import InputError
+from framefit.inference.embedding import check_choice
 
 Trigger = Literal["start", "key", "click", "interval", "loading_finished", "running_finished"]
 Switch = Literal["enable", "disable", "toggle"]

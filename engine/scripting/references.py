@@ -6,15 +6,15 @@ from typing import Any
 
 import moderngl
 
-from framefit.engine.component import Component
+from framefit.engine.core.component import Component
+from framefit.engine.core.scene_object import SceneObject
+from framefit.engine.core.spelling import suggestion
 from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.placeholders import InputPlaceholder
 from framefit.engine.ml.timing import ModelState
 from framefit.engine.rendering.components import Camera
 from framefit.engine.rendering.textures import TextureLike, current_texture
-from framefit.engine.scene_object import SceneObject
-from framefit.engine.spelling import suggestion
-from framefit.inference.errors import InputError
+from framefit.inference import InputError
 
 
 @dataclass(frozen=True)

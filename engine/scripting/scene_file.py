@@ -10,17 +10,17 @@ from typing import Any
 import moderngl
 
 from framefit.engine.app import App
-from framefit.engine.component import Component
+from framefit.engine.core.component import Component
+from framefit.engine.core.scene_object import SceneObject
+from framefit.engine.core.spelling import suggestion
+from framefit.engine.core.watching import read_text
 from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputPlaceholder, Placeholder
-from framefit.engine.scene_object import SceneObject
 from framefit.engine.scripting.references import Declared, InputLink, find
 from framefit.engine.scripting.scripts import blaming, components_in, load_module
 from framefit.engine.scripting.values import COMMON_INPUTS, Located, Reader, inputs_of
 from framefit.engine.sources.components import TextureSource
-from framefit.engine.spelling import suggestion
-from framefit.engine.watching import read_text
-from framefit.inference.errors import FramefitError, InputError
+from framefit.inference import FramefitError, InputError
 
 VERSION = 1
 

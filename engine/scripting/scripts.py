@@ -9,11 +9,11 @@ from pathlib import Path
 from types import ModuleType
 
 from framefit.engine.app import App
-from framefit.engine.component import Component
-from framefit.engine.script_errors import user_frames
+from framefit.engine.core.component import Component
+from framefit.engine.core.script_errors import user_frames
+from framefit.engine.core.watching import FileWatch, read_text
 from framefit.engine.scripting.patching import run_changes, statements_in
-from framefit.engine.watching import FileWatch, read_text
-from framefit.inference.errors import FramefitError, InputError
+from framefit.inference import FramefitError, InputError
 
 
 class Source:

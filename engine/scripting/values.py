@@ -16,14 +16,14 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 import moderngl
 from pyglm import glm
 
-from framefit.engine.component import Component
+from framefit.engine.core.component import Component
+from framefit.engine.core.scene_object import SceneObject
+from framefit.engine.core.spelling import suggestion
 from framefit.engine.ml.budget import Budget
 from framefit.engine.rendering.color import Color, rgba
 from framefit.engine.rendering.mesh import Mesh
 from framefit.engine.rendering.target import RenderTarget
-from framefit.engine.scene_object import SceneObject
-from framefit.engine.spelling import suggestion
-from framefit.inference.errors import FramefitError, InputError
+from framefit.inference import FramefitError, InputError
 
 SIZE = re.compile(r"\s*([0-9]{1,9})\s*[xX×]\s*([0-9]{1,9})\s*")
 COMMON_INPUTS = {"enabled": bool, "execution_order": float}

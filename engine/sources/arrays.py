@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from framefit.engine.rendering.textures import Pixels
-from framefit.inference.errors import InputError
+from framefit.inference import InputError
 
 
 def as_rgba(frame: ArrayLike, is_bgr: bool = False) -> Pixels:

@@ -8,7 +8,7 @@ from typing import Any
 from framefit.engine.sources.feed import AT_ONCE, POLL_SECONDS, Controls, Frame, Frames, wait_for_closed_feeds
 from framefit.engine.sources.files import Warner
 from framefit.engine.sources.video import import_av
-from framefit.inference.errors import DeviceError, InputError
+from framefit.inference import DeviceError, InputError
 
 _SILENT_SECONDS = 10  # A camera that sends nothing for this long is taken to have gone.
 _log = logging.getLogger("framefit")

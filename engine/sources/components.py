@@ -12,8 +12,8 @@ import moderngl
 import numpy as np
 from numpy.typing import ArrayLike
 
-from framefit.engine.component import Component
-from framefit.engine.coroutines import is_routine
+from framefit.engine.core.component import Component
+from framefit.engine.core.coroutines import is_routine
 from framefit.engine.rendering.textures import new_texture, texture_size, upload
 from framefit.engine.sources.arrays import as_rgba
 from framefit.engine.sources.cameras import camera_frames
@@ -22,7 +22,7 @@ from framefit.engine.sources.files import Warner
 from framefit.engine.sources.pictures import is_still_picture, read_picture
 from framefit.engine.sources.settings import check_setting
 from framefit.engine.sources.video import video_frames
-from framefit.inference.errors import InputError, StateError
+from framefit.inference import InputError, StateError
 
 
 class TextureSource(Component):

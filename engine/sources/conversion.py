@@ -16,7 +16,7 @@ from framefit.engine.sources import colors
 from framefit.engine.sources.colors import BT709, BT2020, HLG, PQ, SRGB, UNTAGGED, ColorSpace, Floats
 from framefit.engine.sources.containers import Crop
 from framefit.engine.sources.files import Warner
-from framefit.inference.errors import InputError
+from framefit.inference import InputError
 
 _BT601 = 6
 _MATRICES = (BT709, 4, 5, _BT601, 7, BT2020)  # Those that FFmpeg's scaler has.

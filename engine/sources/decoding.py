@@ -10,7 +10,7 @@ from av.container import InputContainer
 
 from framefit.engine.sources.containers import Crop, crop_of, is_cut_short
 from framefit.engine.sources.files import Warner
-from framefit.inference.errors import InputError
+from framefit.inference import InputError
 
 _USUAL_RATE = 25  # For a stream with no times of its own.
 _MOST_BAD_READS = 100  # In a row.

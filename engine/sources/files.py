@@ -5,7 +5,8 @@ import re
 import stat
 from pathlib import Path
 
-from framefit.inference.errors import InputError, printable
+from framefit.inference import InputError
+from framefit.inference.embedding import printable
 
 _log = logging.getLogger("framefit")
 

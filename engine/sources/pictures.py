@@ -12,7 +12,7 @@ from framefit.engine.sources.arrays import as_rgba
 from framefit.engine.sources.colors import SRGB, ColorSpace, through_profile, to_srgb_bytes
 from framefit.engine.sources.containers import color_tags, is_heic
 from framefit.engine.sources.files import Warner, check_file
-from framefit.inference.errors import FramefitError, InputError
+from framefit.inference import FramefitError, InputError
 
 # Pillow knows more, some of which it reads by running other programs.
 _FORMATS = ("AVIF", "BMP", "DDS", "GIF", "ICO", "JPEG", "JPEG2000", "PNG", "PPM", "QOI", "TGA", "TIFF", "WEBP")

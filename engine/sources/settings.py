@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from framefit.inference.errors import InputError
+from framefit.inference import InputError
 
 
 def _is_flag(value: Any) -> bool:

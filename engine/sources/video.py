@@ -15,7 +15,7 @@ from framefit.engine.sources.feed import Controls, Frame, Frames
 from framefit.engine.sources.files import Warner, check_file
 from framefit.engine.sources.pictures import is_animation, is_picture, read_animation, read_picture
 from framefit.engine.sources.timeline import Timeline
-from framefit.inference.errors import InputError
+from framefit.inference import InputError
 
 _SHORTEST_LAP = 0.04  # Seconds.
 _MOST_SKIPPED = 7  # Late frames in a row, so that a video which cannot keep up still moves.

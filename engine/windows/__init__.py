@@ -5,8 +5,7 @@ import sys
 
 from framefit.engine.rendering.textures import checked_size
 from framefit.engine.windows.base import Window
-from framefit.inference.errors import DeviceError, InputError
-from framefit.inference.gpu.context import leave_headless_context
+from framefit.inference import DeviceError, InputError, leave_headless_context
 
 WINDOW_KINDS = ("pygame", "glfw", "headless")
 

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 
 import moderngl
 
-from framefit.engine.input import Input
-from framefit.inference.errors import DeviceError, FramefitWarning
-from framefit.inference.gpu.headless import driver_advice
+from framefit.engine.core.input import Input
+from framefit.inference import DeviceError, FramefitWarning
+from framefit.inference.embedding import driver_advice
 
 # Compute shaders need the first. macOS stops at the second, and drawing needs the third.
 GL_VERSIONS = ((4, 3), (4, 1), (3, 3))

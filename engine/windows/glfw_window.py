@@ -7,9 +7,9 @@ from typing import Any
 
 import glfw
 
-from framefit.engine.input import KEYS, MOUSE_BUTTONS, Input
+from framefit.engine.core.input import KEYS, MOUSE_BUTTONS, Input
 from framefit.engine.windows.base import GL_VERSIONS, Window, no_window_error
-from framefit.inference.gpu.context import wrap_current_context
+from framefit.inference.embedding import wrap_current_context
 
 _THEIR_WORDS = {
     "equals": "equal",

@@ -1,9 +1,9 @@
 """A window that is only a framebuffer."""
 
-from framefit.engine.input import Input
+from framefit.engine.core.input import Input
 from framefit.engine.rendering.target import RenderTarget
 from framefit.engine.windows.base import Window
-from framefit.inference.gpu.context import headless_gpu
+from framefit.inference.embedding import headless_gpu
 
 
 class HeadlessWindow(Window):

@@ -8,9 +8,9 @@ os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 os.environ.setdefault("SDL_MOUSE_FOCUS_CLICKTHROUGH", "1")  # As in GLFW, the click that gives focus counts.
 import pygame
 
-from framefit.engine.input import KEYS, MOUSE_BUTTONS, Input
+from framefit.engine.core.input import KEYS, MOUSE_BUTTONS, Input
 from framefit.engine.windows.base import GL_VERSIONS, Window, no_window_error, warn_of_no_vsync
-from framefit.inference.gpu.context import wrap_current_context
+from framefit.inference.embedding import wrap_current_context
 
 
 def _scancode(name: str) -> int:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping
 
+from framefit.inference.base.arrays import Array
+from framefit.inference.compiler.device_record import DeviceRecord
 from framefit.inference.compiler.fusion import Layer, layer_of
+from framefit.inference.compiler.kernels.elementwise import copy, plan_elementwise
 from framefit.inference.compiler.layout import Layout, concat_parts
+from framefit.inference.compiler.narrowing import fits_device
 from framefit.inference.compiler.plan import Dispatch, NoKernel
 from framefit.inference.compiler.views import Role, Storage, View, round_up
-from framefit.inference.gpu.device import Device
 from framefit.inference.graph.movement import Concat, Expand, Reshape, Slice, Transpose
-from framefit.inference.graph.value import Array, Value, in_order
-from framefit.inference.kernels.elementwise import copy, plan_elementwise
-from framefit.inference.transfer import fits_device
+from framefit.inference.graph.value import Value, in_order
 
 # Adds the dispatches that compute a layer into a view.
 Planner = Callable[["Builder", Layer, View], None]
@@ -29,7 +30,7 @@ def _suits_halves(weights: Array) -> bool:
 class Builder:
     def __init__(
         self,
-        device: Device,
+        device: DeviceRecord,
         layout: Layout,
         planners: Mapping[type, Planner],
         inputs: dict[Value, View],

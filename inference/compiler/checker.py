@@ -7,12 +7,11 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
+from framefit.inference.base.errors import PlanError
+from framefit.inference.base.steps import Steps
+from framefit.inference.compiler.device_record import ALIGNMENT, MAX_BINDINGS, MAX_THREADS, Barrier
 from framefit.inference.compiler.plan import Accessor, Dispatch, Plan
 from framefit.inference.compiler.views import Role, Storage
-from framefit.inference.errors import PlanError
-from framefit.inference.gpu.device import ALIGNMENT, MAX_BINDINGS, MAX_THREADS
-from framefit.inference.gpu.gl import Barrier
-from framefit.inference.steps import Steps
 
 
 @dataclass

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from framefit.inference.gpu.device import MAX_BINDINGS
+from framefit.inference.base.steps import Steps
+from framefit.inference.compiler.device_record import MAX_BINDINGS
 from framefit.inference.graph.movement import VIEWS, Gather, Pad
 from framefit.inference.graph.reductions import MatMul, Reduce
 from framefit.inference.graph.resampling import Resample
 from framefit.inference.graph.value import Elementwise, Value, in_order
 from framefit.inference.graph.windows import Convolution, Pool
-from framefit.inference.steps import Steps
 
 TAKE_AN_EPILOGUE = (Convolution, Gather, MatMul, Pad, Pool, Reduce, Resample)
 _MOST_OPERANDS = MAX_BINDINGS - 2  # One is the result, and one is left for a kernel's own table.

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from framefit.inference.base.steps import Steps, portion
+from framefit.inference.compiler.device_record import ALIGNMENT, Barrier
 from framefit.inference.compiler.plan import Plan
 from framefit.inference.compiler.views import Role, Storage, round_up
-from framefit.inference.gpu.device import ALIGNMENT
-from framefit.inference.gpu.gl import Barrier
-from framefit.inference.steps import Steps, portion
 
 _GOOD_ENOUGH = 1.03  # Times the most that is alive at once.
 

@@ -5,13 +5,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from framefit import shaders
+from framefit.inference.compiler.device_record import Barrier, DeviceRecord
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.views import Role, Storage, View
-from framefit.inference.gpu.device import Device
-from framefit.inference.gpu.gl import Barrier
 
 if TYPE_CHECKING:
-    from framefit.inference.kernels.problem import Problem
+    from framefit.inference.compiler.kernels.problem import Problem
 
 
 class NoKernel(Exception):
@@ -114,7 +113,7 @@ class PlannedLayer:
 
 @dataclass(eq=False)
 class Plan:
-    device: Device
+    device: DeviceRecord
     inputs: list[Storage]
     outputs: list[Storage]
     layers: list[PlannedLayer] = field(default_factory=list)

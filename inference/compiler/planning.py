@@ -2,27 +2,27 @@
 
 from collections.abc import Container, Sequence
 
+from framefit.inference.base.steps import Steps, portion
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.checker import check_plan
+from framefit.inference.compiler.device_record import DeviceRecord
 from framefit.inference.compiler.fusion import Layer
+from framefit.inference.compiler.kernels.table import PLANNERS
 from framefit.inference.compiler.layout import Layout
 from framefit.inference.compiler.memory import assign_memory, narrow_to_halves, place_barriers
 from framefit.inference.compiler.plan import NoKernel, Plan, PlannedLayer
 from framefit.inference.compiler.views import Role, Storage, View
-from framefit.inference.gpu.device import Device
 from framefit.inference.graph.movement import VIEWS
 from framefit.inference.graph.reductions import MatMul
 from framefit.inference.graph.value import Elementwise, Value
 from framefit.inference.graph.windows import Convolution
-from framefit.inference.kernels.table import PLANNERS
-from framefit.inference.steps import Steps, portion
 
 
 def make_plan(
     layers: Sequence[Layer],
     inputs: Sequence[Value],
     outputs: Sequence[Value],
-    device: Device,
+    device: DeviceRecord,
     halves: bool,
     exact: Container[Value],
 ) -> Steps[Plan]:

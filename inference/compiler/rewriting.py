@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from framefit.inference.base.steps import Steps, portion
 from framefit.inference.compiler.fusion import (
     TAKE_AN_EPILOGUE,
     has_tuned_kernel,
@@ -20,7 +21,6 @@ from framefit.inference.graph.reductions import MatMul, Reduce, statistics
 from framefit.inference.graph.resampling import Resample
 from framefit.inference.graph.value import Elementwise, Value, apply, call, constant, in_order
 from framefit.inference.graph.windows import Convolution, Spread, convolve
-from framefit.inference.steps import Steps, portion
 
 # Gives a value to stand in for one whose inputs are already rewritten, or None to keep it.
 Rule = Callable[[Value], Value | None]

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from framefit.inference.base.steps import Steps
+from framefit.inference.compiler.device_record import DeviceRecord
 from framefit.inference.compiler.exactness import values_to_round_exactly
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.plan import NoKernel, Plan
 from framefit.inference.compiler.planning import make_plan
-from framefit.inference.gpu.device import Device
 from framefit.inference.graph.value import Value
-from framefit.inference.steps import Steps
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Fallback:
 
 
 def plan_parts(
-    layers: Sequence[Layer], outputs: Sequence[Value], device: Device, halves: bool = False
+    layers: Sequence[Layer], outputs: Sequence[Value], device: DeviceRecord, halves: bool = False
 ) -> Steps[list[GpuPart | Fallback]]:
     parts: list[GpuPart | Fallback] = []
     reasons: dict[Layer, str] = {}

@@ -6,12 +6,13 @@ from collections.abc import Container, Iterable, Iterator
 import onnx
 
 import framefit.inference.operators  # noqa: F401
-from framefit.inference.compiler.expansion import defined_schema, full_name, local_function, operator_for
-from framefit.inference.compiler.scope import SUPPLIED, subgraphs
-from framefit.inference.errors import ModelError
-from framefit.inference.limits import check_nesting, check_nodes
-from framefit.inference.model import Model, is_standard
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import check_nesting, check_nodes
+from framefit.inference.model.model import Model, contents_of, is_standard
+from framefit.inference.model.nodes import subgraphs
+from framefit.inference.operators.expansion import defined_schema, full_name, local_function, operator_for
 from framefit.inference.operators.registry import OLDEST_OPSET, OPERATORS
+from framefit.inference.operators.scope import SUPPLIED
 
 # How the names start of what ONNX Runtime writes at its highest level of optimisation, or for an accelerator.
 _FOR_ONE_PROCESSOR = (
@@ -30,13 +31,13 @@ _SAVE_AGAIN = (
 def unsupported_parts(model: Model) -> list[str]:
     """Every operator, attribute and input type that we cannot run, each with how often it occurs."""
     try:
-        _expanded_nodes(model, model._proto.graph.node, {}, 0)
+        _expanded_nodes(model, contents_of(model).proto.graph.node, {}, 0)
     except ModelError as error:
         return [f"a graph like this: {error}"]
     opset, newest = model.metadata.opset, onnx.defs.onnx_opset_version()
-    found = Counter(_problems(model, model._proto.graph.node, set()))
+    found = Counter(_problems(model, contents_of(model).proto.graph.node, set()))
     found.update(f"the type of the input {info.name!r}" for info in model.inputs if info.dtype is None)
-    sequences = (each.name for each in model._proto.graph.output if each.type.HasField("sequence_type"))
+    sequences = (each.name for each in contents_of(model).proto.graph.output if each.type.HasField("sequence_type"))
     found.update(f"the output {name!r}, which is a sequence" for name in sequences)
     if not OLDEST_OPSET <= opset <= newest:
         found[f"opset {opset}, which is outside {OLDEST_OPSET} to {newest}"] += 1

@@ -6,17 +6,19 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx
 
+from framefit.inference.base.arrays import Array, Shape
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.steps import Steps, portion
 from framefit.inference.compiler.fusion import Layer, fuse
 from framefit.inference.compiler.rewriting import rewrite
-from framefit.inference.compiler.scope import Scope, Setting, names_used, sorted_nodes
-from framefit.inference.errors import ModelError
 from framefit.inference.graph.counts import packed
 from framefit.inference.graph.movement import Reshape
 from framefit.inference.graph.sequences import TensorSequence, tensors_in
-from framefit.inference.graph.value import Array, NeedsValue, Shape, Value, constant
-from framefit.inference.model import Model
+from framefit.inference.graph.value import NeedsValue, Value, constant
+from framefit.inference.model.model import Model, contents_of
+from framefit.inference.model.nodes import names_used, sorted_nodes
 from framefit.inference.operators.registry import arguments_behind
-from framefit.inference.steps import Steps, portion
+from framefit.inference.operators.scope import Scope, Setting
 
 
 class NeedsInputs(Exception):
@@ -116,7 +118,7 @@ def trace(
 
 
 def _lower(scope: Scope, inputs: list[Value], tail: Tail) -> Steps[None]:
-    nodes = sorted_nodes(scope.setting.model._proto.graph.node)
+    nodes = sorted_nodes(contents_of(scope.setting.model).proto.graph.node)
     for index, node in enumerate(nodes):
         waits = bool(tail.made) and not tail.made.isdisjoint(names_used(node))
         try:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from framefit.inference.graph.value import Array, Shape
+from framefit.inference.base.arrays import Array, Shape
 
 ELEMENT_BYTES = 4
 

@@ -2,7 +2,7 @@
 
 import math
 
-from framefit.inference.errors import InputError
+from framefit.inference.base.errors import InputError
 from framefit.inference.functional.activations import softmax
 from framefit.inference.functional.creation import ones
 from framefit.inference.functional.eager import function

@@ -11,20 +11,21 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import onnx
 
-from framefit.inference.compiler.scope import SUPPLIED, Scope
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import InputError, ModelError
+from framefit.inference.compiler.device_record import MAX_BINDINGS
+from framefit.inference.compiler.shapes import Known
 from framefit.inference.compiler.support import is_supported
-from framefit.inference.errors import InputError, ModelError
 from framefit.inference.functional.eager import eager
 from framefit.inference.functional.symbols import Symbol, build_model, call_model, one_node
 from framefit.inference.functional.tensors import FunctionalTensor, lift
-from framefit.inference.gpu.device import MAX_BINDINGS
 from framefit.inference.graph.counts import fixed_shape
 from framefit.inference.graph.custom import Custom
 from framefit.inference.graph.movement import cast
-from framefit.inference.graph.value import Array, Value, apply
-from framefit.inference.model import TensorInfo
+from framefit.inference.graph.value import Value, apply
+from framefit.inference.model.model import TensorInfo
 from framefit.inference.operators.registry import OPERATORS, Operator
-from framefit.inference.shapes import Known
+from framefit.inference.operators.scope import SUPPLIED, Scope
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -8,15 +8,15 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from framefit.inference.errors import InputError
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import InputError
+from framefit.inference.devices.opengl.context import Gpu
+from framefit.inference.devices.opengl.memory import DeviceMemory
 from framefit.inference.functional.symbols import Call, Symbol, build_model, calls_behind
 from framefit.inference.functional.tensors import FUNCTIONS, FunctionalTensor
-from framefit.inference.gpu.buffers import DeviceMemory
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.graph.value import Array
-from framefit.inference.model import Model
+from framefit.inference.model.model import Model, contents_of
 from framefit.inference.operators.registry import OPERATORS
-from framefit.inference.tensor import Tensor
+from framefit.inference.tensors.tensor import Tensor
 from framefit.inference.worker import Worker
 
 P = ParamSpec("P")
@@ -92,7 +92,7 @@ def _run(tensors: Mapping[Symbol, Tensor], outputs: Sequence[Symbol]) -> list[Te
     names = {each: f"input{index}" for index, each in enumerate(given)}
     model = build_model(names, {f"result{index}": each for index, each in enumerate(outputs)}, "the call")
     # Only a new worker repeats a seed's numbers.
-    is_seeded = any(each.name == "seed" for node in model._proto.graph.node for each in node.attribute)
+    is_seeded = any(each.name == "seed" for node in contents_of(model).proto.graph.node for each in node.attribute)
     with ExitStack() as stack:
         if gpu is None or is_seeded:
             worker = stack.enter_context(Worker(model, "cpu" if gpu is None else "gpu"))
@@ -125,7 +125,7 @@ class _Workers:
 
     def get(self, model: Model) -> Worker:
         # A kept worker keeps its arrays, so their ids are not used again.
-        key: Hashable = (model._proto.SerializeToString(), *map(id, model._weights.values()))
+        key: Hashable = (contents_of(model).proto.SerializeToString(), *map(id, contents_of(model).weights.values()))
         # A custom operator may have been registered anew.
         key = (key, *(each.function for each in OPERATORS.values() if each.is_custom))
         if key not in self._workers:

@@ -7,15 +7,15 @@ from typing import overload
 import numpy as np
 from numpy.typing import DTypeLike
 
+from framefit.inference.base.errors import InputError
+from framefit.inference.compiler.shapes import DynamicShape
 from framefit.inference.compiler.support import check_supported
-from framefit.inference.errors import InputError
 from framefit.inference.functional.eager import eager
 from framefit.inference.functional.symbols import Symbol, build_model, call_model, calls_behind
 from framefit.inference.functional.tensors import FunctionalTensor, Operand, checked_type, lift, may_match
-from framefit.inference.model import Model, TensorInfo, about
-from framefit.inference.shapes import DynamicShape
-from framefit.inference.tensor import MAX_RANK
-from framefit.inference.upgrading import upgraded
+from framefit.inference.model.model import Model, TensorInfo, about
+from framefit.inference.model.upgrading import upgraded
+from framefit.inference.tensors.tensor import MAX_RANK
 
 DeclaredShape = Sequence[int | str | None] | None
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from framefit.inference.errors import InputError
+from framefit.inference.base.errors import InputError
 from framefit.inference.functional.creation import arange, ones_like
 from framefit.inference.functional.eager import eager, function
 from framefit.inference.functional.logic import where

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from framefit.inference.errors import InputError
+from framefit.inference.base.errors import InputError
 from framefit.inference.functional.eager import function
 from framefit.inference.functional.tensors import FunctionalTensor, Operand, emit, floating, floats, lift, promote
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from framefit.inference.errors import InputError
+from framefit.inference.base.errors import InputError
 from framefit.inference.functional.creation import full
 from framefit.inference.functional.eager import function
 from framefit.inference.functional.pointwise import clamp, rsqrt, square

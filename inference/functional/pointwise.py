@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import DTypeLike
 
-from framefit.inference.errors import InputError
+from framefit.inference.base.errors import InputError
 from framefit.inference.functional.eager import function
 from framefit.inference.functional.logic import isinf, isnan, where
 from framefit.inference.functional.tensors import (

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from numpy.typing import DTypeLike
 
-from framefit.inference.errors import InputError
+from framefit.inference.base.errors import InputError
 from framefit.inference.functional.creation import zeros
 from framefit.inference.functional.eager import function
 from framefit.inference.functional.logic import where

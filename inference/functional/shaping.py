@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from framefit.inference.errors import InputError
+from framefit.inference.base.errors import InputError
 from framefit.inference.functional.eager import function
 from framefit.inference.functional.tensors import (
     Dims,

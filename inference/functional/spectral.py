@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from framefit.inference.errors import InputError
+from framefit.inference.base.errors import InputError
 from framefit.inference.functional.creation import ones
 from framefit.inference.functional.eager import function
 from framefit.inference.functional.shaping import atleast_2d, cat, flip, pad, sliced, transpose, unsqueeze

@@ -9,12 +9,12 @@ from typing import Any
 
 import onnx
 
-from framefit.inference.compiler.scope import sorted_nodes
-from framefit.inference.graph.value import Array
-from framefit.inference.model import Model, TensorInfo, declare
-from framefit.inference.onnx_types import add_weight, graphs_in
-from framefit.inference.shapes import Known, known_outputs
-from framefit.inference.upgrading import OPSET
+from framefit.inference.base.arrays import Array
+from framefit.inference.compiler.shapes import Known, known_outputs
+from framefit.inference.model.model import Model, TensorInfo, contents_of, declare
+from framefit.inference.model.nodes import sorted_nodes
+from framefit.inference.model.onnx_types import add_weight, graphs_in
+from framefit.inference.model.upgrading import OPSET
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,17 +105,21 @@ class _Writer:
         return self._constant(symbol.array, "constant")
 
     def add(self, call: Call) -> None:
-        model, nodes = call.model, sorted_nodes(call.model._proto.graph.node)
+        model, nodes = call.model, sorted_nodes(contents_of(call.model).proto.graph.node)
         prefix = f"{model.name.removesuffix('.onnx')}_{len(self._results)}/"
         names = {"": ""} | {info.name: self.name_of(each) for info, each in zip(model.inputs, call.inputs, strict=True)}
         for index, info in enumerate(model.outputs):
-            if (call, index) in self._labels and info.name not in model._initializers:
+            if (call, index) in self._labels and info.name not in contents_of(model).initializers:
                 names.setdefault(info.name, self._labels[call, index])
 
         def renamed(old: str) -> str:
             if old not in names:
-                is_weight = old in model._initializers
-                names[old] = self._constant(model._weight(old), prefix + old) if is_weight else self._new(prefix + old)
+                is_weight = old in contents_of(model).initializers
+                names[old] = (
+                    self._constant(contents_of(model).weight(old), prefix + old)
+                    if is_weight
+                    else self._new(prefix + old)
+                )
             return names[old]
 
         for node in nodes:
@@ -123,7 +127,7 @@ class _Writer:
             _rename(self.proto.graph.node[-1], renamed, prefix)
         self._results[call] = [renamed(info.name) for info in model.outputs]
         self.metadata |= model.metadata
-        for entry in model._proto.opset_import:
+        for entry in contents_of(model).proto.opset_import:
             self.opsets[entry.domain] = max(entry.version, self.opsets.get(entry.domain, 0))
 
     def _constant(self, array: Array, stem: str) -> str:

@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from framefit.inference.errors import InputError, ModelError
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import InputError, ModelError
+from framefit.inference.compiler.shapes import DynamicShape
 from framefit.inference.functional.symbols import Symbol, build_model, call_model, one_node
-from framefit.inference.graph.value import Array
-from framefit.inference.model import TensorInfo
-from framefit.inference.onnx_types import NUMPY_TYPES, type_code
-from framefit.inference.shapes import DynamicShape
-from framefit.inference.tensor import Tensor, as_array
+from framefit.inference.model.model import TensorInfo
+from framefit.inference.model.onnx_types import NUMPY_TYPES, type_code
+from framefit.inference.tensors.tensor import Tensor, as_array
 from framefit.inference.worker import Worker
 
 Dims = int | Sequence[int]

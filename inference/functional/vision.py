@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from framefit.inference.errors import InputError
+from framefit.inference.base.errors import InputError
 from framefit.inference.functional.creation import arange
 from framefit.inference.functional.eager import function
 from framefit.inference.functional.indexing import index_select

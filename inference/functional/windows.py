@@ -6,7 +6,7 @@ from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 
-from framefit.inference.errors import InputError
+from framefit.inference.base.errors import InputError
 from framefit.inference.functional.eager import function
 from framefit.inference.functional.indexing import index_select
 from framefit.inference.functional.reductions import amax, mean, sum

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
-from framefit.inference.graph.value import Array, Primitive, Shape, Value
+from framefit.inference.base.arrays import Array, Shape
+from framefit.inference.base.errors import ModelError
+from framefit.inference.graph.value import Primitive, Value
 
 
 @dataclass(frozen=True, eq=False)

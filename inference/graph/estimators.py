@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from framefit.inference.graph.value import Array, Primitive, Value
+from framefit.inference.base.arrays import Array
+from framefit.inference.graph.value import Primitive, Value
 
 # How a feature can compare with a threshold. A branch's test is a set of these, in the low bits beside the feature.
 LESS, EQUAL, GREATER, MISSING = 1, 2, 4, 8

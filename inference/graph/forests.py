@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import DEEPEST_TREE, check_table
 from framefit.inference.graph.estimators import EQUAL, GREATER, LESS, MISSING, TEST_BITS, Descend
 from framefit.inference.graph.movement import expand
-from framefit.inference.graph.value import Array, Value, apply, constant
-from framefit.inference.limits import DEEPEST_TREE, check_table
+from framefit.inference.graph.value import Value, apply, constant
 
 TESTS = {
     "LEAF": 0,

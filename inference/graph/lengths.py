@@ -16,10 +16,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from framefit.inference.base.arrays import Array
 from framefit.inference.graph.functions import FUNCTIONS
 from framefit.inference.graph.movement import VIEWS, Concat, Gather, Reshape, cast, stack
 from framefit.inference.graph.reductions import Reduce
-from framefit.inference.graph.value import Array, Elementwise, Value, call, constant
+from framefit.inference.graph.value import Elementwise, Value, call, constant
 
 MOST_LENGTHS = 32  # In one value. A longer one is data, and not a shape.
 _LONGEST_TABLE = 1 << 16

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from framefit.inference.errors import ModelError
-from framefit.inference.graph.value import Array, Elementwise, Primitive, Shape, Value, apply, broadcast, constant
-from framefit.inference.limits import check_table
+from framefit.inference.base.arrays import Array, Shape
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import check_table
+from framefit.inference.graph.value import Elementwise, Primitive, Value, apply, broadcast, constant
 
 
 @dataclass(frozen=True)

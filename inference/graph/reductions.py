@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.arrays import Array, Shape
+from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.movement import part, reshape
-from framefit.inference.graph.value import Array, Primitive, Shape, Value, apply, broadcast, constant
+from framefit.inference.graph.value import Primitive, Value, apply, broadcast, constant
 
 _REDUCERS = {"add": np.add, "multiply": np.multiply, "maximum": np.maximum, "minimum": np.minimum}
 

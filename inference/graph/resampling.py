@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from framefit.inference.base.arrays import Array
 from framefit.inference.graph.reductions import widened
-from framefit.inference.graph.value import Array, Primitive, Value, apply
+from framefit.inference.graph.value import Primitive, Value, apply
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,17 +9,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.arrays import Array, Shape
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import MOST_TABLE_ENTRIES, check_table, check_tensor
 from framefit.inference.graph.functions import FUNCTIONS
-from framefit.inference.limits import MOST_TABLE_ENTRIES, check_table, check_tensor
 
 if TYPE_CHECKING:
     from framefit.inference.graph.lengths import Length
-
-Array = NDArray[Any]
-Shape = tuple[int, ...]
 
 
 class NeedsValue(Exception):

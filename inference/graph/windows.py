@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.arrays import Array, Shape
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import MOST_ELEMENTS, check_table, check_tensor
 from framefit.inference.graph.movement import reshape, take_ranges, transpose
 from framefit.inference.graph.reductions import neutral, widened
-from framefit.inference.graph.value import Array, Primitive, Shape, Value, apply, constant
-from framefit.inference.limits import MOST_ELEMENTS, check_table, check_tensor
+from framefit.inference.graph.value import Primitive, Value, apply, constant
 
 # Patches are copied out for BLAS a band at a time, to bound memory and stay near the cache.
 _BAND_ELEMENTS = 1 << 20

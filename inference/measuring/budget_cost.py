@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.graph.value import Array
+from framefit.inference.base.arrays import Array
+from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.worker import Worker
 
 _LEARNING_RUNS, _FRAMES, _LONGEST = 2, 300, 20.0

@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 
 from framefit import shaders
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.loading import load_model
+from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.measuring.timing import device_seconds, keep_busy
+from framefit.inference.model.loading import load_model
 from framefit.inference.worker import Worker
 
 _THREADS, _CHAINS, _UNROLLED, _STEPS = 128, 3, 32, 32

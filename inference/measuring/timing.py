@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from framefit.inference.gpu.context import Gpu
+from framefit.inference.devices.opengl.context import Gpu
 
 K = TypeVar("K")
 

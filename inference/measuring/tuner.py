@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.inputs import Inputs
-from framefit.inference.kernels.problem import Problem
-from framefit.inference.kernels.recipes import Recipe, problem_key, ranked_recipes
+from framefit.inference.compiler.kernels.problem import Problem
+from framefit.inference.compiler.kernels.recipes import Recipe, problem_key, ranked_recipes
+from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.measuring.timing import device_seconds
-from framefit.inference.model import Model
+from framefit.inference.model.model import Model
+from framefit.inference.tensors.inputs import Inputs
 from framefit.inference.worker import Worker
 
 _CHALLENGERS, _ROUNDS = 5, 9

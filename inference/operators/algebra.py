@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.movement import cast, normalize_axis, pad, reshape, take_ranges, transpose
 from framefit.inference.graph.reductions import matmul, neutral, reduce, widened
 from framefit.inference.graph.value import Value, call, constant

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.counts import fixed_shape
 from framefit.inference.graph.movement import cast, concat, gather, iota, part, reshape, stack, take_ranges, transpose
 from framefit.inference.graph.reductions import matmul, softmax_terms

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 import onnx
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import MOST_TRIPS, check_nodes
 from framefit.inference.graph.counts import bare, counted, fixed_shape, real_shape, room, shaped
 from framefit.inference.graph.lengths import combine, unknown
 from framefit.inference.graph.movement import cast, normalize_axis, pad, part, reshape, stack
 from framefit.inference.graph.sequences import TensorSequence, as_tensor, tensors_in
 from framefit.inference.graph.value import NeedsValue, Value, call, constant
-from framefit.inference.limits import MOST_TRIPS, check_nodes
-from framefit.inference.onnx_types import NUMPY_TYPES
+from framefit.inference.model.onnx_types import NUMPY_TYPES
 from framefit.inference.operators.registry import arguments_behind, integers, known, operator
 
 if TYPE_CHECKING:
-    from framefit.inference.compiler.scope import Scope
+    from framefit.inference.operators.scope import Scope
 
 _MOST_UNROLLED_TRIPS = 2048
 _MOST_MASKED_TRIPS = 256

@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.arrays import Shape
+from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.movement import pad, reshape, take_ranges, transpose
-from framefit.inference.graph.value import Shape, Value
+from framefit.inference.graph.value import Value
 from framefit.inference.graph.windows import Spread, Window, convolve
 from framefit.inference.operators.norms import per_channel
 from framefit.inference.operators.registry import one_of, operator

@@ -7,7 +7,7 @@ import numpy as np
 
 from framefit.inference.graph.movement import cast
 from framefit.inference.graph.value import Value, call
-from framefit.inference.onnx_types import numpy_type
+from framefit.inference.model.onnx_types import numpy_type
 from framefit.inference.operators.registry import as_value, one_of, operator
 
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.movement import cast, gather, reshape
 from framefit.inference.graph.reductions import matmul, softmax_terms
-from framefit.inference.graph.value import Array, Value, call, constant
+from framefit.inference.graph.value import Value, call, constant
 from framefit.inference.operators.registry import one_of, operator
 from framefit.inference.operators.selection import arg_max
 

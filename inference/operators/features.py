@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.movement import cast, concat, gather, iota, pad, reshape
 from framefit.inference.graph.reductions import reduce
-from framefit.inference.graph.value import Array, Value, call, constant
+from framefit.inference.graph.value import Value, call, constant
 from framefit.inference.operators.elementwise import absolute, where
 from framefit.inference.operators.estimators import Floats, Integers, as_rows, numbers
 from framefit.inference.operators.registry import one_of, operator

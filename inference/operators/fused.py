@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.counts import fixed_shape
 from framefit.inference.graph.movement import cast, expand, gather, iota, normalize_axis, reshape, transpose
 from framefit.inference.graph.reductions import matmul, reduce

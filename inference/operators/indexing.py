@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import check_table
 from framefit.inference.graph import ordering
 from framefit.inference.graph.counts import fixed_shape
 from framefit.inference.graph.movement import cast, expand, gather, iota, normalize_axis, part, reshape
 from framefit.inference.graph.value import Value, call, constant
-from framefit.inference.limits import check_table
-from framefit.inference.onnx_types import numpy_type
+from framefit.inference.model.onnx_types import numpy_type
 from framefit.inference.operators.elementwise import where
 from framefit.inference.operators.registry import Static, integers, one_of, operator
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.movement import cast
 from framefit.inference.graph.value import Elementwise, Value, apply, call
-from framefit.inference.onnx_types import numpy_type
+from framefit.inference.model.onnx_types import numpy_type
 from framefit.inference.operators.elementwise import absolute, binary, unary, where, wide
 from framefit.inference.operators.registry import one_of, operator
 

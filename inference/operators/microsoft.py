@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.movement import cast, concat, reshape, take_ranges, transpose
 from framefit.inference.graph.reductions import matmul
 from framefit.inference.graph.value import Value, call, constant

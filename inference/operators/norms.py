@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.movement import cast, normalize_axes, normalize_axis, reshape
 from framefit.inference.graph.reductions import normalize, reduce, softmax_terms, standardize
 from framefit.inference.graph.value import Value, call
 from framefit.inference.graph.windows import Window, pool
-from framefit.inference.onnx_types import numpy_type
+from framefit.inference.model.onnx_types import numpy_type
 from framefit.inference.operators.elementwise import absolute, where, wide
 from framefit.inference.operators.reduction import mean_over
 from framefit.inference.operators.registry import one_of, operator

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.arrays import Shape
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import check_table
 from framefit.inference.graph.movement import cast, expand, gather, iota, pad, reshape
 from framefit.inference.graph.reductions import reduce
-from framefit.inference.graph.value import Shape, Value, call, constant
+from framefit.inference.graph.value import Value, call, constant
 from framefit.inference.graph.windows import Window, pool
-from framefit.inference.limits import check_table
 from framefit.inference.operators.convolution import Numbers, make_window
 from framefit.inference.operators.elementwise import absolute, power_of, where, wide
 from framefit.inference.operators.indexing import scatter_rows

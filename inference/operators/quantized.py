@@ -8,7 +8,7 @@ import numpy as np
 from framefit.inference.graph.movement import cast, gather, iota, normalize_axis, reshape
 from framefit.inference.graph.reductions import matmul, reduce
 from framefit.inference.graph.value import Value, call, constant
-from framefit.inference.onnx_types import numpy_type
+from framefit.inference.model.onnx_types import numpy_type
 from framefit.inference.operators.convolution import convolution
 from framefit.inference.operators.elementwise import where
 from framefit.inference.operators.registry import operator

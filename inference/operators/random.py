@@ -12,13 +12,13 @@ import numpy as np
 from framefit.inference.graph.counts import fixed_shape
 from framefit.inference.graph.movement import cast, expand, iota, reshape
 from framefit.inference.graph.value import Value, call, constant
-from framefit.inference.onnx_types import numpy_type
+from framefit.inference.model.onnx_types import numpy_type
 from framefit.inference.operators.elementwise import where
 from framefit.inference.operators.registry import Static, as_value, known, operator
 from framefit.inference.operators.selection import arg_max
 
 if TYPE_CHECKING:
-    from framefit.inference.compiler.scope import Scope
+    from framefit.inference.operators.scope import Scope
 
 
 def _mixed(x: Value) -> Value:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import check_nodes
 from framefit.inference.graph.counts import fixed_shape
 from framefit.inference.graph.movement import expand, part, reshape, stack, take_ranges, transpose
 from framefit.inference.graph.reductions import matmul
 from framefit.inference.graph.value import Value, call, constant
-from framefit.inference.limits import check_nodes
 from framefit.inference.operators import elementwise
 from framefit.inference.operators.elementwise import where
 from framefit.inference.operators.registry import one_of, operator

@@ -13,10 +13,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.lengths import Length, fixed
 from framefit.inference.graph.movement import VIEWS, Concat
-from framefit.inference.graph.value import Array, Elementwise, NeedsValue, Value, constant, in_order
+from framefit.inference.graph.value import Elementwise, NeedsValue, Value, constant, in_order
 
 OLDEST_OPSET = 7
 _LONGEST_ARGUMENT = 32

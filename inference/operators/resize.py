@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import check_table, check_tensor
 from framefit.inference.graph.counts import fixed_shape
 from framefit.inference.graph.movement import cast, normalize_axes
 from framefit.inference.graph.resampling import Taps, resample
-from framefit.inference.graph.value import Array, Value, call, constant
-from framefit.inference.limits import check_table, check_tensor
+from framefit.inference.graph.value import Value, call, constant
 from framefit.inference.operators.elementwise import clip
 from framefit.inference.operators.registry import Static, integers, known, one_of, operator
 

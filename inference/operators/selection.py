@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.counts import (
     bare,
     filled,

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING
 
 import onnx
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import check_nodes
 from framefit.inference.graph.counts import fixed_shape
 from framefit.inference.graph.movement import concat, normalize_axis, part, stack, take_ranges
 from framefit.inference.graph.sequences import TensorSequence
 from framefit.inference.graph.value import Value, constant
-from framefit.inference.limits import check_nodes
 from framefit.inference.operators.registry import integers, operator
 from framefit.inference.operators.shape import split_into
 
 if TYPE_CHECKING:
-    from framefit.inference.compiler.scope import Scope
+    from framefit.inference.operators.scope import Scope
 
 
 def _place(sequence: Value, position: Value | None, beyond: int = 0) -> int:

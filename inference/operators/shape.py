@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import check_table
 from framefit.inference.graph import movement
 from framefit.inference.graph.counts import fixed_shape, with_length
 from framefit.inference.graph.movement import normalize_axes, normalize_axis, reshape, take_ranges, transpose
-from framefit.inference.graph.value import Array, Value, constant
-from framefit.inference.limits import check_table
+from framefit.inference.graph.value import Value, constant
 from framefit.inference.operators.registry import Static, as_value, integers, known, one_of, operator
 
 

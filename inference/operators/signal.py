@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import check_table
 from framefit.inference.graph.movement import cast, gather, iota, normalize_axis, pad, reshape, transpose
 from framefit.inference.graph.reductions import matmul
 from framefit.inference.graph.value import Value, constant
-from framefit.inference.limits import check_table
-from framefit.inference.onnx_types import numpy_type
+from framefit.inference.model.onnx_types import numpy_type
 from framefit.inference.operators.elementwise import wide
 from framefit.inference.operators.registry import Static, integers, known, operator
 

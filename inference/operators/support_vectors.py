@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import check_table
 from framefit.inference.graph.estimators import Couple
 from framefit.inference.graph.movement import cast, gather, reshape
 from framefit.inference.graph.reductions import matmul, reduce
-from framefit.inference.graph.value import Array, Value, apply, call, constant
-from framefit.inference.limits import check_table
+from framefit.inference.graph.value import Value, apply, call, constant
 from framefit.inference.operators.elementwise import clip, power_of, relu, where
 from framefit.inference.operators.estimators import (
     Floats,

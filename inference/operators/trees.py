@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import check_table
 from framefit.inference.graph.estimators import MISSING
 from framefit.inference.graph.forests import TESTS, Forest, Nodes
 from framefit.inference.graph.movement import cast, gather, part
 from framefit.inference.graph.reductions import reduce
-from framefit.inference.graph.value import Array, Value, constant
-from framefit.inference.limits import check_table
+from framefit.inference.graph.value import Value, constant
 from framefit.inference.operators.estimators import (
     Floats,
     Integers,

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from framefit.inference.errors import ModelError
+from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import check_table
 from framefit.inference.graph.movement import cast, gather, iota, part, reshape, transpose
 from framefit.inference.graph.reductions import matmul, reduce
 from framefit.inference.graph.value import Value, call, constant
-from framefit.inference.limits import check_table
 from framefit.inference.operators.convolution import make_window
 from framefit.inference.operators.elementwise import absolute, clip, where, wide
 from framefit.inference.operators.indexing import flat_index

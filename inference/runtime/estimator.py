@@ -9,8 +9,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from framefit.inference.gpu.probing import QueueTraits
-from framefit.inference.runtime.tasks import Cost
+from framefit.inference.devices.commands import Cost
+from framefit.inference.devices.opengl.probing import QueueTraits
 
 # Standard deviations, as shares.
 _LEAST_JITTER, _MOST_JITTER = 0.02, 0.2

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.runtime.tasks import Cost, Work
+from framefit.inference.devices.commands import Cost, Work
+from framefit.inference.devices.opengl.context import Gpu
 
 Report = Callable[[float], None]
 

@@ -6,16 +6,17 @@ from functools import partial
 
 import numpy as np
 
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.steps import Steps
 from framefit.inference.compiler.plan import PlannedLayer
 from framefit.inference.compiler.tracing import Trace
-from framefit.inference.gpu.buffers import DeviceMemory
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.graph.value import Array, Value
-from framefit.inference.runtime.memory import HostMemory, Memory, Snapshot, snapshot
+from framefit.inference.devices.commands import Command, Cost, Dependency, LayerStart, whole
+from framefit.inference.devices.cpu.memory import HostMemory, Memory, Snapshot, snapshot
+from framefit.inference.devices.opengl.context import Gpu
+from framefit.inference.devices.opengl.memory import DeviceMemory
+from framefit.inference.devices.opengl.program import LayerReport, Program, Started, upload, upload_cost
+from framefit.inference.graph.value import Value
 from framefit.inference.runtime.meters import Meter
-from framefit.inference.runtime.programs import LayerReport, Program, Started, upload, upload_cost
-from framefit.inference.runtime.tasks import Cost, LayerStart, Task, Wait, whole
-from framefit.inference.steps import Steps
 
 
 class OpenProgram(Program):
@@ -73,7 +74,7 @@ class OpenProgram(Program):
             self._uploaded.popitem()[1].free()
         self.is_loaded = False
 
-    def _tasks(self, head: Started, outputs: list[Memory], described: list[Value], number: Array) -> Iterator[Task]:
+    def _tasks(self, head: Started, outputs: list[Memory], described: list[Value], number: Array) -> Iterator[Command]:
         yield from head.tasks
         found: dict[int, Array] = {}
         yield from self._fetch(head, [count for _, count in self._traced.counts.values()], found)
@@ -95,7 +96,7 @@ class OpenProgram(Program):
         job = self._thread.submit(
             self._traced.tail.compute, {name: found[i] for name, i in self._places.items()}, number
         )
-        yield Wait(job)
+        yield Dependency(job)
         for index, name in enumerate(self._names):
             if name not in self._places:
                 array = job.result()[name]
@@ -108,7 +109,7 @@ class OpenProgram(Program):
                     outputs[index] = memory = self._room_for(name, array.size, self._gpu)
                     yield from upload(memory, result, self._upload_cost)
 
-    def _fetch(self, head: Started, indices: Sequence[int], found: dict[int, Array]) -> Iterator[Task]:
+    def _fetch(self, head: Started, indices: Sequence[int], found: dict[int, Array]) -> Iterator[Command]:
         pending: dict[int, Snapshot] = {}
 
         def request(index: int) -> None:
@@ -119,7 +120,7 @@ class OpenProgram(Program):
 
         yield from (whole(partial(request, index), self._costs[index][0]) for index in indices)
         for index in indices:
-            yield Wait(pending[index])
+            yield Dependency(pending[index])
             yield whole(partial(take, index), self._costs[index][1])
 
     def _room_for(self, name: str, size: int, gpu: Gpu) -> DeviceMemory:

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from framefit.inference.gpu.context import Gpu
-from framefit.inference.gpu.probing import QueueTraits
-from framefit.inference.gpu.timers import DeviceTimers
+from framefit.inference.devices.commands import Cost, Work
+from framefit.inference.devices.opengl.context import Gpu
+from framefit.inference.devices.opengl.probing import QueueTraits
+from framefit.inference.devices.opengl.timers import DeviceTimers
 from framefit.inference.runtime.estimator import Estimator, Sample
 from framefit.inference.runtime.meters import LONGEST_SLICE, ClockMeter, Meter, Report
 from framefit.inference.runtime.stopwatch import Batch, Stopwatch
-from framefit.inference.runtime.tasks import Cost, Work
 
 _AIM = 0.96
 _FEWEST_UNITS = 4

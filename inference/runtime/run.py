@@ -7,18 +7,18 @@ from itertools import chain
 from numbers import Integral, Real
 from typing import Self
 
-from framefit.inference.errors import InputError, StateError
-from framefit.inference.readback import poll_readbacks
+from framefit.inference.base.errors import InputError, StateError
+from framefit.inference.devices.commands import Command, Dependency, LayerStart, Reservation, Work
 from framefit.inference.runtime.meters import Meter, Report
-from framefit.inference.runtime.tasks import LayerStart, Reservation, Task, Wait, Work
+from framefit.inference.runtime.readback import poll_readbacks
 
 
-class Patience(Enum):
-    """What to do about a value that is on its way."""
+class Blocking(Enum):
+    """Whether to wait for a value that is on its way."""
 
-    NEVER_WAIT = auto()
-    WAIT_FOR_INPUTS = auto()
-    WAIT = auto()
+    NEVER = auto()
+    FOR_INPUTS = auto()
+    ALWAYS = auto()
 
 
 def check_limits(ms: float | None, layers: int | None) -> None:
@@ -31,12 +31,12 @@ def check_limits(ms: float | None, layers: int | None) -> None:
 class Run:
     """From `Worker.start_manual_schedule`. Iterating submits a layer at a time, and gives each one's description."""
 
-    def __init__(self, tasks: Iterable[Task], layers: int, meter: Meter, on_cancel: Callable[[], object]) -> None:
+    def __init__(self, tasks: Iterable[Command], layers: int, meter: Meter, on_cancel: Callable[[], object]) -> None:
         self._tasks = iter(tasks)
         self._layer_count = layers
         self._meter = meter
         self._on_cancel = on_cancel
-        self._task: Task | None = None  # The one that the last call stopped at.
+        self._task: Command | None = None  # The one that the last call stopped at.
         self._first_unit = 0
         self._layers_started = self._layers_touched = 0
         self._label = ""
@@ -66,7 +66,7 @@ class Run:
         return self
 
     def __next__(self) -> str:
-        self._drive(layers=1, patience=Patience.WAIT)
+        self._drive(layers=1, blocking=Blocking.ALWAYS)
         if not self._layers_touched:
             raise StopIteration
         return self._label
@@ -80,7 +80,7 @@ class Run:
         self,
         seconds: float = math.inf,
         layers: float = math.inf,
-        patience: Patience = Patience.NEVER_WAIT,
+        blocking: Blocking = Blocking.NEVER,
         report: Report | None = None,
     ) -> bool:
         if self._ended_because is not None:
@@ -89,13 +89,13 @@ class Run:
         if not self._finished:
             with self._meter.batch(seconds, report):
                 try:
-                    self._finished = self._perform_tasks(layers, patience)
+                    self._finished = self._perform_tasks(layers, blocking)
                 except BaseException:
                     self._end("This run failed, and cannot go on.")
                     raise
         return self._finished
 
-    def _perform_tasks(self, layers: float, patience: Patience) -> bool:
+    def _perform_tasks(self, layers: float, blocking: Blocking) -> bool:
         perform, done, self._first_unit = self._meter.perform, self._first_unit, 0
         self._layers_touched = int(self._inside_layer)
         for task in chain([self._task], self._tasks) if self._task else self._tasks:
@@ -113,8 +113,8 @@ class Run:
                 self._layers_started += 1
                 self._layers_touched += 1
                 self._label = task.label
-            elif isinstance(task, Wait):
-                if patience is Patience.WAIT or (patience is Patience.WAIT_FOR_INPUTS and task.is_input):
+            elif isinstance(task, Dependency):
+                if blocking is Blocking.ALWAYS or (blocking is Blocking.FOR_INPUTS and task.is_input):
                     task.pending.result()
                 elif not task.pending.done():
                     return self._pause(task, 0)
@@ -126,7 +126,7 @@ class Run:
         self._task = None
         return True
 
-    def _pause(self, task: Task, share_of_layer: float) -> bool:
+    def _pause(self, task: Command, share_of_layer: float) -> bool:
         self._task = task
         share = (self._layers_started - 1 + share_of_layer) / max(1, self._layer_count)
         self._progress = min(max(self._progress, share), 0.999)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from framefit.inference.gpu.timers import DeviceTimers, intervals, wrap_bits
+from framefit.inference.devices.opengl.timers import DeviceTimers, intervals, wrap_bits
 from framefit.inference.runtime.meters import Report
 
 _log = logging.getLogger("framefit")

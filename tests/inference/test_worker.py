@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from framefit.inference import Backend, DeviceError, FramefitWarning, InputError, ModelError, StateError, Tensor, Worker
-from framefit.inference.backend import _say_once
-from framefit.inference.runtime import cache
+from framefit.inference.devices.choosing import _say_once
+from framefit.inference.runtime import runner
 from support import chain, doubler, floats, held_thread, ints, live_gl_objects, make_model, normal, record_device_work
 
 X = np.arange(6, dtype="f4").reshape(2, 3)
@@ -127,7 +127,7 @@ def test_the_contents_of_an_input_can_decide_a_shape(backend):
 
 
 def test_old_shapes_are_dropped_but_prepared_ones_stay(gpu, monkeypatch):
-    monkeypatch.setattr(cache, "_KEPT_PROGRAMS", 2)
+    monkeypatch.setattr(runner, "_KEPT_PROGRAMS", 2)
     with Worker(doubler(("n",)), "gpu") as worker:
         worker.prepare_for_input((4,))
         counts = []

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.limits import MOST_ELEMENTS
 from framefit.inference.graph import movement
 from framefit.inference.graph.counts import bare, filled, look_up, real_shape, reshaped, room, shaped
 from framefit.inference.graph.lengths import Length, combine, fixed, holding, product
 from framefit.inference.graph.movement import cast, iota, normalize_axes, normalize_axis, reshape, take_ranges
-from framefit.inference.graph.value import Array, NeedsValue, Value, call
-from framefit.inference.limits import MOST_ELEMENTS
+from framefit.inference.graph.value import NeedsValue, Value, call
 from framefit.inference.operators import shape as ordinary
 from framefit.inference.operators.counted.dispatch import counted_form
 from framefit.inference.operators.registry import Static, as_value, integers, known, lengths

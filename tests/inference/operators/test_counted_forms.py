@@ -7,10 +7,10 @@ import pytest
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime_errors
 
 from framefit.inference import load_model
+from framefit.inference.base.steps import complete
 from framefit.inference.compiler.tracing import trace
 from framefit.inference.graph.movement import Gather
 from framefit.inference.graph.value import in_order
-from framefit.inference.steps import complete
 from support import assert_same, check_against_oracle, ints, make_proto, normal, oracle, run_model
 
 ROWS, CHAINS = 6, 40

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from framefit.inference import ModelError, Worker, load_model
+from framefit.inference.base.steps import complete
 from framefit.inference.compiler.tracing import trace
-from framefit.inference.steps import complete
 from support import assert_same, floats, ints, make_proto, oracle, record_device_work
 
 BOXES, CLASSES = 16, 2

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from framefit.inference import Worker, load_model
-from framefit.inference.kernels import recipes
+from framefit.inference.compiler.kernels import recipes
 from support import floats, make_proto, normal, oracle
 
 

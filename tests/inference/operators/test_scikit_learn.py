@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from framefit.cli.inspection import describe_model
 from framefit.inference import FunctionalGraph, ModelError, Worker, functional, load_model, quantize_weights, save_model
-from framefit.inference.limits import DEEPEST_TREE
+from framefit.inference.base.limits import DEEPEST_TREE
 from support import assert_same, floats, ints, make_proto, normal, oracle, run_model
 
 TRAINING, TRIAL = normal(90, 6), normal(11, 6, seed=1)

@@ -1,0 +1,1 @@
+"""Components, objects, the scene, time, input and coroutines."""

@@ -1,0 +1,116 @@
+"""Time as scripts see it, and the pacing of frames."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+
+from framefit.engine.core.spelling import suggestion
+from framefit.inference import InputError
+
+_SETTINGS = ("scale", "fixed_delta", "max_delta")
+
+_LEAST_SPIN_SECONDS = 0.0005
+_MOST_OVERSLEEP_SECONDS = 0.004  # Any more is a stall, and spinning for it would starve other threads.
+_SLEEPS_REMEMBERED = 16
+
+
+class Clock:
+    """The real clock, in seconds. Give an `App` a subclass to drive its time yourself."""
+
+    now = staticmethod(time.perf_counter)  # With no call in between: the profiler reads it for every script.
+
+    def wait_until(self, moment: float) -> None:
+        """A sleep can run long, so it is cut short by as much as recent ones overran, and the rest is spun.
+
+        To save power, macOS lets a sleep overrun by an eighth or a quarter of its length.
+        """
+        if (spare := moment - (start := self.now()) - _LEAST_SPIN_SECONDS) > 0:
+            # The upper quartile, which leaves out the odd stall.
+            usual = sorted(self._oversleeps)[len(self._oversleeps) * 3 // 4]
+            overslept = 0.0  # A wait with no sleep counts as this, so that sleeping is soon tried again.
+            if (seconds := spare - usual) > 0:
+                time.sleep(seconds)
+                overslept = self.now() - start - seconds
+            self._oversleeps.append(min(max(overslept, 0.0), _MOST_OVERSLEEP_SECONDS))
+        while self.now() < moment:
+            pass
+
+    @cached_property
+    def _oversleeps(self) -> deque[float]:
+        """Made at its first use, since a subclass need not call `__init__`."""
+        return deque([0.0] * _SLEEPS_REMEMBERED, _SLEEPS_REMEMBERED)
+
+
+@dataclass
+class Time:
+    """The current frame's time, in seconds. Scripts may set `scale`, `fixed_delta` and `max_delta`."""
+
+    frame: int = 0  # The first frame is 1.
+    delta: float = 0.0
+    elapsed: float = 0.0
+    unscaled_delta: float = 0.0
+    unscaled_elapsed: float = 0.0
+    scale: float = 1.0
+    fixed_delta: float = 1 / 50
+    max_delta: float = 0.25  # A longer frame counts as this long, which caps the fixed steps that catch up.
+    _unstepped: float = 0.0
+
+    def __setattr__(self, name: str, value: float) -> None:
+        if name not in self.__dataclass_fields__:
+            raise InputError(f"time has no {name!r}.{suggestion(name, _SETTINGS)}")
+        if name in _SETTINGS:
+            check_seconds(f"time.{name}", value)
+            if not value and name != "scale":
+                raise InputError(f"time.{name} is above 0. To pause, set time.scale to 0.")
+        super().__setattr__(name, value)
+
+    @property
+    def fixed_fraction(self) -> float:
+        """How far this frame is from the last fixed step to the next, for smoothing what those steps move."""
+        return min(max(self._unstepped / self.fixed_delta, 0.0), 1.0)
+
+    def _begin_frame(self, seconds: float) -> int:
+        """Move on by one frame, and return how many fixed steps are due."""
+        self.frame += 1
+        self.unscaled_delta = seconds
+        self.unscaled_elapsed += seconds
+        self.delta = min(seconds, self.max_delta) * self.scale
+        self.elapsed += self.delta
+        self._unstepped += self.delta
+        steps = int(self._unstepped / self.fixed_delta + 1e-9)
+        self._unstepped -= steps * self.fixed_delta
+        return steps
+
+    @contextmanager
+    def _fixed(self) -> Iterator[None]:
+        """As in Unity, `delta` is the fixed step inside `fixed_update`."""
+        delta, self.delta = self.delta, self.fixed_delta
+        try:
+            yield
+        finally:
+            self.delta = delta
+
+
+class Pacer:
+    """Holds a frame rate with deadlines, so that small errors do not add up."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._deadline = -math.inf
+
+    def wait(self, period: float) -> None:
+        now = self._clock.now()
+        # A late frame starts the schedule again: catching up would show as a burst of short frames.
+        self._deadline = max(self._deadline + period, now)
+        self._clock.wait_until(self._deadline)
+
+
+def check_seconds(what: str, value: float) -> float:
+    if not (isinstance(value, Real) and 0 <= value < math.inf):
+        raise InputError(f"{what} is a finite number from 0 up, not {value!r}.")
+    return value

@@ -1,0 +1,216 @@
+"""The base of every script."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Never, TypeVar
+
+from framefit.engine.core.clock import check_seconds
+from framefit.engine.core.coroutines import Routine, Task, Wait
+from framefit.engine.core.spelling import suggestion
+from framefit.inference import InputError, StateError
+
+if TYPE_CHECKING:
+    import moderngl
+
+    from framefit.engine.app import App
+    from framefit.engine.core.clock import Time
+    from framefit.engine.core.input import Input
+    from framefit.engine.core.scene_object import SceneObject
+    from framefit.engine.core.transform import Transform
+
+C = TypeVar("C", bound="Component")
+
+FRAME_HOOKS = ("fixed_update", "update", "late_update", "on_render_image", "on_render")
+
+
+class Component:
+    """A script on a scene object. Override the hooks that you need.
+
+    An annotated class attribute is a script input, which can be set by keyword: `Spin(speed=90)`.
+    """
+
+    # The prefix keeps these clear of the names that scripts give their own attributes.
+    _engine_object: SceneObject | None = None
+    _engine_enabled = True
+    _engine_execution_order = 0.0
+    _engine_awoken = _engine_started = _engine_destroyed = _engine_failed = False
+    _engine_active = False  # It has had `on_enable`, and no `on_disable` since.
+    _engine_live = False  # It is active and started, and has not failed.
+
+    def __init__(self, *unnamed: Never, **inputs: Any) -> None:
+        known = [name for cls in type(self).__mro__ for name in inspect.get_annotations(cls) if name[0] != "_"]
+        if unnamed:
+            raise InputError(
+                f"{type(self).__name__} takes its inputs by keyword. It has: {', '.join(known) or 'none'}."
+            )
+        for name, value in inputs.items():
+            if name not in known and name not in ("enabled", "execution_order"):
+                hint = suggestion(name, known) or " An input is a class attribute with an annotation."
+                raise InputError(f"{type(self).__name__} has no input {name!r}.{hint}")
+            setattr(self, name, value)
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if vars(cls).get("__eq__", object.__eq__) is not object.__eq__:
+            raise InputError(f"{cls.__name__} cannot define __eq__: a component is equal only to itself.")
+        for name in ("__eq__", "__hash__"):  # In the class itself, so that @dataclass leaves them alone.
+            setattr(cls, name, getattr(object, name))
+        # As plain class attributes these would hide the properties, and changing them later would do nothing.
+        for name, check in ("enabled", bool), ("execution_order", partial(checked_rank, "execution_order")):
+            if name in vars(cls) and not isinstance(vars(cls)[name], property):
+                setattr(cls, f"_engine_{name}", check(vars(cls)[name]))
+                delattr(cls, name)
+        for name in ("awake", "on_enable", "start", *FRAME_HOOKS, "on_disable", "on_destroy"):
+            hook, unitys = vars(cls).get(name), name.title().replace("_", "")
+            if hook is None and inspect.isfunction(vars(cls).get(unitys)):
+                raise InputError(f"{cls.__name__}.{unitys} would never be called. Name it {name}.")
+            if name != "start" and (inspect.iscoroutinefunction(hook) or inspect.isgeneratorfunction(hook)):
+                raise InputError(
+                    f"{cls.__name__}.{name} cannot await or yield. Only start can. Use start_coroutine from the others."
+                )
+
+    # These are looked up once, since a thousand scripts may each use them in every frame.
+
+    @cached_property
+    def scene_object(self) -> SceneObject:
+        if self._engine_object is None:
+            raise StateError(f"This {type(self).__name__} is not in a scene yet. Add it with add_component first.")
+        return self._engine_object
+
+    @cached_property
+    def app(self) -> App:
+        return self.scene_object.scene.app
+
+    @cached_property
+    def transform(self) -> Transform:
+        return self.scene_object.transform
+
+    @cached_property
+    def time(self) -> Time:
+        return self.app.time
+
+    @cached_property
+    def input(self) -> Input:
+        return self.app.input
+
+    @property
+    def enabled(self) -> bool:
+        """A disabled component gets no frame hooks, and its coroutines pause."""
+        return self._engine_enabled
+
+    @enabled.setter
+    def enabled(self, value: bool) -> None:
+        if self._engine_object is None:
+            self._engine_enabled = bool(value)
+        elif not self._engine_destroyed:
+            self.app._check_thread()
+            self._engine_enabled = bool(value)
+            self._engine_object.scene._sync(self)
+
+    @property
+    def is_active(self) -> bool:
+        """Whether it, its object and all that object's parents are enabled, and no exception has stopped it."""
+        return self._engine_active and not self._engine_failed
+
+    @property
+    def is_destroyed(self) -> bool:
+        return self._engine_destroyed
+
+    @property
+    def execution_order(self) -> float:
+        """Lower runs first, and equals run in the order that they were added. A class can set it too."""
+        return self._engine_execution_order
+
+    @execution_order.setter
+    def execution_order(self, value: float) -> None:
+        self._engine_execution_order = checked_rank("execution_order", value)
+        if self._engine_object is not None:
+            self._engine_object.scene._forget_selections(self)
+
+    def get_component(self, kind: type[C]) -> C | None:
+        """The first component of a class on the same object."""
+        return self.scene_object.get_component(kind)
+
+    def start_coroutine(self, routine: Routine) -> Task:
+        """Run a generator or an `async def` call up to its first wait. It goes on in later frames, after `update`."""
+        self.app._check_open()
+        if self._engine_destroyed:
+            raise StateError(f"This {type(self).__name__} has been destroyed.")
+        return self.scene_object.scene._coroutines.add(self, routine)
+
+    def stop_coroutine(self, task: Task) -> None:
+        if not isinstance(task, Task):
+            raise InputError(f"stop_coroutine takes what start_coroutine returned, not {task!r}.")
+        self.scene_object.scene._coroutines.stop(task)
+
+    def stop_all_coroutines(self) -> None:
+        self.scene_object.scene._coroutines.stop_all(self)
+
+    def wait_frames(self, count: int = 1) -> Wait:
+        """Something to await or yield."""
+        if not isinstance(count, Integral) or count < 0:
+            raise InputError(f"A number of frames is a whole number from 0 up, not {count!r}.")
+        time = self.app.time
+        frame = time.frame + count
+        return Wait(lambda: time.frame >= frame)
+
+    def wait_seconds(self, seconds: float, *, unscaled: bool = False) -> Wait:
+        """Something to await or yield. With `unscaled` it ignores `time.scale`."""
+        time, name = self.app.time, "unscaled_elapsed" if unscaled else "elapsed"
+        moment = getattr(time, name) + check_seconds("A wait", seconds) - 1e-9
+        return Wait(lambda: getattr(time, name) >= moment)
+
+    def wait_until(self, condition: Callable[[], object]) -> Wait:
+        """Something to await or yield. The condition is tried once a frame."""
+        if not callable(condition):
+            raise InputError(f"wait_until takes a function, such as a lambda, not {condition!r}.")
+        return Wait(condition)
+
+    def destroy(self, delay: float = 0) -> None:
+        """Remove this component after the next `late_update`, or the first that is `delay` seconds from now."""
+        self.scene_object.scene._doom(self, delay)
+
+    def clear_error(self) -> None:
+        """Let a script that an exception stopped run again. If `awake` or `start` failed, it is repeated."""
+        self.scene_object.scene._revive(self)
+
+    def awake(self) -> None:
+        """When it is added."""
+
+    def on_enable(self) -> None:
+        """After `awake`, and whenever it is enabled again."""
+
+    def start(self) -> Any:
+        """At the top of its first frame. It may be an `async def` or a generator, and then runs as a coroutine."""
+
+    def fixed_update(self) -> None:
+        """Once for every `time.fixed_delta` that has passed."""
+
+    def update(self) -> None:
+        """Once a frame."""
+
+    def late_update(self) -> None:
+        """Once a frame, after every `update`."""
+
+    def on_render_image(self, source: moderngl.Texture, destination: moderngl.Framebuffer) -> None:
+        """A post effect: draw what the cameras drew, `source`, into `destination`, which is bound."""
+
+    def on_render(self) -> None:
+        """Draw over the frame, with `app.draw` or with moderngl."""
+
+    def on_disable(self) -> None:
+        """When it is disabled, and before `on_destroy`."""
+
+    def on_destroy(self) -> None:
+        """When it, its object or the app goes away."""
+
+
+def checked_rank(name: str, value: float) -> float:
+    if not isinstance(value, Real) or math.isnan(value):
+        raise InputError(f"{name} is a number, not {value!r}.")
+    return value

@@ -1,0 +1,123 @@
+"""Keyboard, mouse and dropped files, the same in every window."""
+
+import os
+import string
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from framefit.engine.core.spelling import suggestion
+from framefit.inference import InputError
+
+# A key is named after what its position bears on a US keyboard.
+KEYS = (
+    *string.ascii_lowercase,
+    *string.digits,
+    *(f"f{number}" for number in range(1, 13)),
+    *("space", "enter", "escape", "tab", "backspace", "left", "right", "up", "down"),
+    *("insert", "delete", "home", "end", "page_up", "page_down", "caps_lock", "pause"),
+    *("minus", "equals", "comma", "period", "slash", "backslash", "semicolon", "apostrophe", "grave"),
+    *(f"{side}_{key}" for key in ("bracket", "shift", "control", "alt", "super") for side in ("left", "right")),
+    *(f"keypad_{key}" for key in (*string.digits, "plus", "minus", "multiply", "divide", "period", "enter")),
+)
+MOUSE_BUTTONS = ("mouse_left", "mouse_middle", "mouse_right")
+_NAMES = frozenset(KEYS + MOUSE_BUTTONS)
+
+
+class Input:
+    """What the user did, which changes only between frames.
+
+    Windows report events with `press`, `release`, `move_mouse`, `scroll`, `type_text` and `drop_file`. A test, a
+    script or another thread may call those too.
+    """
+
+    def __init__(self) -> None:
+        self.mouse_position = (0.0, 0.0)  # In the pixels of `app.size`, from the top left.
+        self.mouse_delta = (0.0, 0.0)
+        self.mouse_wheel = (0.0, 0.0)  # Notches in this frame. Right and away from the user are positive.
+        self.text = ""  # What was typed in this frame, by the user's own layout.
+        self.dropped_files: tuple[Path, ...] = ()  # In this frame.
+        self._has_position = False
+        self._events: deque[Callable[[], None]] = deque()
+        self._held: set[str] = set()
+        self._pressed: set[str] = set()
+        self._released: set[str] = set()
+
+    def is_held(self, name: str) -> bool:
+        return _checked(name) in self._held
+
+    def was_pressed(self, name: str) -> bool:
+        """True for the one frame in which it went down."""
+        return _checked(name) in self._pressed
+
+    def was_released(self, name: str) -> bool:
+        return _checked(name) in self._released
+
+    def axis(self, negative: str, positive: str) -> int:
+        """-1, 0 or 1, by which of two keys is held."""
+        return self.is_held(positive) - self.is_held(negative)
+
+    def press(self, name: str) -> None:
+        self._events.append(partial(self._press, _checked(name)))
+
+    def release(self, name: str) -> None:
+        self._events.append(partial(self._release, _checked(name)))
+
+    def move_mouse(self, x: float, y: float) -> None:
+        self._events.append(partial(self._move, float(x), float(y)))
+
+    def scroll(self, x: float, y: float) -> None:
+        self._events.append(partial(self._scroll, float(x), float(y)))
+
+    def type_text(self, text: str) -> None:
+        self._events.append(partial(self._type, str(text)))
+
+    def drop_file(self, path: str | os.PathLike[str]) -> None:
+        self._events.append(partial(self._drop, Path(path)))
+
+    def _begin_frame(self) -> None:
+        self.mouse_delta = self.mouse_wheel = (0.0, 0.0)
+        self.text, self.dropped_files = "", ()
+        self._pressed.clear()
+        self._released.clear()
+        for _ in range(len(self._events)):
+            self._events.popleft()()
+
+    def _swallow(self, name: str) -> None:
+        """Keep a press from the scripts, and its release with it."""
+        for names in (self._held, self._pressed, self._released):
+            names.discard(name)
+
+    def _press(self, name: str) -> None:
+        if name not in self._held:
+            self._held.add(name)
+            self._pressed.add(name)
+
+    def _release(self, name: str) -> None:
+        if name in self._held:
+            self._held.remove(name)
+            self._released.add(name)
+
+    def _move(self, x: float, y: float) -> None:
+        if self._has_position:  # The first sight of the pointer is no movement.
+            (old_x, old_y), (across, down) = self.mouse_position, self.mouse_delta
+            self.mouse_delta = (across + x - old_x, down + y - old_y)
+        self.mouse_position, self._has_position = (x, y), True
+
+    def _scroll(self, x: float, y: float) -> None:
+        self.mouse_wheel = (self.mouse_wheel[0] + x, self.mouse_wheel[1] + y)
+
+    def _type(self, text: str) -> None:
+        self.text += text
+
+    def _drop(self, path: Path) -> None:
+        self.dropped_files += (path,)
+
+
+def _checked(name: str) -> str:
+    if not isinstance(name, str):
+        raise InputError(f"Keys and buttons go by name, such as 'left' or 'mouse_left', not {name!r}.")
+    if name not in _NAMES:
+        raise InputError(f"There is no key or button {name!r}.{suggestion(name, KEYS + MOUSE_BUTTONS)}")
+    return name

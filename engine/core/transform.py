@@ -1,0 +1,196 @@
+"""Where a scene object is. Y is up, an object faces its own -Z, and angles are in degrees."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, Literal
+
+from pyglm import glm
+
+from framefit.inference import InputError
+
+Vector = glm.vec3 | Sequence[float]
+Space = Literal["self", "parent", "world"]
+
+_RADIANS = glm.radians(1.0)
+_X, _Y, _Z = glm.vec3(1, 0, 0), glm.vec3(0, 1, 0), glm.vec3(0, 0, 1)
+
+
+class Transform:
+    """Position, rotation and scale, relative to the parent object. The `world_` properties are absolute."""
+
+    __slots__ = ("_parent", "_position", "_rotation", "_scale")  # So that assigning a wrong name is an error.
+
+    def __init__(self) -> None:
+        self._parent: Transform | None = None
+        self._position = glm.vec3(0)
+        self._scale = glm.vec3(1)
+        self._rotation = glm.quat()  # Rounding may stretch it. Whatever reads it normalises it.
+
+    @property
+    def position(self) -> glm.vec3:
+        return self._position
+
+    @position.setter
+    def position(self, value: Vector) -> None:
+        self._position = _vector(value)
+
+    @property
+    def rotation(self) -> glm.quat:
+        self._rotation = glm.normalize(self._rotation)
+        return self._rotation
+
+    @rotation.setter
+    def rotation(self, value: glm.quat) -> None:
+        self._rotation = glm.quat(_checked_rotation(value))
+
+    @property
+    def euler_angles(self) -> glm.vec3:
+        """The rotation as `set_rotation` takes it. Y comes back between -90 and 90."""
+        return glm.degrees(glm.eulerAngles(self.rotation))
+
+    @property
+    def scale(self) -> glm.vec3:
+        return self._scale
+
+    @scale.setter
+    def scale(self, value: Vector | float) -> None:
+        self._scale = glm.vec3(float(value)) if isinstance(value, Real) else _vector(value)  # type: ignore[arg-type]
+
+    @property
+    def matrix(self) -> glm.mat4:
+        """From this object's space to the world's."""
+        local = glm.scale(glm.translate(self._position) @ glm.mat4_cast(self.rotation), self._scale)
+        return local if self._parent is None else glm.mat4(self._parent.matrix @ local)
+
+    @property
+    def world_position(self) -> glm.vec3:
+        return glm.vec3(self.matrix[3])
+
+    @world_position.setter
+    def world_position(self, value: Vector) -> None:
+        self._position = _vector(value) if self._parent is None else self._parent.inverse_transform_point(value)
+
+    @property
+    def world_rotation(self) -> glm.quat:
+        return self._parent_rotation * self.rotation
+
+    @world_rotation.setter
+    def world_rotation(self, value: glm.quat) -> None:
+        self._rotation = glm.inverse(self._parent_rotation) * _checked_rotation(value)
+
+    @property
+    def forward(self) -> glm.vec3:
+        """The way that it faces, in the world."""
+        return self.world_rotation * -_Z
+
+    @property
+    def right(self) -> glm.vec3:
+        return self.world_rotation * _X
+
+    @property
+    def up(self) -> glm.vec3:
+        return self.world_rotation * _Y
+
+    def transform_point(self, point: Vector) -> glm.vec3:
+        """From this object's space to the world's."""
+        return glm.vec3(self.matrix * glm.vec4(_vector(point), 1))
+
+    def inverse_transform_point(self, point: Vector) -> glm.vec3:
+        """From the world's space to this object's."""
+        return glm.vec3(self._inverse_matrix * glm.vec4(_vector(point), 1))
+
+    def translate(self, x: float | Vector = 0, y: float = 0, z: float = 0, *, space: Space = "self") -> None:
+        """Move along the object's own axes, or those of another `space`. One vector can stand for all three."""
+        step = _three(x, y, z)
+        if space == "self":  # Not in place: a script may have kept the old position.
+            self._position = self._position + self.rotation * step
+        elif _checked_space(space) == "parent":
+            self._position = self._position + step
+        else:
+            self.world_position += step
+
+    def rotate(self, x: float | Vector = 0, y: float = 0, z: float = 0, *, space: Space = "self") -> None:
+        """Turn about the object's own axes, or those of another `space`: about X, then Y, then Z."""
+        if not isinstance(x, (int, float)):
+            x, y, z = _three(x, y, z)
+        if space == "self":
+            if z:
+                self._rotation = self._rotation * glm.angleAxis(z * _RADIANS, _Z)
+            if y:
+                self._rotation = self._rotation * glm.angleAxis(y * _RADIANS, _Y)
+            if x:
+                self._rotation = self._rotation * glm.angleAxis(x * _RADIANS, _X)
+        elif _checked_space(space) == "parent":
+            self._rotation = euler_rotation(x, y, z) * self.rotation
+        else:
+            self.world_rotation = euler_rotation(x, y, z) * self.world_rotation
+
+    def rotate_around(self, point: Vector, axis: Vector, degrees: float) -> None:
+        """Orbit an axis through a point, both in the world."""
+        if not glm.length(_vector(axis)):
+            raise InputError("An axis cannot be (0, 0, 0).")
+        centre, turn = _vector(point), glm.angleAxis(degrees * _RADIANS, glm.normalize(_vector(axis)))
+        self.world_position = centre + turn * (self.world_position - centre)
+        self.world_rotation = turn * self.world_rotation
+
+    def set_rotation(self, x: float | Vector = 0, y: float = 0, z: float = 0) -> None:
+        self._rotation = euler_rotation(*_three(x, y, z))
+
+    def look_at(self, point: "Vector | Transform") -> None:
+        """Face a point of the world, or another object, staying upright."""
+        direction = (point.world_position if isinstance(point, Transform) else _vector(point)) - self.world_position
+        if glm.length(direction) == 0:
+            raise InputError(f"An object at {tuple(self.world_position)} cannot look at its own position.")
+        direction = glm.normalize(direction)
+        self.world_rotation = glm.quatLookAt(direction, -_Z if abs(direction.y) > 0.99999 else _Y)
+
+    @property
+    def _parent_rotation(self) -> glm.quat:
+        return glm.quat() if self._parent is None else self._parent.world_rotation
+
+    @property
+    def _inverse_matrix(self) -> glm.mat4:
+        if not glm.determinant(matrix := self.matrix):
+            raise InputError("No point of the world can be placed in an object whose scale is 0.")
+        return glm.inverse(matrix)
+
+    def _set_parent(self, parent: "Transform | None", keep_world: bool) -> None:
+        if not keep_world:
+            self._parent = parent
+            return
+        # Under a parent that is scaled unevenly and turned, the exact result would be a shear. This is the nearest.
+        local = self.matrix if parent is None else parent._inverse_matrix @ self.matrix
+        rotation, self._parent = self.world_rotation, parent
+        self._position, self.world_rotation = glm.vec3(local[3]), rotation
+        axes = glm.mat3_cast(self.rotation)
+        self._scale = glm.vec3(*(glm.dot(glm.vec3(local[index]), axes[index]) for index in range(3)))
+
+
+def euler_rotation(x: float, y: float, z: float) -> glm.quat:
+    """About X, then Y, then Z."""
+    return glm.quat(glm.radians(glm.vec3(x, y, z)))
+
+
+def _vector(value: Vector) -> glm.vec3:
+    try:
+        x, y, z = value
+        return glm.vec3(x, y, z)
+    except (TypeError, ValueError):
+        raise InputError(f"A position, scale or direction is three numbers, not {value!r}.") from None
+
+
+def _three(x: Any, y: float, z: float) -> glm.vec3:
+    """Three numbers, or a vector in the place of the first."""
+    return _vector(x if hasattr(x, "__len__") and not (y or z) else (x, y, z))
+
+
+def _checked_rotation(value: glm.quat) -> glm.quat:
+    if not isinstance(value, glm.quat):
+        raise InputError(f"A rotation is a glm.quat, not {value!r}. For angles, call set_rotation(x, y, z).")
+    return value
+
+
+def _checked_space(space: Space) -> Space:
+    if space not in ("parent", "world"):
+        raise InputError(f"A space is 'self', 'parent' or 'world', not {space!r}.")
+    return space

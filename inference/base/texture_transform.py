@@ -1,0 +1,97 @@
+"""How a picture and a tensor correspond."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from framefit.inference.base.arrays import Array, Shape
+from framefit.inference.base.errors import InputError, check_choice
+
+Layout = Literal["NCHW", "NHWC"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextureTransform:
+    """Row 0 of a tensor is always the top of the picture."""
+
+    layout: Layout = "NCHW"
+    # The texture's first row: the bottom as GL renders it, or the top if it came straight from Pillow or OpenCV.
+    origin: Literal["bottom_left", "top_left"] = "bottom_left"
+    # The colour that each of the tensor's channels holds.
+    channel_order: str = "RGBA"
+    # Whether a source of one channel is grey, and fills red, green and blue.
+    broadcast: bool = True
+    # In either direction, destination = source * scale + bias. One number, or one for each of the tensor's channels.
+    scale: float | Sequence[float] = 1.0
+    bias: float | Sequence[float] = 0.0
+    # The tensor's colours: as they are stored, linear for an sRGB texture, or sRGB for a linear texture.
+    color_space: Literal["stored", "linear", "srgb"] = "stored"
+    filter: Literal["linear", "nearest"] = "linear"
+    batch_index: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("layout", self.layout, "NCHW", "NHWC")
+        check_choice("origin", self.origin, "bottom_left", "top_left")
+        check_choice("color_space", self.color_space, "stored", "linear", "srgb")
+        check_choice("filter", self.filter, "linear", "nearest")
+        order = self.channel_order
+        if not order or len(set(order)) != len(order) or not set(order) <= set("RGBA"):
+            raise InputError(f"channel_order is up to four different letters of 'RGBA', not {order!r}.")
+
+    def _per_channel(self, name: str, channels: int) -> Array:
+        numbers = np.asarray(getattr(self, name), np.float64)
+        if numbers.shape not in ((), (channels,)):
+            raise InputError(
+                f"{name} is one number, or one for each of the tensor's {channels} channels, not {numbers}."
+            )
+        return np.broadcast_to(numbers, channels)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One picture in a row-major tensor. Steps and `first` are in elements."""
+
+    width: int
+    height: int
+    channels: int
+    steps: tuple[int, int, int]  # To the next column, row and channel.
+    first: int
+    dtype: np.dtype[Any]
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    @staticmethod
+    def of(shape: Shape, dtype: np.dtype[Any], transform: TextureTransform) -> "Picture":
+        """The batch axis may be left out, and then the channel axis too."""
+        planar = transform.layout == "NCHW"
+        full = (1, *shape) if len(shape) == 3 else shape
+        if len(shape) == 2:
+            full = (1, 1, *shape) if planar else (1, *shape, 1)
+        if len(full) != 4 or 0 in full or full[1 if planar else 3] > 4:
+            raise InputError(
+                f"A tensor of shape {shape} is not a picture of 1 to 4 channels in the layout {transform.layout}. "
+                "Check the transform's layout."
+            )
+        batch, channels, height, width = full if planar else (full[0], full[3], full[1], full[2])
+        if not 0 <= transform.batch_index < batch:
+            raise InputError(f"batch_index {transform.batch_index} is outside a tensor of shape {shape}.")
+        if len(transform.channel_order) < channels:
+            raise InputError(f"channel_order {transform.channel_order!r} does not name all {channels} channels.")
+        steps = (1, width, width * height) if planar else (channels, width * channels, 1)
+        return Picture(width, height, channels, steps, transform.batch_index * channels * height * width, dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Which part of the source each destination pixel shows. Coordinates run from 0 to 1 from the top left."""
+
+    to_source: Array  # 3×3
+    to_window: Array  # Pixels that either matrix takes outside the unit square get the fill.
+    fill: tuple[float, ...]
+
+
+STRETCHED = Placement(np.eye(3), np.eye(3), (0, 0, 0, 1))

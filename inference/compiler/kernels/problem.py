@@ -1,0 +1,108 @@
+"""A convolution as the tuned kernels see it. A matrix product is one with a window of a single pixel."""
+
+import math
+from dataclasses import dataclass
+
+from framefit.inference.base.arrays import Array, Shape
+from framefit.inference.compiler.kernels.kernel import quads
+from framefit.inference.graph.value import Value
+from framefit.inference.graph.windows import Spread, Window
+
+POINT = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
+_WIDEST_UNROLLED = 11
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A bundle is what ONNX calls a group."""
+
+    batch: int
+    input_size: Shape  # After upsampling.
+    window: Window
+    weights: Value  # (set, output channel, input channel, row, column), with a set for each bundle or each picture.
+    bundles: int = 1
+    depthwise: bool = False
+    upsampling: Shape = (1, 1)
+    padding: str = "constant"
+    spread: Spread | None = None  # With one, each place's outputs are whole quads.
+    set_shape: Shape = ()  # The axes that a matrix product's weights were broadcast to, which decide their order.
+    spare_bytes: int = 0  # What temporaries can take without adding much to the plan's memory.
+    # Winograd's: (set, tap). Each set of weights is then a mixture of the taps of the one that is given.
+    mixing: Array | None = None
+
+    @property
+    def output_size(self) -> Shape:
+        return self.window.positions(self.input_size)
+
+    @property
+    def outputs(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def inputs(self) -> int:
+        return self.weights.shape[2]
+
+    @property
+    def sets(self) -> int:
+        return self.weights.shape[0] if self.mixing is None else len(self.mixing)
+
+    @property
+    def weight_count(self) -> int:
+        return self.sets * self.outputs * self.inputs * math.prod(self.window.size)
+
+    @property
+    def copies(self) -> int:
+        return self.batch * self.bundles
+
+    @property
+    def taps(self) -> int:
+        """How many of the window's columns a step of the row kernels covers."""
+        return max(taps for taps in range(1, _WIDEST_UNROLLED + 1) if self.window.size[1] % taps == 0)
+
+    @property
+    def lanes(self) -> int:
+        return min(4, self.inputs)
+
+    @property
+    def row_steps(self) -> int:
+        return math.prod(self.window.size) // self.taps * quads(self.inputs)
+
+    @property
+    def operations(self) -> int:
+        return 2 * self.copies * math.prod((*self.output_size, *self.window.size)) * self.outputs * self.inputs
+
+    @property
+    def name(self) -> str:
+        """All that decides which recipe is fastest."""
+        window = self.window
+        shapes = [(self.batch, self.bundles), self.output_size, (self.inputs, self.outputs)]
+        shapes += [window.size, window.strides, window.dilations]
+        kinds = ["depthwise"] * self.depthwise + ["varying"] * (self.weights.array is None)
+        return " ".join([*("x".join(map(str, each)) for each in shapes), *kinds])
+
+    def offsets(self, pixels: int) -> list[int]:
+        """The input columns that a row of pixels reads in a step."""
+        stride, dilation = self.window.strides[1], self.window.dilations[1]
+        return sorted({pixel * stride + tap * dilation for pixel in range(pixels) for tap in range(self.taps)})
+
+    def sizes(self) -> dict[str, int]:
+        spread = self.spread or Spread((1, 1), (0, 0), self.output_size)
+        sizes = {"BATCH": self.batch, "BUNDLES": self.bundles, "INPUTS": self.inputs}
+        sizes |= {"INPUT_QUADS": quads(self.inputs), "OUTPUT_QUADS": quads(self.outputs)}
+        by_axis = {
+            "INPUT": self.input_size,
+            "OUTPUT": self.output_size,
+            "WINDOW": self.window.size,
+            "STRIDE": self.window.strides,
+            "DILATION": self.window.dilations,
+            "PAD": tuple(before for before, _ in self.window.pads),
+            "UPSAMPLING": self.upsampling,
+            "SPREAD": spread.factors,
+            "CUT": spread.cut,
+            "RESULT": spread.size,
+        }
+        return sizes | {f"{name}_{axis}": pair[i] for name, pair in by_axis.items() for i, axis in enumerate("YX")}
+
+    @property
+    def padding_mode(self) -> str:
+        return self.padding if any(map(any, self.window.pads)) else "none"

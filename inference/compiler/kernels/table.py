@@ -1,0 +1,35 @@
+"""Which planner serves each primitive. Views, concatenation and elementwise layers are the builder's own."""
+
+from framefit.inference.compiler.builder import Planner
+from framefit.inference.compiler.kernels.convolution import plan_convolution, plan_matmul
+from framefit.inference.compiler.kernels.custom import plan_custom
+from framefit.inference.compiler.kernels.estimators import plan_couple, plan_descend
+from framefit.inference.compiler.kernels.ordering import plan_argsort, plan_scatter, plan_suppress
+from framefit.inference.compiler.kernels.reduction import plan_reduction
+from framefit.inference.compiler.kernels.sampling import plan_gather, plan_resample
+from framefit.inference.compiler.kernels.window import plan_pool
+from framefit.inference.graph.custom import Custom
+from framefit.inference.graph.estimators import Couple, Descend
+from framefit.inference.graph.movement import Gather, Pad
+from framefit.inference.graph.ordering import Argsort, Scatter, Suppress
+from framefit.inference.graph.reductions import MatMul, Reduce, SoftmaxStatistics, Statistics
+from framefit.inference.graph.resampling import Resample
+from framefit.inference.graph.windows import Convolution, Pool
+
+PLANNERS: dict[type, Planner] = {
+    Argsort: plan_argsort,
+    Scatter: plan_scatter,
+    Suppress: plan_suppress,
+    Convolution: plan_convolution,
+    Couple: plan_couple,
+    Custom: plan_custom,
+    Descend: plan_descend,
+    Gather: plan_gather,
+    MatMul: plan_matmul,
+    Pad: plan_resample,
+    Pool: plan_pool,
+    Reduce: plan_reduction,
+    Resample: plan_resample,
+    SoftmaxStatistics: plan_reduction,
+    Statistics: plan_reduction,
+}

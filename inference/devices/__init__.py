@@ -1,0 +1,1 @@
+"""What a device offers: memory, programs, timers and readback."""

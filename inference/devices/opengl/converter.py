@@ -1,0 +1,252 @@
+"""The shaders that convert between a texture and a buffer, and their uniforms."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import moderngl
+import numpy as np
+
+from framefit import shaders
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import DeviceError, InputError, StateError
+from framefit.inference.base.texture_transform import STRETCHED, Picture, Placement, TextureTransform
+from framefit.inference.compiler.views import glsl_type
+from framefit.inference.devices.opengl import gl
+from framefit.inference.devices.opengl.context import Gpu, is_released
+from framefit.inference.devices.opengl.memory import DeviceMemory
+
+_GROUP = (32, 4)
+_FLOAT_TEXTURES = ("f1", "f2", "f4", "nu1", "nu2", "ni1", "ni2")
+Size = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class _Shader:
+    program: Any
+    array: moderngl.VertexArray | None
+
+    def settings(self, uniforms: dict[str, Array]) -> list[tuple[Any, bytes]]:
+        """Each uniform that the compiler kept, with its bytes. Matrices go column by column."""
+        kept = ((self.program.get(name, None), value) for name, value in uniforms.items())
+        return [(uniform, value.T.tobytes()) for uniform, value in kept if uniform is not None]
+
+
+def check_texture(texture: moderngl.Texture) -> None:
+    if not isinstance(texture, moderngl.Texture):
+        advice = " Use its .texture." * hasattr(type(texture), "texture")
+        raise InputError(f"A moderngl.Texture is needed, not a {type(texture).__name__}.{advice}")
+    if is_released(texture):
+        raise StateError("This texture has been released.")
+    if texture.samples or texture.depth or texture.dtype not in _FLOAT_TEXTURES:
+        raise InputError(
+            f"A texture must hold colours as one of {', '.join(_FLOAT_TEXTURES)}, with no multisampling. "
+            f"This one has dtype {texture.dtype!r}, samples={texture.samples} and depth={texture.depth}."
+        )
+
+
+class Converter:
+    """One for each context. Its methods do the looking up, and return a call that converts."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._shaders: dict[tuple[Any, ...], _Shader] = {}
+        self._framebuffer = gpu.gl.generate("Framebuffers")
+        # With the texture's own filter, one that asks for mipmaps and has none would read as black.
+        self._sampler = gpu.context.sampler(filter=(moderngl.NEAREST, moderngl.NEAREST))
+        self._buffer_view = gpu.gl.generate("Textures")
+
+    def reader(
+        self,
+        texture: moderngl.Texture,
+        picture: Picture,
+        transform: TextureTransform,
+        placement: Placement = STRETCHED,
+    ) -> Callable[[DeviceMemory], None]:
+        """From the texture to a tensor's memory."""
+        check_texture(texture)
+        gpu, calls, device = self._gpu, self._gpu.gl, self._gpu.device
+        with calls.host_state():
+            texture.use(device.first_texture_unit)
+            decoded_by_gl = calls.bound_texture_is_srgb()
+        curves = ["encode"] * decoded_by_gl + {"stored": [], "linear": ["decode"], "srgb": ["encode"]}[
+            transform.color_space
+        ]
+        template = "compute/texture_to_tensor" if device.has_compute else "render/texture_to_tensor.vert"
+        colors = "RRRA" if texture.components == 1 and transform.broadcast else "RGBA"
+        selection = ["RGBA".index(colors["RGBA".index(each)]) for each in transform.channel_order[: picture.channels]]
+        shader = self._shader(template, picture, curves, selection, blends=transform.filter == "linear")
+        flipped = transform.origin == "bottom_left"
+        settings = shader.settings(_uniforms(picture, transform, placement, texture.size, picture.size, flipped, False))
+
+        def convert(memory: DeviceMemory) -> None:
+            check_texture(texture)
+            memory.make_visible()
+            with calls.host_state():
+                for uniform, value in settings:
+                    uniform.write(value)
+                texture.use(device.first_texture_unit)
+                self._sampler.use(device.first_texture_unit)
+                if shader.array is None:
+                    if memory.buffer.size > device.storage_block_bytes:
+                        raise DeviceError(f"This tensor is over the device's {device.storage_block_bytes:,} bytes.")
+                    memory.buffer.bind_to_storage_buffer(device.first_storage_binding)
+                    shader.program.run(-(-picture.width // _GROUP[0]), -(-picture.height // _GROUP[1]))
+                else:  # Without compute shaders, transform feedback writes one element for each vertex.
+                    count = picture.width * picture.height * picture.channels
+                    with calls.plain_drawing(self._framebuffer, (0, 0, 1, 1)):
+                        calls.attach_color(gpu.service(_scrap_texture).glo)
+                        shader.array.transform(memory.buffer, moderngl.POINTS, count, buffer_offset=4 * picture.first)
+            memory.make_visible()
+            gpu.check("converting a texture")
+
+        return convert
+
+    def writer(
+        self,
+        texture: moderngl.Texture | None,
+        picture: Picture,
+        transform: TextureTransform,
+        placement: Placement = STRETCHED,
+    ) -> Callable[..., None]:
+        """From a tensor's memory to the texture, or with none to the bound framebuffer's viewport.
+
+        For a texture, the call can be given a range of rows.
+        """
+        gpu, calls, unit = self._gpu, self._gpu.gl, self._gpu.device.first_texture_unit
+        if texture is not None:
+            check_texture(texture)
+        curves = {"stored": (), "linear": ("encode",), "srgb": ("decode",)}[transform.color_space]
+        order = transform.channel_order[: picture.channels]
+        selection = [order.find(color) for color in "RGBA"]
+        if picture.channels == 1 and transform.broadcast and order != "A":
+            selection[:3] = 0, 0, 0
+        if picture.first + picture.width * picture.height * picture.channels > gpu.device.texture_buffer_texels:
+            raise DeviceError(
+                f"This tensor is over the {gpu.device.texture_buffer_texels:,} elements that the device can draw."
+            )
+        # Where pixels fall on pixels, one tap is exact, and much faster.
+        aligned = texture is not None and texture.size == picture.size and placement.to_source is STRETCHED.to_source
+        blends = transform.filter == "linear" and not aligned
+        shader = self._shader("render/tensor_to_texture.frag", picture, curves, selection, blends)
+        assert shader.array is not None
+        array = shader.array
+        settings: dict[tuple[int, ...], list[tuple[Any, bytes]]] = {}
+
+        def convert(memory: DeviceMemory, rows: range | None = None) -> None:
+            if texture is not None:
+                check_texture(texture)
+            area = calls.viewport() if texture is None else (0, 0, *texture.size)
+            if area not in settings:
+                settings.clear()
+                flipped = texture is None or transform.origin == "bottom_left"
+                uniforms = _uniforms(picture, transform, placement, picture.size, area[2:], False, flipped)
+                settings[area] = shader.settings(uniforms | {"corner": np.array(area[:2], np.float32)})
+            band = area if rows is None else (0, rows.start, area[2], len(rows))
+            memory.make_visible()
+            with (
+                calls.host_state(),
+                calls.plain_drawing(self._framebuffer if texture else calls.draw_framebuffer(), band),
+            ):
+                if texture is not None and not calls.attach_color(texture.glo):
+                    raise DeviceError(
+                        f"This device cannot draw to {texture.components} channels of {texture.dtype!r}. Use 4."
+                    )
+                for uniform, value in settings[area]:
+                    uniform.write(value)
+                calls.active_texture(gl.TEXTURE0 + unit)
+                calls.bind_texture(gl.TEXTURE_BUFFER, self._buffer_view)
+                calls.attach_buffer(gl.TEXTURE_BUFFER, gl.TEXEL_FORMATS[glsl_type(picture.dtype), 1], memory.buffer.glo)
+                array.render(moderngl.TRIANGLES, 3)
+                # An attachment would keep the texture or the buffer alive after its release.
+                calls.attach_buffer(gl.TEXTURE_BUFFER, gl.TEXEL_FORMATS["float", 1], 0)
+                if texture is not None:
+                    calls.attach_color(0)
+            gpu.check("converting a tensor")
+
+        return convert
+
+    def copy(self, source: moderngl.Texture, destination: moderngl.Texture) -> None:
+        """Between textures of one size."""
+        with self._gpu.gl.host_state():
+            destination.use(self._gpu.device.first_texture_unit)
+            self._gpu.gl.copy_to_bound_texture(self._framebuffer, source.glo, source.size)
+        self._gpu.check("copying a texture")
+
+    def _shader(
+        self, template: str, picture: Picture, curves: Sequence[str], selection: Sequence[int], blends: bool
+    ) -> _Shader:
+        key = (template, picture.channels, picture.dtype, tuple(curves), tuple(selection), blends)
+        device, context = self._gpu.device, self._gpu.context
+        if key not in self._shaders:
+            source = shaders.render(
+                template,
+                channels=picture.channels,
+                scalar=glsl_type(picture.dtype),
+                limits=_limits(picture.dtype),
+                curves=curves,
+                selection=selection,
+                blends=blends,
+                group=_GROUP,
+                binding=device.first_storage_binding,
+            )
+            program: Any
+            if template.startswith("compute"):
+                program = context.compute_shader(source)
+            elif template.endswith("vert"):
+                program = context.program(source, varyings=("element",))
+            else:
+                program = context.program(shaders.render("render/cover.vert"), source)
+            calls = self._gpu.gl
+            with calls.host_state():  # moderngl silently ignores a write to a samplerBuffer.
+                calls.use_program(program.glo)
+                calls.set_uniform(calls.uniform_location(program.glo, "source"), device.first_texture_unit)
+            self._shaders[key] = _Shader(
+                program, None if template.startswith("compute") else context.vertex_array(program, [])
+            )
+        return self._shaders[key]
+
+
+def _scrap_texture(gpu: Gpu) -> moderngl.Texture:
+    """GL refuses to draw, even with the rasteriser off, unless the framebuffer is complete."""
+    return gpu.context.texture((1, 1), 4)
+
+
+def _limits(dtype: np.dtype[Any]) -> tuple[int, int] | None:
+    """The range that a value is rounded into, within what a float holds exactly."""
+    if dtype.kind == "f":
+        return None
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype.name).min, np.iinfo(dtype.name).max)
+    return max(low, -(2**24)), min(high, 2**24)
+
+
+def _unit_square(size: tuple[int, ...], flipped: bool) -> Array:
+    """From a picture's pixel coordinates, as it is stored, to fractions from its top left."""
+    return np.array([[1 / size[0], 0, 0], [0, (-1 if flipped else 1) / size[1], int(flipped)], [0, 0, 1]])
+
+
+def _uniforms(
+    picture: Picture,
+    transform: TextureTransform,
+    placement: Placement,
+    source: tuple[int, ...],
+    destination: tuple[int, ...],
+    flipped_source: bool,
+    flipped_destination: bool,
+) -> dict[str, Array]:
+    from_pixels = _unit_square(destination, flipped_destination)
+    to_source = np.linalg.inv(_unit_square(source, flipped_source)) @ placement.to_source @ from_pixels
+    scale, bias = np.zeros((2, 4), np.float32)
+    scale[: picture.channels], bias[: picture.channels] = (
+        transform._per_channel(n, picture.channels) for n in ("scale", "bias")
+    )
+    return {
+        "to_source": to_source[:2].astype(np.float32),
+        "to_window": (placement.to_window @ from_pixels)[:2].astype(np.float32),
+        "source_size": np.array(source, np.int32),
+        "picture_size": np.array(picture.size, np.int32),
+        "steps": np.array([*picture.steps, picture.first], np.int32),
+        "fill": np.array(placement.fill, np.float32),
+        "scale": scale,
+        "bias": bias,
+    }

@@ -1,0 +1,142 @@
+"""A tensor's memory on the GPU, and reading it back without waiting."""
+
+from collections.abc import Callable
+from typing import Any
+
+import moderngl
+import numpy as np
+
+from framefit.inference.base.arrays import Array, Shape
+from framefit.inference.base.errors import DeviceError
+from framefit.inference.compiler.device_record import Barrier
+from framefit.inference.compiler.views import ELEMENT_BYTES, device_type
+from framefit.inference.devices.opengl import gl
+from framefit.inference.devices.opengl.context import Gpu, is_released
+
+_SPARE_STAGING_BUFFERS = 3
+_LARGEST_BUFFER = 2**31 - 1  # moderngl passes sizes as 32-bit integers.
+
+
+def _new_buffer(gpu: Gpu, elements: int, *, for_reading: bool = False) -> moderngl.Buffer:
+    """In the GPU's own memory, unless it is for the CPU to read.
+
+    Drivers place a buffer by its usage hint, and may keep a dynamic one in host memory, where each read by a kernel
+    crosses the bus. So all that kernels use is static, even an input: it is written once a run, and read many times.
+    """
+    size = max(1, elements) * ELEMENT_BYTES
+    if size > _LARGEST_BUFFER:
+        raise DeviceError(f"A buffer of {size:,} bytes is over the limit of {_LARGEST_BUFFER:,}. Use a smaller input.")
+    gpu.context.clear_errors()
+    buffer = gpu.context.buffer(reserve=size, dynamic=False)
+    if for_reading:
+        gpu.gl.prepare_for_reading(buffer)
+    if gpu.context.error == "GL_OUT_OF_MEMORY":
+        buffer.release()
+        raise DeviceError(f"The GPU has no room for {size:,} more bytes. Use a smaller input or model.")
+    return buffer
+
+
+class DeviceMemory:
+    """A buffer of 32-bit elements, with the texture views and staging buffers made for it."""
+
+    def __init__(self, gpu: Gpu, capacity: int) -> None:
+        self.gpu = gpu
+        self.capacity = capacity
+        self.buffer = buffer = _new_buffer(gpu, capacity)
+        self._views: dict[tuple[int, int, int], int] = {}
+        self._staging: list[moderngl.Buffer] = []
+        views, staging = self._views, self._staging
+
+        def free() -> None:
+            for view in views.values():
+                gpu.gl.delete("Textures", view)
+            for each in (buffer, *staging):
+                each.release()
+
+        self.free = gpu.own(self, free)
+
+    def write(self, elements: Array, first: int = 0) -> None:
+        """`elements` is flat and 32-bit."""
+        if elements.size:
+            self.make_visible()
+            self.buffer.write(elements, first * ELEMENT_BYTES)
+
+    def copy_from(self, source: "DeviceMemory", count: int) -> None:
+        if count and source is not self:
+            self.make_visible()
+            self.gpu.context.copy_buffer(self.buffer, source.buffer, count * ELEMENT_BYTES)
+
+    def make_visible(self) -> None:
+        """The user's own shaders may have written to a tensor's buffer."""
+        if self.gpu.device.has_compute:
+            self.gpu.gl.memory_barrier(Barrier.ANY_USE)
+
+    def texture_view(self, texel_format: int, offset: int, size: int) -> int:
+        key, calls = (texel_format, offset, size), self.gpu.gl
+        if key not in self._views:
+            self._views[key] = calls.generate("Textures")
+            with calls.host_state():
+                calls.active_texture(gl.TEXTURE0 + self.gpu.device.first_texture_unit)
+                calls.bind_texture(gl.TEXTURE_BUFFER, self._views[key])
+                calls.attach_buffer_range(gl.TEXTURE_BUFFER, texel_format, self.buffer.glo, offset, size)
+        return self._views[key]
+
+    def reserve_staging(self) -> None:
+        """Allocate now what the first `Download` would."""
+        if not self._staging:
+            self._staging.append(_new_buffer(self.gpu, self.capacity, for_reading=True))
+
+    def _borrow_staging(self) -> tuple[moderngl.Buffer, Callable[[], None]]:
+        self.reserve_staging()
+        staging, spares, source = self._staging.pop(), self._staging, self.buffer
+
+        def give_back() -> None:
+            if is_released(source) or len(spares) >= _SPARE_STAGING_BUFFERS:
+                staging.release()
+            else:
+                spares.append(staging)
+
+        return staging, give_back
+
+
+class Download:
+    """A copy of some memory as it is now, on its way to the CPU. It outlives that memory."""
+
+    def __init__(self, memory: DeviceMemory, shape: Shape, dtype: np.dtype[Any]) -> None:
+        self._gpu = gpu = memory.gpu
+        self._shape, self._dtype = shape, dtype
+        self._staging, give_back = memory._borrow_staging()
+        if count := int(np.prod(shape)):
+            memory.make_visible()
+            gpu.context.copy_buffer(self._staging, memory.buffer, count * ELEMENT_BYTES)
+        self._fence = fence = gpu.gl.fence()
+        gpu.gl.flush()
+        self._array: Array | None = None
+
+        def free() -> None:
+            gpu.gl.delete_fence(fence)
+            give_back()
+
+        self._free = gpu.own(self, free)
+
+    def done(self) -> bool:
+        if self._array is not None:
+            return True
+        self._gpu.activate()
+        return self._gpu.gl.fence_passed(self._fence)
+
+    def result(self, into: Array | None = None) -> Array:
+        """Waits if it must. `into` saves a copy."""
+        if self._array is None:
+            self._gpu.activate()
+            narrow = device_type(self._dtype)
+            array = into if into is not None and into.dtype == narrow else np.empty(self._shape, narrow)
+            if array.size:
+                self._staging.read_into(array.reshape(-1), array.nbytes)
+                self._gpu.gl.check_not_lost()  # A dead context reads as zeros.
+            with np.errstate(over="ignore"):
+                self._array = array.astype(self._dtype, copy=False)
+            self._free()
+        if into is not None and into is not self._array:
+            into[...] = self._array
+        return self._array

@@ -1,1 +1,0 @@
-"""The OpenGL side: contexts, the device record, and running a plan."""

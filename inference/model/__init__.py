@@ -1,0 +1,1 @@
+"""Models and their files: loading, opsets, saving and quantising."""

@@ -1,0 +1,149 @@
+"""A model, and what can be seen of it without running it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from framefit.inference.base.errors import InputError, ModelError
+from framefit.inference.model.onnx_types import NUMPY_TYPES, tensor_array, type_code
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output as the file declares it.
+
+    A dynamic axis is its name, or None if it has none. `shape` is None for a dynamic rank, and `dtype` is None
+    for a type that is not declared or not numeric.
+    """
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | str | None, ...] | None
+
+    @property
+    def fixed_shape(self) -> tuple[int, ...] | None:
+        """The shape, if nothing in it is dynamic."""
+        extents = tuple(extent for extent in self.shape or () if isinstance(extent, int))
+        return extents if extents == self.shape else None
+
+    def __str__(self) -> str:
+        axes = ["..."] if self.shape is None else ["?" if axis is None else repr(axis) for axis in self.shape]
+        return f"{self.name!r} {self.dtype or 'unknown'}[{', '.join(axes)}]"
+
+
+@dataclass(frozen=True)
+class LayerInfo:
+    """One node of the file. `inputs` and `outputs` are the names of values; an omitted one is empty."""
+
+    name: str
+    type: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+class Metadata(Mapping[str, str]):
+    """The file's metadata pairs, with who made it and its version of the standard operators."""
+
+    def __init__(self, proto: onnx.ModelProto) -> None:
+        self.producer: str = proto.producer_name
+        self.producer_version: str = proto.producer_version
+        self.opset: int = max((entry.version for entry in proto.opset_import if is_standard(entry.domain)), default=0)
+        self._pairs: dict[str, str] = {pair.key: pair.value for pair in proto.metadata_props}
+
+    def __getitem__(self, key: str) -> str:
+        return self._pairs[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._pairs)
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+
+class Contents:
+    """A model's message, and the weights that are kept apart from it."""
+
+    def __init__(self, proto: onnx.ModelProto, weights: Mapping[str, NDArray[Any]]) -> None:
+        self.proto, self.weights = proto, dict(weights)
+        self.initializers = {tensor.name: tensor for tensor in proto.graph.initializer}
+
+    @property
+    def bytes(self) -> int:
+        """About what it takes to store."""
+        return self.proto.ByteSize() + sum(array.nbytes for array in self.weights.values())
+
+    def weight(self, name: str) -> NDArray[Any]:
+        return self.weights[name] if name in self.weights else tensor_array(self.initializers[name])
+
+
+class Model:
+    """An ONNX graph. It never changes, so any number of workers can share it. Get one from `load_model`."""
+
+    def __init__(self, proto: onnx.ModelProto, name: str, weights: Mapping[str, NDArray[Any]] | None = None) -> None:
+        """`weights` holds the contents of the initializers that are only stubs, so that models can share them."""
+        self.name = name
+        self.metadata = Metadata(proto)
+        self._contents = contents = Contents(proto, weights or {})
+        # Old exporters list every weight as an input too.
+        self.inputs = tuple(describe(value) for value in proto.graph.input if value.name not in contents.initializers)
+        self.outputs = tuple(describe(value) for value in proto.graph.output)
+
+    @cached_property
+    def layers(self) -> tuple[LayerInfo, ...]:
+        nodes = self._contents.proto.graph.node
+        return tuple(LayerInfo(node.name, node.op_type, tuple(node.input), tuple(node.output)) for node in nodes)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}: {', '.join(map(str, self.inputs))} -> {', '.join(map(str, self.outputs))}>"
+
+
+def contents_of(model: Model) -> Contents:
+    """The library's own view of a model, which is no part of the public API."""
+    return model._contents
+
+
+def index_of(model: Model, side: str, key: str | int) -> int:
+    """The index of an `input` or an `output`, by name or by index."""
+    names = [info.name for info in (model.inputs if side == "input" else model.outputs)]
+    if key in names:
+        return names.index(str(key))
+    if isinstance(key, int) and -len(names) <= key < len(names):
+        return key % len(names)
+    raise InputError(f"{model.name} has no {side} {key!r}. Its {side}s are: {', '.join(map(repr, names)) or 'none'}.")
+
+
+@contextmanager
+def about(name: str) -> Iterator[None]:
+    """Makes a sentence of a model's name and a cause."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{name}: {error}.") from error
+
+
+def is_standard(domain: str) -> bool:
+    return domain in ("", "ai.onnx")
+
+
+def describe(value: onnx.ValueInfoProto) -> TensorInfo:
+    tensor = value.type.tensor_type
+    shape = tuple(_axis(axis) for axis in tensor.shape.dim) if tensor.HasField("shape") else None
+    return TensorInfo(value.name, NUMPY_TYPES.get(tensor.elem_type), shape)
+
+
+def declare(info: TensorInfo) -> onnx.ValueInfoProto:
+    if info.dtype is None:
+        return onnx.ValueInfoProto(name=info.name)
+    return onnx.helper.make_tensor_value_info(info.name, type_code(info.dtype), info.shape)
+
+
+def _axis(axis: onnx.TensorShapeProto.Dimension) -> int | str | None:
+    if axis.HasField("dim_value") and axis.dim_value >= 0:
+        return int(axis.dim_value)
+    return None if axis.dim_param in ("", "?", "-1") else str(axis.dim_param)

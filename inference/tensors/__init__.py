@@ -1,0 +1,1 @@
+"""Tensors, and their conversions to and from pictures."""

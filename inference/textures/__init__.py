@@ -1,1 +1,0 @@
-"""Between textures and tensors."""

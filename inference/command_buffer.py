@@ -11,7 +11,7 @@ from framefit.inference.base.errors import InputError, StateError
 from framefit.inference.base.texture_transform import TextureTransform
 from framefit.inference.devices.opengl.memory import DeviceMemory
 from framefit.inference.devices.opengl.program import GpuProgram, Started
-from framefit.inference.runtime.run import Blocking
+from framefit.inference.runtime.job import Blocking
 from framefit.inference.tensors.conversion import (
     prepare_render_to_screen,
     prepare_tensor_to_texture,
@@ -131,7 +131,7 @@ class _RecordedRun:
             started = Started(self._tasks(), self._memories, [], lambda: None)
         else:
             started = program.start(data)
-        worker._begin(program, started, self._outputs)._drive(blocking=Blocking.ALWAYS)
+        worker._begin(program, started, self._outputs).drive(blocking=Blocking.ALWAYS)
         for value, result, tensor in zip(program.outputs, started.outputs, self._outputs, strict=True):
             tensor._fill(result, value.shape, value.dtype)
 

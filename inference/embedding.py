@@ -16,9 +16,10 @@ from framefit.inference.devices.opengl.memory import DeviceMemory, Download
 from framefit.inference.devices.opengl.timers import intervals
 from framefit.inference.model.loading import ModelSource
 from framefit.inference.model.model import index_of
+from framefit.inference.runtime.job import Blocking, Job
 from framefit.inference.runtime.meters import Report
 from framefit.inference.runtime.queue_meter import make_meter
-from framefit.inference.runtime.run import Blocking, check_limits
+from framefit.inference.runtime.run import check_limits
 from framefit.inference.tensors.inputs import fits
 from framefit.inference.tensors.tensor import checked_shape
 
@@ -28,6 +29,7 @@ __all__ = [
     "DeviceMemory",
     "Download",
     "Gpu",
+    "Job",
     "Layout",
     "ModelSource",
     "Placement",

@@ -16,9 +16,10 @@ from framefit.inference.devices.cpu.memory import Memory
 from framefit.inference.devices.opengl.program import Program, Started
 from framefit.inference.graph.value import Value
 from framefit.inference.model.model import Model, index_of
+from framefit.inference.runtime.job import Blocking, Job
 from framefit.inference.runtime.queue_meter import make_meter
 from framefit.inference.runtime.readback import poll_readbacks
-from framefit.inference.runtime.run import Blocking, Run
+from framefit.inference.runtime.run import Run
 from framefit.inference.runtime.runner import ProgramCache
 from framefit.inference.runtime.summary import summarize
 from framefit.inference.tensors.inputs import (
@@ -62,7 +63,7 @@ class Worker:
         self._disposed = False
         self._inputs: dict[int, Tensor | Array] = {}
         self._program: Program | None = None
-        self._run: Run | None = None
+        self._run: Job | None = None
         self._is_flushed = False
         self._outputs: list[Memory] = []
         self._described: list[Value] = []
@@ -115,15 +116,15 @@ class Worker:
         run = self._begin(program, program.start(data))
         self._inputs = dict(enumerate(values))
         self._cache.trim()
-        return run
+        return Run(run)
 
     def flush_schedule(self, blocking: bool = False) -> None:
         """Submit the rest of the run. With `blocking`, wait until the device has done it."""
         self._enter()
-        if self._run is None or self._run._ended_because is not None:
+        if self._run is None or self._run.ended_because is not None:
             return
         self._is_flushed = True
-        self._run._drive(blocking=Blocking.ALWAYS if blocking else Blocking.NEVER)
+        self._run.drive(blocking=Blocking.ALWAYS if blocking else Blocking.NEVER)
         if blocking and self._cache.gpu is not None:
             self._cache.gpu.context.finish()
         elif blocking:
@@ -211,16 +212,16 @@ class Worker:
     def _program_for(self, values: Sequence[Tensor | Array]) -> Program:
         return complete(self._cache.loaded([value.shape for value in values], lambda index: np.asarray(values[index])))
 
-    def _begin(self, program: Program, started: Started, recorded: Sequence[Tensor] = ()) -> Run:
+    def _begin(self, program: Program, started: Started, recorded: Sequence[Tensor] = ()) -> Job:
         self._let_go("another run started")
         self._program, self._outputs, self._recorded, self._is_flushed = program, started.outputs, recorded, False
         self._described = started.described
-        self._run = Run(started.tasks, program.layer_count, self._meter, started.cancel)
+        self._run = Job(started.tasks, program.layer_count, self._meter, started.cancel)
         return self._run
 
     def _let_go(self, because: str) -> None:
         if self._run is not None:
-            self._run._end(f"This run was cancelled: {because}.")
+            self._run.cancel(f"This run was cancelled: {because}.")
         for tensor in self._tensors.values():
             tensor._expire(f"This output was borrowed, and {because}. Keep one with copy_output or take_ownership.")
         self._tensors, self._outputs, self._recorded = {}, [], ()
@@ -229,9 +230,9 @@ class Worker:
         if self._run is None:
             raise StateError("There is no output yet. Call schedule first.")
         if self._run.progress < 1:
-            if not self._is_flushed and self._run._ended_because is None:
+            if not self._is_flushed and self._run.ended_because is None:
                 raise StateError("The run has not been submitted whole. Advance it to its end, or call flush_schedule.")
-            self._run._drive(blocking=Blocking.ALWAYS)  # It stopped at a value that had to cross to or from the CPU.
+            self._run.drive(blocking=Blocking.ALWAYS)  # It stopped at a value that had to cross to or from the CPU.
         tensor = self._tensors.get(index)
         if tensor is None or not tensor._borrowed or tensor._memory is None:
             value = self._described[index]

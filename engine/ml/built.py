@@ -19,15 +19,15 @@ from framefit.inference.devices.opengl.program import Started
 from framefit.inference.devices.opengl.self_test import SelfTest
 from framefit.inference.model.loading import ModelSource, loading_steps
 from framefit.inference.model.model import Model, index_of
-from framefit.inference.runtime.meters import Meter
-from framefit.inference.runtime.run import Run
+from framefit.inference.runtime.job import Job
+from framefit.inference.runtime.meters import Meter, Report
 from framefit.inference.runtime.runner import ProgramCache
 
 P = TypeVar("P", InputPlaceholder, OutputPlaceholder)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class BuildSettings:
     """A component's settings at the moment of `build`."""
 
     model: Model | ModelSource
@@ -45,20 +45,22 @@ class BuiltModel:
         self._meter = meter
         self._cache: ProgramCache | None = None
 
-    def load(self, recipe: Recipe) -> Steps[None]:
+    def load(self, settings: BuildSettings) -> Steps[None]:
         """Whether this ends, fails or is dropped half-way, `free` cleans up."""
         model = (
-            recipe.model
-            if isinstance(recipe.model, Model)
-            else (yield from portion(loading_steps(recipe.model), 0, 0.1))
+            settings.model
+            if isinstance(settings.model, Model)
+            else (yield from portion(loading_steps(settings.model), 0, 0.1))
         )
-        inputs = _completed(model, "input", InputPlaceholder, recipe.placeholders)
-        outputs = _completed(model, "output", OutputPlaceholder, recipe.placeholders)
-        if recipe.backend != Backend.CPU and self._gpu.device.has_compute:
+        inputs = _completed(model, "input", InputPlaceholder, settings.placeholders)
+        outputs = _completed(model, "output", OutputPlaceholder, settings.placeholders)
+        if settings.backend != Backend.CPU and self._gpu.device.has_compute:
             with suppress(DeviceError):  # The cache raises it again, or turns to the CPU.
-                yield from portion(self._gpu.service(SelfTest).choose_kernels(recipe.precision == "float16"), 0.1, 0.1)
+                yield from portion(
+                    self._gpu.service(SelfTest).choose_kernels(settings.precision == "float16"), 0.1, 0.1
+                )
         self._cache = cache = ProgramCache(
-            model, recipe.backend, self._gpu.context, recipe.precision, recipe.cpu_fallback
+            model, settings.backend, self._gpu.context, settings.precision, settings.cpu_fallback
         )
         self.model, self.backend = model, cache.backend
         shapes = [input_shape(info, placeholder) for info, placeholder in zip(model.inputs, inputs, strict=True)]
@@ -94,7 +96,7 @@ class BuiltModel:
                 raise InputError(f"The placeholder {port.placeholder.name!r} is in use by another component.")
             port.placeholder._port = port
 
-    def start(self) -> Run:
+    def start(self) -> Job:
         """The inputs are captured by the run's first advance, which the caller makes at once."""
         started: list[Started] = []
 
@@ -111,7 +113,7 @@ class BuiltModel:
                 yield from port.tasks(result)
             yield Reservation(self._publish_cost)
 
-        return Run(tasks(), self.program.layer_count, self._meter, lambda: [each.cancel() for each in started])
+        return Job(tasks(), self.program.layer_count, self._meter, lambda: [each.cancel() for each in started])
 
     def has_results(self, wait: bool) -> bool:
         """Raises the error of a run that failed on the thread, before anything is published."""
@@ -123,7 +125,9 @@ class BuiltModel:
                 each.result()
         return True
 
-    def publishing(self) -> Command:
+    def publish(self, report: Report) -> None:
+        """It waits for the results if it must."""
+
         def publish() -> None:
             for port in self.outputs:
                 port.publish()
@@ -131,7 +135,8 @@ class BuiltModel:
                 source.publish()
             self.drop_results()
 
-        return whole(publish, self._publish_cost, urgent=True)
+        self.has_results(wait=True)
+        Job([whole(publish, self._publish_cost, urgent=True)], 0, self._meter).drive(report=report)
 
     def drop_results(self) -> None:
         for port in self.outputs:

@@ -9,7 +9,7 @@ from framefit.engine.core.component import Component, checked_rank
 from framefit.engine.core.coroutines import Wait
 from framefit.engine.ml import waits
 from framefit.engine.ml.budget import Budget, checked_budget
-from framefit.engine.ml.built import BuiltModel, Recipe
+from framefit.engine.ml.built import BuildSettings, BuiltModel
 from framefit.engine.ml.flight import Flight
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputPlaceholder, Placeholder
 from framefit.engine.ml.timing import FrameTiming, ModelState
@@ -140,7 +140,7 @@ class MLComponent(Component):
         self._unload()
         self._label = self._free_label()
         self._built, self._state, self._error = built, ModelState.LOADING, None
-        self._loading = built.load(Recipe(self.model, chosen, self.backend, self.precision, self.cpu_fallback))
+        self._loading = built.load(BuildSettings(self.model, chosen, self.backend, self.precision, self.cpu_fallback))
 
     def get_input(self, name: str | int = 0) -> InputPlaceholder:
         self._check_usable()

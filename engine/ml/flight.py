@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from framefit.engine.ml.built import BuiltModel
 from framefit.engine.ml.timing import FrameTiming
 from framefit.engine.profiling.timeline import Outcome
-from framefit.inference import Run
 from framefit.inference.embedding import Blocking
 
 if TYPE_CHECKING:
@@ -41,17 +40,16 @@ class Flight:
     ) -> None:
         if self.run.progress < 1:
             with self._profiler._model_work(self.record.label) as report:
-                finished = self.run._drive(seconds, layers, blocking, report)
-            self._scheduler.charge_batch(self._owner, self.run._layers_touched, whole_run=is_new and finished)
+                finished = self.run.drive(seconds, layers, blocking, report)
+            self._scheduler.charge_batch(self._owner, self.run.layers_touched, whole_run=is_new and finished)
 
     def publish(self, wait: bool) -> bool:
         """Show the results to scripts, if they are there."""
-        built, meter = self._built, self._scheduler.meter
+        built = self._built
         if self.run.progress < 1 or not (wait or built.has_results(wait=False)):
             return False
         with self._profiler._model_work(self.record.label) as report:
-            built.has_results(wait=True)
-            Run([built.publishing()], 0, meter, lambda: None)._drive(report=report)
+            built.publish(report)
         self._scheduler.charge_batch(self._owner)
         return True
 

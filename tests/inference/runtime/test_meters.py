@@ -13,9 +13,9 @@ from framefit.inference.devices.commands import Cost, LayerStart, Work
 from framefit.inference.devices.opengl.affinity import choose_cores
 from framefit.inference.devices.opengl.probing import measure_queue
 from framefit.inference.devices.opengl.timers import intervals
+from framefit.inference.runtime.job import Job
 from framefit.inference.runtime.meters import ClockMeter
 from framefit.inference.runtime.queue_meter import QueueMeter, make_meter
-from framefit.inference.runtime.run import Run
 from support import chain
 
 BUDGET = 0.005
@@ -87,8 +87,8 @@ class SimulatedGpu:
             self.time = start = max(self.frame * FRAME, self.busy_until, self.time)
             self.busy_until = start + self.drawing
             self.used.append(0.0)
-            self.run = self.run or Run(self.tasks, len(LAYERS), self.meter, lambda: None)
-            if self.run._drive(budget):
+            self.run = self.run or Job(self.tasks, len(LAYERS), self.meter, lambda: None)
+            if self.run.drive(budget):
                 self.run, self.runs_finished = None, self.runs_finished + 1
             else:
                 ratios.append(self.used[-1] / budget)
@@ -276,10 +276,10 @@ def test_a_blocking_device_whose_speed_varies_twofold(clock):
         for units, s in [(900, 2e-5), (4000, 1e-6), (2000, 4e-5)]
     ]
     for _ in range(12):
-        run, done = Run(tasks, 3, meter, lambda: None), False
+        run, done = Job(tasks, 3, meter, lambda: None), False
         while not done:
             speed[0], start = noise.uniform(1, 2), clock.seconds
-            done = run.advance(ms=5)
+            done = run.drive(BUDGET)
             ratios += [] if done else [(clock.seconds - start) / BUDGET]
     assert np.percentile(ratios, 95) <= 1.1
     assert np.mean(ratios) >= 0.9
@@ -291,10 +291,10 @@ def test_a_stall_in_a_first_measurement_is_soon_forgotten(clock):
     def execute(first, count):
         clock.seconds += count * 1e-5 + (stalls.pop() if stalls else 0)
 
-    run = Run([Work(execute, Cost(1e4), 9000)], 1, ClockMeter(None, clock.now), lambda: None)
-    run.advance(ms=5)
+    run = Job([Work(execute, Cost(1e4), 9000)], 1, ClockMeter(None, clock.now), lambda: None)
+    run.drive(BUDGET)
     start = clock.seconds
-    run.advance(ms=5)
+    run.drive(BUDGET)
     assert clock.seconds - start > 0.9 * BUDGET
 
 

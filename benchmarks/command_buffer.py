@@ -2,7 +2,7 @@
 
 from framefit.assets import MODELS
 from framefit.inference import CommandBuffer, Tensor, Worker, load_model, tensor_to_texture, texture_to_tensor
-from framefit.inference.devices.opengl.context import find_gpu
+from framefit.inference.devices.opengl.finding import find_gpu
 from framefit.inference.measuring.timing import alternate
 from measuring import on_software
 

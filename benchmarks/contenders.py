@@ -16,7 +16,7 @@ import onnx
 import onnxruntime
 
 from framefit.inference import Tensor, Worker, load_model
-from framefit.inference.devices.opengl.context import find_gpu
+from framefit.inference.devices.opengl.finding import find_gpu
 
 Runner = Callable[[], list]
 
@@ -87,7 +87,7 @@ def onnx_runtime(case: Case, webgpu: bool = False) -> Runner:
 @cache
 def _registered_webgpu() -> str:
     plugin = _installed("onnxruntime_ep_webgpu")
-    if find_gpu().device.is_software:
+    if find_gpu().record.is_software:
         os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
     onnxruntime.register_execution_provider_library("webgpu", plugin.get_library_path())
     return plugin.get_ep_name()
@@ -101,7 +101,7 @@ def _webgpu_devices() -> list:
 
 
 def ncnn_vulkan(case: Case) -> Runner:
-    ncnn, software = _installed("ncnn"), find_gpu().device.is_software
+    ncnn, software = _installed("ncnn"), find_gpu().record.is_software
     on_cpu = 3  # ncnn's number for that type of device.
     alike = [index for index in range(ncnn.get_gpu_count()) if (ncnn.get_gpu_info(index).type() == on_cpu) == software]
     if not alike:
@@ -128,8 +128,8 @@ def ncnn_vulkan(case: Case) -> Runner:
 def pytorch(case: Case, graph: bool = False) -> Runner:
     """Its tensors stay on its device, which is the GPU if it has CUDA and GL is on hardware."""
     torch = _installed("torch")
-    device = "cuda" if torch.cuda.is_available() and not find_gpu().device.is_software else "cpu"
-    if device == "cpu" and (graph or not find_gpu().device.is_software):
+    device = "cuda" if torch.cuda.is_available() and not find_gpu().record.is_software else "cpu"
+    if device == "cpu" and (graph or not find_gpu().record.is_software):
         raise Absent("PyTorch has no CUDA device")
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.benchmark = True

@@ -34,7 +34,7 @@ def main() -> None:
         samples = []
         for _ in range(20):
             run()
-            samples.append(worker._program.report(worker._meter))
+            samples.append(worker._runner.report())
     rows = [
         (reports[0].layer, statistics.median(each.seconds for each in reports))
         for reports in zip(*samples, strict=True)

@@ -4,7 +4,7 @@ import ctypes
 import time
 
 from framefit.inference import Tensor, Worker, load_model
-from framefit.inference.devices.opengl.context import find_gpu
+from framefit.inference.devices.opengl.finding import find_gpu
 from framefit.inference.measuring.timing import alternate
 from framefit.inference.runtime.meters import ClockMeter
 from framefit.inference.runtime.queue_meter import QueueMeter
@@ -31,7 +31,7 @@ def main() -> None:
         setattr(gpu.gl, name, idle := type(real)(nothing))
         idle.argtypes = real.argtypes
     worker.set_input(Tensor(picture(224, 224), "gpu"))
-    count = _RUNS * len(worker._program.plans[0].dispatches)
+    count = _RUNS * len(worker._runner.program.plans[0].dispatches)
     ways = {
         "start": lambda: [worker.start_manual_schedule() for _ in range(_RUNS)],
         "whole": lambda: [worker.schedule() for _ in range(_RUNS)],
@@ -42,7 +42,7 @@ def main() -> None:
         "timestamps": QueueMeter(gpu, time.perf_counter, IdleTimers()),
         "the driver's real timestamps and fences": QueueMeter(gpu, time.perf_counter, gpu.timers),
     }
-    for kind, worker._meter in meters.items():
+    for kind, worker._runner.meter in meters.items():
         times = alternate(ways, 15)
         whole, budget = ((times[way] - times["start"]) / count * 1e6 for way in ("whole", "budget"))
         print(f"Metered by {kind}: {whole:.1f} µs a dispatch, and {budget:.1f} under a budget")

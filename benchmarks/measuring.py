@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from framefit.inference.devices.opengl.context import find_gpu
+from framefit.inference.devices.opengl.finding import find_gpu
 from networks import johnson
 
 
@@ -25,5 +25,5 @@ def picture(width: int, height: int) -> np.ndarray:
 
 
 def on_software() -> bool:
-    print(find_gpu().device.renderer)
-    return find_gpu().device.is_software
+    print(find_gpu().record.renderer)
+    return find_gpu().record.is_software

@@ -13,7 +13,7 @@ import networks
 from contenders import Absent, Case, Runner
 from framefit.assets import MODELS
 from framefit.inference import Worker, load_model
-from framefit.inference.devices.opengl.context import find_gpu
+from framefit.inference.devices.opengl.finding import find_gpu
 from framefit.inference.measuring.limits import Limits, measure_limits
 from framefit.inference.measuring.timing import alternate, keep_busy
 from measuring import on_software
@@ -60,13 +60,13 @@ def race(case: Case, limits: Limits, seconds: float) -> None:
         else:
             runners[name] = run
     keep_busy(runners[_OURS], min(2, seconds))
-    pause = 0.03 if find_gpu().device.is_software else 0  # For the last contender's threads to stop spinning.
+    pause = 0.03 if find_gpu().record.is_software else 0  # For the last contender's threads to stop spinning.
     a_round = sum(alternate(runners, 1, pause).values()) + pause * len(runners)
     times = alternate(runners, max(3, int(seconds / a_round)), pause)
 
     with Worker(load_model(case.proto), "cpu") as worker:
         worker.prepare_for_input({name: array.shape for name, array in case.feeds.items()})
-        layers = [each.layer for each in worker._program.report(worker._meter) if not each.layer.is_view]
+        layers = [each.layer for each in worker._runner.report() if not each.layer.is_view]
     moved = 4 * sum(value.size for layer in layers for value in (*layer.operands, layer.output))
     rate, flow = sum(layer.operations for layer in layers) / times[_OURS], moved / times[_OURS]
     shares = f"{rate / limits.operations:.0%} of the arithmetic, {flow / limits.bytes:.0%} of the bandwidth"

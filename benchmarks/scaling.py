@@ -30,7 +30,7 @@ def most_alive(layers: list[Layer], outputs: list[Value]) -> int:
 
 
 def plan_of(worker: Worker, shape: tuple[int, ...]) -> Plan:
-    return complete(worker._cache.planned([shape], worker._no_contents)).plans[0]
+    return complete(worker._runner.programs.planned([shape], worker._no_contents)).plans[0]
 
 
 def main() -> None:

@@ -16,8 +16,8 @@ from pathlib import Path
 from churn import Churn
 
 from framefit.engine import App, Clock
-from framefit.inference.devices.opengl.context import Gpu, headless_gpu
-from framefit.inference.devices.opengl.timers import DeviceTimers
+from framefit.inference.devices.opengl.context import Gpu
+from framefit.inference.devices.opengl.finding import headless_gpu
 
 MOST_GROWTH_MB = 10
 _NAMED_KINDS = (
@@ -69,7 +69,7 @@ class Census:
             newest.release()
         for kind in _NAMED_KINDS:
             counts[kind] = sum(map(self._test(kind, ctypes.c_uint), range(1, 2 * self._highest + 4096)))
-        counts["Query"] -= len(self._gpu.service(DeviceTimers)._spare_queries)  # The busiest frame sets this pool.
+        counts["Query"] -= len(self._gpu.timers._spare_queries)  # The busiest frame sets this pool.
         return counts
 
     def _test(self, kind: str, argument: type):
@@ -85,7 +85,7 @@ def soak(frames: int, folder: Path) -> list[str]:
     """It returns what went wrong. The first tenth of the frames, and one round at least, is the warm-up."""
     gpu, start = headless_gpu(), time.monotonic()
     census = Census(gpu)
-    print(f"{gpu.device.renderer}\n{'frame':>8} {'MB':>7} ", *census.count(), flush=True)
+    print(f"{gpu.record.renderer}\n{'frame':>8} {'MB':>7} ", *census.count(), flush=True)
     with App("headless", clock=HurriedClock()) as app:
         churn, samples = Churn(app, folder), []
         while app.time.frame < frames or len(samples) < 2:

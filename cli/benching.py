@@ -11,14 +11,17 @@ from framefit.cli.inspection import input_shapes
 from framefit.cli.saving import saving
 from framefit.inference import Backend, InputError, Model, Worker
 from framefit.inference.base.arrays import Array
+from framefit.inference.base.steps import complete
 from framefit.inference.base.text import describe_operations, table
-from framefit.inference.devices.choosing import choose_gpu
+from framefit.inference.devices.choosing import choose_device
 from framefit.inference.devices.opengl.context import Gpu
+from framefit.inference.devices.opengl.finding import find_gpu
 from framefit.inference.devices.opengl.tuning_file import tuning_path, tuning_text
 from framefit.inference.measuring.limits import measure_limits
 from framefit.inference.measuring.timing import alternate, device_seconds, keep_busy
 from framefit.inference.measuring.tuner import tune
 from framefit.inference.runtime.summary import describe_memory
+from framefit.inference.worker import runner_of
 
 _COSTLIEST = 10
 
@@ -26,13 +29,13 @@ _COSTLIEST = 10
 def bench_model(
     model: Model, flags: Sequence[str], backend: Backend, precision: str, seconds: float, tunes: bool
 ) -> Iterator[str]:
-    gpu = choose_gpu(backend)
+    gpu = find_gpu() if complete(choose_device(backend)).backend is Backend.GPU else None
     if tunes and gpu is None:
         raise InputError("--tune is for the GPU backend. The CPU backend has no tiles to choose.")
     backend = Backend.GPU if gpu else Backend.CPU
     with Worker(model, backend, precision=precision):  # What cannot run is refused before anything else is said.
         inputs = random_inputs(model, flags)
-    yield f"{model.name} on {gpu.device.renderer if gpu else 'the CPU'}, in {precision if gpu else 'float32'}"
+    yield f"{model.name} on {gpu.record.renderer if gpu else 'the CPU'}, in {precision if gpu else 'float32'}"
     limits = gpu and measure_limits(gpu, seconds)
     if gpu and tunes:
         yield from _tune(gpu, model, inputs, precision)
@@ -46,9 +49,9 @@ def bench_model(
         first, once = (alternate({"run": run}, 1)["run"] for _ in range(2))
         keep_busy(run, seconds)
         rounds = max(3, math.ceil(seconds / once))
-        median, program = alternate({"run": run}, rounds)["run"], worker._program
+        median, program = alternate({"run": run}, rounds)["run"], runner_of(worker).program
         assert program is not None
-        operations = sum(each.layer.operations for each in program.report(worker._meter))
+        operations = sum(each.layer.operations for each in runner_of(worker).report())
         rate = f"{describe_operations(operations)} at {operations / median / 1e9:,.1f} GFLOP/s"
         yield f"First run    {first:.2f} s, with compiling"
         yield f"Each run     {median * 1e3:.2f} ms, array to array (the median of {rounds})"
@@ -56,7 +59,7 @@ def bench_model(
             f", {operations / median / limits.operations:.0%} of the limit" if limits else ""
         )
         if gpu is None:
-            costs = {each.layer: each.seconds or 0 for each in program.report(worker._meter)}
+            costs = {each.layer: each.seconds or 0 for each in runner_of(worker).report()}
         else:
             yield f"Limits       {limits}, as measured now"
             yield f"Memory       {describe_memory(program.plans)}"
@@ -90,8 +93,8 @@ def _tune(gpu: Gpu, model: Model, inputs: dict[str, Array], precision: str) -> I
     winners = {key: each for key, each in outcomes.items() if each.share < 1}
     yield f"Tuned        {len(winners)} of {len(outcomes)} kinds of layer are faster with another recipe"
     yield from (f"             {key}: {each.recipe}, in {each.share:.0%} of the time" for key, each in winners.items())
-    kept = {key: recipe for key, recipe in gpu.device.tuned.items() if key not in outcomes}
-    gpu.device = device = replace(gpu.device, tuned=kept | {key: each.recipe for key, each in winners.items()})
+    kept = {key: recipe for key, recipe in gpu.record.tuned.items() if key not in outcomes}
+    gpu.record = device = replace(gpu.record, tuned=kept | {key: each.recipe for key, each in winners.items()})
     path = tuning_path(device.renderer, device.driver)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

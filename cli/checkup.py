@@ -24,14 +24,14 @@ _SIDES = (64, 128, 256, 512, 1024)
 def self_test(gpu: Gpu) -> Iterator[tuple[str, str]]:
     """Every family is tried afresh, whatever the cache says."""
     for kind, halves in itertools.product(KernelFamily, (False, True)):
-        device = replace(gpu.device, family=kind)
+        device = replace(gpu.record, family=kind)
         verdict, _ = complete(try_family(gpu, device, halves))
         yield "Self-test", f"{family_name(device, halves)} {verdict or 'agree with NumPy'}"
 
 
 def measurements(gpu: Gpu) -> Iterator[tuple[str, str]]:
     with Worker(load_model(MODELS / "brushwork.onnx"), "gpu") as worker:
-        yield "Kernels", f"{family_name(gpu.device, False)} are in use"
+        yield "Kernels", f"{family_name(gpu.record, False)} are in use"
         for side in _SIDES:  # Until a run is long enough for a budget to cut it.
             picture = np.random.default_rng(0).random((1, 3, side, side), np.float32)
             ms = 1000 * alternate({"run": lambda: worker.schedule(picture).peek_output().numpy()}, 5)["run"]  # noqa: B023

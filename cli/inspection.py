@@ -17,7 +17,7 @@ from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
 from framefit.inference.compiler.staging import Fallback, GpuPart, plan_parts
 from framefit.inference.compiler.support import unsupported_parts
 from framefit.inference.compiler.tracing import NeedsInputs, trace
-from framefit.inference.devices.choosing import choose_gpu
+from framefit.inference.devices.opengl.finding import find_compute_gpu
 from framefit.inference.model.model import contents_of, index_of
 from framefit.inference.runtime.summary import describe_memory
 from framefit.inference.tensors.inputs import check_shape
@@ -116,7 +116,6 @@ def _costs(model: Model, flags: Sequence[str], with_plan: bool) -> Iterator[str]
 
 def _device() -> DeviceRecord:
     try:
-        gpu = choose_gpu("gpu")
+        return find_compute_gpu().record
     except DeviceError:
         return _TYPICAL_GPU
-    return gpu.device if gpu else _TYPICAL_GPU

@@ -13,14 +13,14 @@ from framefit.assets import MODELS
 from framefit.cli.checkup import measurements, self_test
 from framefit.engine import App
 from framefit.inference import DeviceError, Worker, load_model
-from framefit.inference.devices.opengl.context import find_gpu
+from framefit.inference.devices.opengl.finding import find_gpu
 
 
 def probe(window: str, full: bool) -> dict[str, Any]:
     with App(window, (160, 90), title="framefit doctor") as app:
         app.step()
         gpu, model = find_gpu(app.context), load_model(MODELS / "brushwork.onnx")
-        device = gpu.device
+        device = gpu.record
         found: dict[str, Any] = {
             "renderer": device.renderer,
             "driver": device.driver,

@@ -91,7 +91,7 @@ class App:
     @property
     def is_software_rendered(self) -> bool:
         """Whether OpenGL runs on the CPU here, so that a scene should ask for less."""
-        return self._gpu.device.is_software
+        return self._gpu.record.is_software
 
     @property
     def vsync(self) -> bool:

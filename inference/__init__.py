@@ -11,8 +11,8 @@ from framefit.inference.base.errors import (
 )
 from framefit.inference.base.texture_transform import TextureTransform
 from framefit.inference.command_buffer import CommandBuffer
-from framefit.inference.devices.choosing import Backend
-from framefit.inference.devices.opengl.context import leave_headless_context
+from framefit.inference.devices.device import Backend
+from framefit.inference.devices.opengl.finding import leave_headless_context
 from framefit.inference.functional.custom import register_kernel, register_operator
 from framefit.inference.functional.graph import FunctionalGraph
 from framefit.inference.functional.tensors import FunctionalTensor
@@ -20,9 +20,9 @@ from framefit.inference.model.loading import load_model
 from framefit.inference.model.model import LayerInfo, Metadata, Model, TensorInfo
 from framefit.inference.model.quantizing import quantize_weights
 from framefit.inference.model.saving import save_model
-from framefit.inference.runtime.readback import Readback, poll_readbacks
 from framefit.inference.runtime.run import Run
 from framefit.inference.tensors.conversion import render_to_screen, tensor_to_texture, texture_to_tensor
+from framefit.inference.tensors.readback import Readback, poll_readbacks
 from framefit.inference.tensors.surfaces import surface_to_tensor, tensor_to_surface
 from framefit.inference.tensors.tensor import Tensor
 from framefit.inference.worker import Worker

@@ -6,20 +6,19 @@ from typing import Self
 
 import moderngl
 
-from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import InputError, StateError
 from framefit.inference.base.texture_transform import TextureTransform
-from framefit.inference.devices.opengl.memory import DeviceMemory
-from framefit.inference.devices.opengl.program import GpuProgram, Started
+from framefit.inference.devices.device import Started
 from framefit.inference.runtime.job import Blocking
+from framefit.inference.runtime.runner import Runner
 from framefit.inference.tensors.conversion import (
     prepare_render_to_screen,
     prepare_tensor_to_texture,
     prepare_texture_to_tensor,
 )
-from framefit.inference.tensors.inputs import Inputs, data_of
-from framefit.inference.tensors.tensor import Tensor
-from framefit.inference.worker import Worker
+from framefit.inference.tensors.inputs import Inputs
+from framefit.inference.tensors.tensor import BorrowedTensor, SharedTensor, Tensor, fill, memory_of
+from framefit.inference.worker import Worker, runner_of
 
 
 class CommandBuffer:
@@ -37,7 +36,7 @@ class CommandBuffer:
         tensors every time, so later commands can use them, and they last until this buffer is disposed.
         """
         self._check()
-        self._runs.append(_RecordedRun(worker, inputs))
+        self._runs.append(_RecordedRun(runner_of(worker), inputs))
         self._commands.append(self._runs[-1].replay)
         return worker
 
@@ -93,48 +92,38 @@ def _check_alike(source: Tensor, destination: Tensor) -> None:
 
 def _copy(source: Tensor, destination: Tensor) -> None:
     _check_alike(source, destination)
-    destination._fill(source._live(), source.shape, source.dtype)
+    fill(destination, memory_of(source), source.shape, source.dtype)
 
 
 class _RecordedRun:
-    """On the GPU, the kernels are bound straight to the caller's tensors and to this command's own outputs."""
+    """The program is bound straight to the caller's tensors and to this command's own outputs, where it can be."""
 
-    def __init__(self, worker: Worker, inputs: Inputs | None) -> None:
-        worker._enter()
-        self._worker, self._gpu = worker, worker._cache.gpu
-        self._inputs: list[Tensor | Array] = worker._with_inputs(inputs)
-        if any(isinstance(value, Tensor) and value._borrowed for value in self._inputs):
+    def __init__(self, runner: Runner, inputs: Inputs | None) -> None:
+        self._runner, self._inputs = runner, runner.with_inputs(inputs)
+        if any(isinstance(value, BorrowedTensor) and value.is_on_loan for value in self._inputs):
             raise InputError("A borrowed output does not last until a replay. Record its worker first, or copy it.")
-        self._program = program = worker._program_for(self._inputs)
+        self._program = program = runner.program_for(self._inputs)
         if program.open_outputs:
-            raise InputError(f"{worker.model.name} has an output whose shape depends on data, so cannot be recorded.")
-        worker._cache.pinned.add(program)
-        self._outputs = [Tensor._shared(self._gpu, value.shape, value.dtype) for value in program.outputs]
-        self._memories = [tensor._live() for tensor in self._outputs]
-        if isinstance(program, GpuProgram):
-            data = [data_of(value, self._gpu) for value in self._inputs]
-            pairs = zip((*program.inputs, *program.outputs), (*data, *self._memories), strict=True)
-            self._bound = {value: memory for value, memory in pairs if isinstance(memory, DeviceMemory)}
-            self._tasks = program.bind(self._bound)
-        worker._begin(program, Started((), self._memories, [], lambda: None), self._outputs)
+            raise InputError(f"{runner.model.name} has an output whose shape depends on data, so cannot be recorded.")
+        runner.programs.pinned.add(program)
+        self._outputs = [SharedTensor(runner.device, value) for value in program.outputs]
+        memories = runner.memories([*self._inputs, *self._outputs])
+        self._launch = program.bind(dict(zip((*program.inputs, *program.outputs), memories, strict=True)))
+        runner.start(program, lambda: Started((), [], []), outputs=self._outputs)
 
     def replay(self) -> None:
-        worker, program = self._worker, self._program
-        worker._enter()
-        data = [data_of(value, self._gpu) for value in self._inputs]
+        runner, program = self._runner, self._program
+        runner.enter()
+        memories = runner.memories(self._inputs)
         reshaped = any(given.shape != value.shape for given, value in zip(self._inputs, program.inputs, strict=True))
         decides_shapes = any(value.array is not None for value in program.inputs)
-        if reshaped or (decides_shapes and worker._program_for(self._inputs) is not program):
-            raise InputError(f"{worker.model.name}: a shape has changed since this run was recorded. Record it again.")
-        if isinstance(program, GpuProgram):
-            program.capture({v: each for v, each in zip(program.inputs, data, strict=True) if v not in self._bound})
-            started = Started(self._tasks(), self._memories, [], lambda: None)
-        else:
-            started = program.start(data)
-        worker._begin(program, started, self._outputs).drive(blocking=Blocking.ALWAYS)
+        if reshaped or (decides_shapes and runner.program_for(self._inputs) is not program):
+            raise InputError(f"{runner.model.name}: a shape has changed since this run was recorded. Record it again.")
+        started = self._launch(memories)
+        runner.start(program, lambda: started, outputs=self._outputs).drive(blocking=Blocking.ALWAYS)
         for value, result, tensor in zip(program.outputs, started.outputs, self._outputs, strict=True):
-            tensor._fill(result, value.shape, value.dtype)
+            fill(tensor, result, value.shape, value.dtype)
 
     def free(self) -> None:
         for tensor in self._outputs:
-            tensor._free()
+            tensor.free()

@@ -5,51 +5,85 @@ These names may change in any release.
 
 from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.errors import check_choice, printable
-from framefit.inference.base.steps import Steps
+from framefit.inference.base.steps import Steps, portion
 from framefit.inference.base.text import describe_bytes
-from framefit.inference.base.texture_transform import Layout, Placement
+from framefit.inference.base.texture_transform import STRETCHED, Layout, Picture, Placement
 from framefit.inference.compiler.views import Role
-from framefit.inference.devices.opengl.context import Gpu, find_gpu, headless_gpu, is_released, wrap_current_context
-from framefit.inference.devices.opengl.converter import check_texture
+from framefit.inference.devices.commands import Command, Cost, Reservation, Work, transfer_cost, whole
+from framefit.inference.devices.cpu.memory import finished
+from framefit.inference.devices.device import Device, Memory, Reading, Started
+from framefit.inference.devices.opengl.context import Gpu, is_released
+from framefit.inference.devices.opengl.converter import Converter, check_texture
+from framefit.inference.devices.opengl.finding import find_gpu, headless_gpu, wrap_current_context
 from framefit.inference.devices.opengl.headless import driver_advice
-from framefit.inference.devices.opengl.memory import DeviceMemory, Download
-from framefit.inference.devices.opengl.timers import intervals
-from framefit.inference.model.loading import ModelSource
+from framefit.inference.devices.opengl.memory import Download, GpuMemory, on_gpu
+from framefit.inference.devices.opengl.warming import convert_stand_in
+from framefit.inference.devices.timing import intervals
+from framefit.inference.graph.value import Value
+from framefit.inference.model.loading import ModelSource, loading_steps
 from framefit.inference.model.model import index_of
 from framefit.inference.runtime.job import Blocking, Job
-from framefit.inference.runtime.meters import Report
+from framefit.inference.runtime.meters import Meter, Report
 from framefit.inference.runtime.queue_meter import make_meter
 from framefit.inference.runtime.run import check_limits
-from framefit.inference.tensors.inputs import fits
-from framefit.inference.tensors.tensor import checked_shape
+from framefit.inference.runtime.runner import Runner, open_runner
+from framefit.inference.tensors.inputs import fits, input_memory
+from framefit.inference.tensors.tensor import SharedTensor, buffer_of, checked_shape, fill, memory_of
 
 __all__ = [
+    "STRETCHED",
     "Array",
     "Blocking",
-    "DeviceMemory",
+    "Command",
+    "Converter",
+    "Cost",
+    "Device",
     "Download",
     "Gpu",
+    "GpuMemory",
     "Job",
     "Layout",
+    "Memory",
+    "Meter",
     "ModelSource",
+    "Picture",
     "Placement",
+    "Reading",
     "Report",
+    "Reservation",
     "Role",
+    "Runner",
     "Shape",
+    "SharedTensor",
+    "Started",
     "Steps",
+    "Value",
+    "Work",
+    "buffer_of",
     "check_choice",
     "check_limits",
     "check_texture",
     "checked_shape",
+    "convert_stand_in",
     "describe_bytes",
     "driver_advice",
+    "fill",
     "find_gpu",
+    "finished",
     "fits",
     "headless_gpu",
     "index_of",
+    "input_memory",
     "intervals",
     "is_released",
+    "loading_steps",
     "make_meter",
+    "memory_of",
+    "on_gpu",
+    "open_runner",
+    "portion",
     "printable",
+    "transfer_cost",
+    "whole",
     "wrap_current_context",
-]
+]  # fmt: skip

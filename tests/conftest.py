@@ -15,7 +15,7 @@ os.environ["FRAMEFIT_CACHE"] = os.devnull  # So that no tuning of this machine p
 from framefit.engine import App
 from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
 from framefit.inference.devices.opengl import self_test
-from framefit.inference.devices.opengl.context import headless_gpu
+from framefit.inference.devices.opengl.finding import headless_gpu
 from support import FakeClock
 
 settings.register_profile(
@@ -34,7 +34,7 @@ def pytest_addoption(parser):
 def the_driver_that_was_meant(request):
     """Mesa quietly takes another driver when the one that is asked for is missing."""
     if pattern := request.config.getoption("--driver"):
-        device = headless_gpu().device
+        device = headless_gpu().record
         assert re.search(pattern, f"{device.renderer} {device.driver}")
 
 
@@ -42,7 +42,7 @@ def the_driver_that_was_meant(request):
 def least_gl(request, gpu, monkeypatch):
     """A device with the least that GL 4.3 promises, and no extensions."""
     monkeypatch.setattr(
-        gpu, "device", DeviceRecord(KernelFamily(request.param), loop_iterations=gpu.device.loop_iterations)
+        gpu, "device", DeviceRecord(KernelFamily(request.param), loop_iterations=gpu.record.loop_iterations)
     )
     monkeypatch.setattr(gpu.gl, "binds_many", False)
 
@@ -71,7 +71,7 @@ def backend(request):
 @pytest.fixture(params=["software", "hardware"])
 def family(request, gpu, monkeypatch):
     """Forces one family of kernels on whatever renderer is here."""
-    monkeypatch.setattr(gpu, "device", replace(gpu.device, family=KernelFamily(request.param)))
+    monkeypatch.setattr(gpu, "record", replace(gpu.record, family=KernelFamily(request.param)))
     return request.param
 
 
@@ -80,7 +80,7 @@ def target(request, gpu, monkeypatch):
     """The backend's name, for each family of kernels and for the CPU."""
     if request.param == "cpu":
         return "cpu"
-    monkeypatch.setattr(gpu, "device", replace(gpu.device, family=KernelFamily(request.param)))
+    monkeypatch.setattr(gpu, "record", replace(gpu.record, family=KernelFamily(request.param)))
     return "gpu"
 
 

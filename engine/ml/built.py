@@ -1,27 +1,39 @@
 """A model built with its placeholders: loading it, and the tasks of one run."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
 from framefit.engine.ml.inputs import InputPort
 from framefit.engine.ml.outputs import DataPort, OutputPort, TensorPort, TexturePort, open_port
-from framefit.engine.ml.placeholders import InputPlaceholder, OutputMode, OutputPlaceholder, Placeholder
+from framefit.engine.ml.placeholders import (
+    InputPlaceholder,
+    OutputMode,
+    OutputPlaceholder,
+    Placeholder,
+    link_of,
+)
 from framefit.engine.ml.shapes import input_shape
-from framefit.inference.base.arrays import Array
-from framefit.inference.base.errors import DeviceError, InputError
-from framefit.inference.base.steps import Steps, portion
-from framefit.inference.devices.choosing import Backend
-from framefit.inference.devices.commands import Command, Cost, Reservation, whole
-from framefit.inference.devices.opengl.context import Gpu
-from framefit.inference.devices.opengl.program import Started
-from framefit.inference.devices.opengl.self_test import SelfTest
-from framefit.inference.model.loading import ModelSource, loading_steps
-from framefit.inference.model.model import Model, index_of
-from framefit.inference.runtime.job import Job
-from framefit.inference.runtime.meters import Meter, Report
-from framefit.inference.runtime.runner import ProgramCache
+from framefit.inference import Backend, InputError, Model
+from framefit.inference.embedding import (
+    Array,
+    Command,
+    Cost,
+    Gpu,
+    Job,
+    Meter,
+    ModelSource,
+    Report,
+    Reservation,
+    Runner,
+    Started,
+    Steps,
+    index_of,
+    loading_steps,
+    open_runner,
+    portion,
+    whole,
+)
 
 P = TypeVar("P", InputPlaceholder, OutputPlaceholder)
 
@@ -43,7 +55,7 @@ class BuiltModel:
         self.outputs: list[OutputPort] = []
         self._gpu = gpu
         self._meter = meter
-        self._cache: ProgramCache | None = None
+        self._runner: Runner | None = None
 
     def load(self, settings: BuildSettings) -> Steps[None]:
         """Whether this ends, fails or is dropped half-way, `free` cleans up."""
@@ -54,15 +66,9 @@ class BuiltModel:
         )
         inputs = _completed(model, "input", InputPlaceholder, settings.placeholders)
         outputs = _completed(model, "output", OutputPlaceholder, settings.placeholders)
-        if settings.backend != Backend.CPU and self._gpu.device.has_compute:
-            with suppress(DeviceError):  # The cache raises it again, or turns to the CPU.
-                yield from portion(
-                    self._gpu.service(SelfTest).choose_kernels(settings.precision == "float16"), 0.1, 0.1
-                )
-        self._cache = cache = ProgramCache(
-            model, settings.backend, self._gpu.context, settings.precision, settings.cpu_fallback
-        )
-        self.model, self.backend = model, cache.backend
+        opening = open_runner(model, settings.backend, self._gpu.context, settings.precision, settings.cpu_fallback)
+        self._runner = runner = yield from portion(opening, 0.1, 0.1)
+        self.model, self.backend, runner.meter = model, runner.device.backend, self._meter
         shapes = [input_shape(info, placeholder) for info, placeholder in zip(model.inputs, inputs, strict=True)]
         yield 0.1
 
@@ -70,21 +76,25 @@ class BuiltModel:
             name = model.inputs[index].name
             raise InputError(f"{model.name}: the contents of the input {name!r} decide a shape. Run it with a Worker.")
 
-        self.program = program = yield from portion(cache.loaded([shape for shape, _ in shapes], refuse), 0.1, 0.9)
-        buffers = program.buffers
+        self.program = program = yield from portion(
+            runner.programs.loaded([shape for shape, _ in shapes], refuse), 0.1, 0.9
+        )
+        memories = program.memories
         for given, value, (_, layout) in zip(inputs, program.inputs, shapes, strict=True):
-            self.inputs.append(InputPort(given, value, layout, self._gpu, buffers.get(value)))
+            self.inputs.append(InputPort(given, value, layout, self._gpu, memories.get(value)))
             yield from portion(self.inputs[-1].warm_up(), 0.9, 0.95)
         for index, (wanted, value) in enumerate(zip(outputs, program.outputs, strict=True)):
             if index in program.open_outputs:
-                self.outputs.append(open_port(wanted, value, cache.gpu))
+                self.outputs.append(open_port(wanted, value, runner.device))
             elif wanted.mode == OutputMode.TEXTURE:
                 self.outputs.append(TexturePort(wanted, value, self._gpu, self.inputs))
             else:
                 self.outputs.append(
-                    DataPort(wanted, value) if wanted.mode == OutputMode.DATA else TensorPort(wanted, value, cache.gpu)
+                    DataPort(wanted, value)
+                    if wanted.mode == OutputMode.DATA
+                    else TensorPort(wanted, value, runner.device)
                 )
-            yield from portion(self.outputs[-1].warm_up(buffers.get(value)), 0.95, 0.99)
+            yield from portion(self.outputs[-1].warm_up(memories.get(value)), 0.95, 0.99)
         self._capture_cost = Cost(100 * sum(value.size for value in program.inputs) + 1)
         self._publish_cost = Cost(4 * sum(value.size for value in program.outputs) + 1)
 
@@ -92,28 +102,27 @@ class BuiltModel:
         """Let the placeholders show this build's contents."""
         ports: list[InputPort | OutputPort] = [*self.inputs, *self.outputs]
         for port in ports:
-            if port.placeholder._port is not None:
+            if link_of(port.placeholder).port is not None:
                 raise InputError(f"The placeholder {port.placeholder.name!r} is in use by another component.")
-            port.placeholder._port = port
+            link_of(port.placeholder).port = port
 
     def start(self) -> Job:
         """The inputs are captured by the run's first advance, which the caller makes at once."""
-        started: list[Started] = []
+        assert self._runner is not None
 
-        def capture() -> None:
-            started.append(self.program.start([port.capture() for port in self.inputs]))
+        def capture() -> Started:
+            started = self.program.start([port.capture() for port in self.inputs])
             for port in self.outputs:
                 port.begin()
+            return started
 
-        def tasks() -> Iterator[Command]:
-            yield whole(capture, self._capture_cost, urgent=True)
-            yield from started[0].tasks
-            for port, result, value in zip(self.outputs, started[0].outputs, started[0].described, strict=True):
+        def deliver(started: Started) -> Iterator[Command]:
+            for port, result, value in zip(self.outputs, started.outputs, started.described, strict=True):
                 port.value = value
-                yield from port.tasks(result)
+                yield from port.commands(result)
             yield Reservation(self._publish_cost)
 
-        return Job(tasks(), self.program.layer_count, self._meter, lambda: [each.cancel() for each in started])
+        return self._runner.start(self.program, capture, capture_cost=self._capture_cost, then=deliver)
 
     def has_results(self, wait: bool) -> bool:
         """Raises the error of a run that failed on the thread, before anything is published."""
@@ -121,8 +130,8 @@ class BuiltModel:
         if not (wait or all(each.done() for each in awaited)):
             return False
         for each in awaited:
-            if self.backend is Backend.CPU:
-                each.result()
+            if each.future is not None:
+                each.future.result()
         return True
 
     def publish(self, report: Report) -> None:
@@ -146,10 +155,10 @@ class BuiltModel:
         ports: list[InputPort | OutputPort] = [*self.inputs, *self.outputs]
         for port in ports:
             port.free()
-            if port.placeholder._port is port:
-                port.placeholder._port = None
-        if self._cache is not None:
-            self._cache.free()
+            if link_of(port.placeholder).port is port:
+                link_of(port.placeholder).port = None
+        if self._runner is not None:
+            self._runner.free()
 
 
 def _completed(model: Model, side: str, kind: type[P], given: Sequence[Placeholder]) -> list[P]:

@@ -291,7 +291,7 @@ class MLComponent(Component):
         except FramefitError as error:
             return self._fail_loading(error)
         self._state, self._loading_progress = ModelState.IDLE, 1.0
-        self.app.profiler._backends.add(self._built.backend.value)
+        self.app.profiler._backends.add(self._built.backend)
         if self.auto_run:
             paced = self.app._ml.is_budgeted(self)
             self.run_scheduled(True, FrameTiming.ON_RENDER, FrameTiming.NONE if paced else FrameTiming.ON_RENDER)

@@ -3,21 +3,26 @@
 import moderngl
 import numpy as np
 
-from framefit.engine.ml.placeholders import InputPlaceholder
+from framefit.engine.ml.placeholders import InputPlaceholder, link_of, texture_transform
 from framefit.engine.ml.shapes import layout_of
-from framefit.engine.ml.transformer import Transformer
-from framefit.inference.base.arrays import Array
-from framefit.inference.base.errors import InputError
-from framefit.inference.base.steps import Steps
-from framefit.inference.base.texture_transform import STRETCHED, Layout, Picture, TextureTransform
-from framefit.inference.devices.cpu.memory import Memory
-from framefit.inference.devices.opengl.context import Gpu, is_released
-from framefit.inference.devices.opengl.converter import Converter
-from framefit.inference.devices.opengl.memory import DeviceMemory
-from framefit.inference.devices.opengl.warming import convert_stand_in
-from framefit.inference.graph.value import Value
-from framefit.inference.tensors.inputs import data_of
-from framefit.inference.tensors.tensor import Tensor
+from framefit.engine.ml.transformer import Framing, Transformer
+from framefit.inference import InputError, StateError, Tensor, TextureTransform
+from framefit.inference.embedding import (
+    STRETCHED,
+    Converter,
+    Gpu,
+    GpuMemory,
+    Layout,
+    Memory,
+    Picture,
+    Steps,
+    Value,
+    convert_stand_in,
+    input_memory,
+    is_released,
+    memory_of,
+    on_gpu,
+)
 
 
 class TexturePair:
@@ -38,46 +43,48 @@ class TexturePair:
         self._converter.copy(self.back, self.front)
 
 
+def _is_gone(source: moderngl.Texture | Tensor | None) -> bool:
+    try:
+        return source is not None and (not memory_of(source) if isinstance(source, Tensor) else is_released(source))
+    except StateError:
+        return True
+
+
 class InputPort:
     def __init__(
-        self, placeholder: InputPlaceholder, value: Value, layout: Layout | None, gpu: Gpu, memory: DeviceMemory | None
+        self, placeholder: InputPlaceholder, value: Value, layout: Layout | None, gpu: Gpu, memory: Memory | None
     ) -> None:
-        """`memory` is the program's own buffer for this input, if it runs on the GPU."""
+        """`memory` is the program's own for this input, if it keeps any. A texture is converted straight into it."""
         if not isinstance(placeholder.transformer, Transformer | None):
             raise InputError(f"The input {placeholder.name!r} needs a Transformer, not {placeholder.transformer!r}.")
-        self.placeholder = placeholder
+        self.placeholder, self._link = placeholder, link_of(placeholder)
         self.data = np.zeros(value.shape, value.dtype)
         self.captured_texture: moderngl.Texture | None = None
         self.captured_transformer: Transformer | None = None
-        self.started_transformer: Transformer | None = None  # Of the run in flight.
-        self._layout = layout
-        self._gpu = gpu
-        self._memory = memory
-        self._owns_memory = memory is None
+        self.framing: Framing | None = None  # Of the run in flight.
+        self._layout, self._gpu = layout, gpu
+        self._memory, self._owns_memory = memory, memory is None
         self._copies: TexturePair | None = None
         self._retired: TexturePair | None = None
         self._has_copy = False
 
     def warm_up(self) -> Steps[None]:
         """Make now whatever a texture would need, if this input could take one."""
-        source = self.placeholder._source
-        if source is not None and (source._memory is None if isinstance(source, Tensor) else is_released(source)):
-            self.placeholder._source = None  # It was an output of an earlier build.
-        self.accept(self.placeholder._source)
+        if _is_gone(self._link.source):
+            self._link.source = None  # It was an output of an earlier build.
+        self.accept(self._link.source)
         try:
             self._picture()
         except InputError:
             if self.placeholder.transformer is not None:
                 raise
             return
-        if self._memory is None:
-            self._memory = DeviceMemory(self._gpu, self.data.size)
-            self._memory.reserve_staging()
+        buffer = self._buffer()
         yield 0
         if self.placeholder.texture is not None:
             self.capture()
         else:
-            convert_stand_in(self._gpu, *self._picture(), self._memory)
+            convert_stand_in(self._gpu, *self._picture(), buffer)
         yield 1
 
     def accept(self, source: moderngl.Texture | Tensor | None) -> None:
@@ -89,28 +96,26 @@ class InputPort:
         elif source is not None:
             size = self._picture()[0].size
             if self.placeholder.transformer is not None:
-                self.placeholder.transformer._frozen(source.size, size)
+                Framing(self.placeholder.transformer, source.size, size)
 
-    def capture(self) -> Memory | Array:
-        source, transformer = self.placeholder._source, self.placeholder.transformer
-        self.started_transformer, self._has_copy = None, False
+    def capture(self) -> Memory:
+        source, transformer = self._link.source, self.placeholder.transformer
+        self.framing, self._has_copy = None, False
         if source is None:
-            return self.data
+            return input_memory(self.data, self._gpu)
         if isinstance(source, Tensor):
             self.accept(source)
-            return data_of(source, self._gpu)
+            return input_memory(source, self._gpu)
         picture, transform = self._picture()
-        if self._memory is None:  # Its layout was set after the build.
-            self._memory = DeviceMemory(self._gpu, self.data.size)
-        self.started_transformer = transformer._frozen(source.size, picture.size) if transformer else None
-        placement = self.started_transformer._placement() if self.started_transformer else STRETCHED
-        self._gpu.service(Converter).reader(source, picture, transform, placement)(self._memory)
+        buffer, self.framing = self._buffer(), Framing(transformer, source.size, picture.size) if transformer else None
+        placement = self.framing.placement() if self.framing else STRETCHED
+        self._gpu.service(Converter).reader(source, picture, transform, placement)(buffer)
         if self.placeholder.capture:
             self._keep_copy(source)
-        return self._memory
+        return buffer
 
     def publish(self) -> None:
-        self.captured_transformer, self.captured_texture = self.started_transformer, None
+        self.captured_transformer, self.captured_texture = self.framing.transformer if self.framing else None, None
         if self._copies is not None and self._has_copy:
             self._copies.publish()
             self.captured_texture = self._copies.front
@@ -123,9 +128,15 @@ class InputPort:
             if part is not None:
                 part.free()
 
+    def _buffer(self) -> GpuMemory:
+        if self._memory is None:
+            self._memory = self._gpu.allocate(self.data.size, self.data.dtype)
+            self._memory.reserve_reading()
+        return on_gpu(self._memory, self._gpu, self.data.dtype)
+
     def _picture(self) -> tuple[Picture, TextureTransform]:
         layout = self.placeholder.layout or self._layout or layout_of(str(self.placeholder.name), self.data.shape)
-        transform = self.placeholder._texture_transform(layout)
+        transform = texture_transform(self.placeholder, layout)
         picture = Picture.of(self.data.shape, self.data.dtype, transform)
         if picture.width * picture.height * picture.channels != self.data.size:
             raise InputError(

@@ -6,21 +6,31 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from framefit.engine.ml.inputs import InputPort, TexturePair
-from framefit.engine.ml.placeholders import OutputMode, OutputPlaceholder
+from framefit.engine.ml.placeholders import OutputMode, OutputPlaceholder, texture_transform
 from framefit.engine.ml.shapes import layout_of, picture_shape
-from framefit.engine.ml.transformer import InverseTransformer
-from framefit.inference.base.errors import InputError
-from framefit.inference.base.steps import Steps
-from framefit.inference.base.texture_transform import STRETCHED, Picture, Placement, TextureTransform
-from framefit.inference.devices.commands import Command, Cost, Work, whole
-from framefit.inference.devices.cpu.memory import HostMemory, Memory, Snapshot, snapshot
-from framefit.inference.devices.opengl.context import Gpu
-from framefit.inference.devices.opengl.converter import Converter
-from framefit.inference.devices.opengl.memory import DeviceMemory, Download
-from framefit.inference.devices.opengl.program import upload, upload_cost
-from framefit.inference.graph.value import Value
-from framefit.inference.model.model import TensorInfo
-from framefit.inference.tensors.tensor import Tensor
+from framefit.engine.ml.transformer import Framing, InverseTransformer
+from framefit.inference import InputError, TensorInfo, TextureTransform
+from framefit.inference.embedding import (
+    STRETCHED,
+    Command,
+    Converter,
+    Cost,
+    Device,
+    Gpu,
+    Memory,
+    Picture,
+    Placement,
+    Reading,
+    SharedTensor,
+    Steps,
+    Value,
+    Work,
+    fill,
+    finished,
+    on_gpu,
+    transfer_cost,
+    whole,
+)
 
 _BAND_ROWS = 16
 _EFFORT_OF_A_PIXEL = 150
@@ -32,7 +42,7 @@ class OutputPort(ABC):
 
     def __init__(self, placeholder: OutputPlaceholder, value: Value) -> None:
         self.placeholder = placeholder
-        self.awaited: Snapshot | None = None  # It must be done before `publish`.
+        self.awaited: Reading | None = None  # It must be done before `publish`.
         self.value = value
         name, shape = str(placeholder.name), placeholder.tensor_shape
         if shape is not None and tuple(shape) != value.shape:
@@ -45,14 +55,14 @@ class OutputPort(ABC):
                     f"The output {name!r} has a transformer, scale or bias, which need OutputMode.TEXTURE."
                 )
 
-    def warm_up(self, result: DeviceMemory | None) -> Steps[None]:
+    def warm_up(self, result: Memory | None) -> Steps[None]:
         yield 1
 
     def begin(self) -> None:  # noqa: B027
         """A run has captured its inputs."""
 
     @abstractmethod
-    def tasks(self, result: Memory) -> Iterator[Command]: ...
+    def commands(self, result: Memory) -> Iterator[Command]: ...
 
     @abstractmethod
     def publish(self) -> None: ...
@@ -76,44 +86,42 @@ class DataPort(OutputPort):
         self.contents = self._data = np.zeros(value.shape, value.dtype)
         self._cost = Cost(4 * value.size + 1)
 
-    def warm_up(self, result: DeviceMemory | None) -> Steps[None]:
+    def warm_up(self, result: Memory | None) -> Steps[None]:
         if result is not None:
-            result.reserve_staging()
+            result.reserve_reading()
         yield 1
 
-    def tasks(self, result: Memory) -> Iterator[Command]:
+    def commands(self, result: Memory) -> Iterator[Command]:
         def request() -> None:
-            self.awaited = snapshot(result, self.value.shape, self.value.dtype)
+            self.awaited = result.read(self.value.shape, self.value.dtype)
 
         yield whole(request, self._cost)
 
     def publish(self) -> None:
         assert self.awaited is not None
-        if isinstance(self.awaited, Download):
-            self.awaited.result(into=self._data)
-        else:
-            self._data[...] = self.awaited.result()
+        self.awaited.result(into=self._data)
 
 
 class TensorPort(OutputPort):
     mode = OutputMode.TENSOR
+    contents: SharedTensor
 
-    def __init__(self, placeholder: OutputPlaceholder, value: Value, gpu: Gpu | None) -> None:
+    def __init__(self, placeholder: OutputPlaceholder, value: Value, device: Device) -> None:
         super().__init__(placeholder, value)
-        self.contents = self._tensor = Tensor._shared(gpu, value.shape, value.dtype)
-        self._tensor.upload(np.zeros(value.shape, value.dtype))
+        self.contents = SharedTensor(device, value)
+        self.contents.upload(np.zeros(value.shape, value.dtype))
 
-    def tasks(self, result: Memory) -> Iterator[Command]:
+    def commands(self, result: Memory) -> Iterator[Command]:
         self._result = result
-        self.awaited = result.pending if isinstance(result, HostMemory) else None
+        self.awaited = result.read(self.value.shape, self.value.dtype) if result.arriving else None
         yield from ()
 
     def publish(self) -> None:
-        self._tensor._fill(self._result, self.value.shape, self.value.dtype)
+        fill(self.contents, self._result, self.value.shape, self.value.dtype)
 
     def free(self) -> None:
         super().free()
-        self._tensor._free()
+        self.contents.free()
 
 
 class TexturePort(OutputPort):
@@ -134,12 +142,12 @@ class TexturePort(OutputPort):
         self._textures = TexturePair(gpu, size, 4, placeholder.texture_dtype)
         self.contents = self._textures.front
         self._placement = STRETCHED
-        self._uploaded: DeviceMemory | None = None
-        self._upload_cost, self._band_cost = upload_cost(), Cost(_EFFORT_OF_A_PIXEL * _BAND_ROWS * size[0])
+        self._uploaded: Memory | None = None
+        self._upload_cost, self._band_cost = transfer_cost(), Cost(_EFFORT_OF_A_PIXEL * _BAND_ROWS * size[0])
 
-    def warm_up(self, result: DeviceMemory | None) -> Steps[None]:
-        if result is None:
-            result = self._uploaded = DeviceMemory(self._gpu, self.value.size)
+    def warm_up(self, result: Memory | None) -> Steps[None]:
+        if result is None or result.device is not self._gpu:
+            result = self._uploaded = self._gpu.allocate(self.value.size, self.value.dtype)
         # Everything falls outside this window, so the texture starts as the fill: black.
         to_source = STRETCHED.to_source if self.placeholder.transformer is None else np.eye(3)
         outside = Placement(to_source, np.array([[0, 0, -1], [0, 0, -1], [0, 0, 1]]), STRETCHED.fill)
@@ -154,17 +162,16 @@ class TexturePort(OutputPort):
         transformer = self.placeholder.transformer
         self._placement = STRETCHED
         if isinstance(transformer, InverseTransformer):
-            if (started := self._undone(transformer).started_transformer) is not None:
-                self._placement = started._undoing(transformer.fill_color)
+            if (framing := self._undone(transformer).framing) is not None:
+                self._placement = framing.undoing(transformer.fill_color)
         elif transformer is not None:
-            self._placement = transformer._frozen(self._picture()[0].size, self._textures.back.size)._placement()
+            self._placement = Framing(transformer, self._picture()[0].size, self._textures.back.size).placement()
 
-    def tasks(self, result: Memory) -> Iterator[Command]:
-        if isinstance(result, HostMemory):
-            assert self._uploaded is not None and result.pending is not None
-            yield from upload(self._uploaded, result.pending, self._upload_cost)
-            result = self._uploaded
-        yield self._drawing(result, self._placement)
+    def commands(self, result: Memory) -> Iterator[Command]:
+        if self._uploaded is not None:
+            arriving = result.arriving or finished(result.peek(self.value.shape, self.value.dtype))
+            yield from self._uploaded.receive(arriving, self._upload_cost)
+        yield self._drawing(self._uploaded or result, self._placement)
 
     def publish(self) -> None:
         self._textures.publish()
@@ -175,7 +182,7 @@ class TexturePort(OutputPort):
             self._uploaded.free()
 
     def _picture(self) -> tuple[Picture, TextureTransform]:
-        transform = self.placeholder._texture_transform(self._layout)
+        transform = texture_transform(self.placeholder, self._layout)
         return Picture.of(self.value.shape, self.value.dtype, transform), transform
 
     def _undone(self, inverse: InverseTransformer) -> InputPort:
@@ -184,12 +191,12 @@ class TexturePort(OutputPort):
                 return port
         raise InputError(f"The output {self.placeholder.name!r} undoes a transformer that none of the inputs has.")
 
-    def _drawing(self, result: DeviceMemory, placement: Placement) -> Work:
-        back = self._textures.back
+    def _drawing(self, result: Memory, placement: Placement) -> Work:
+        back, buffer = self._textures.back, on_gpu(result, self._gpu, self.value.dtype)
         convert = self._gpu.service(Converter).writer(back, *self._picture(), placement)
 
         def submit(first: int, count: int) -> None:
-            convert(result, range(back.height)[first * _BAND_ROWS : (first + count) * _BAND_ROWS])
+            convert(buffer, range(back.height)[first * _BAND_ROWS : (first + count) * _BAND_ROWS])
 
         return Work(submit, self._band_cost, -(-back.height // _BAND_ROWS))
 
@@ -200,13 +207,13 @@ class OpenDataPort(DataPort):
         super().publish()
 
 
-def open_port(placeholder: OutputPlaceholder, value: Value, gpu: Gpu | None) -> OutputPort:
+def open_port(placeholder: OutputPlaceholder, value: Value, device: Device) -> OutputPort:
     """For an output whose shape depends on data. It is empty until the first run."""
     if placeholder.mode == OutputMode.TEXTURE or placeholder.shape or placeholder.tensor_shape:
         raise InputError(f"The shape of the output {placeholder.name!r} depends on data. It takes no shape or texture.")
     empty = Value((0, *value.shape[1:]), value.dtype)
     if placeholder.mode == OutputMode.DATA:
         return OpenDataPort(placeholder, empty)
-    port = TensorPort(placeholder, value, gpu)
-    port._tensor.reshape(empty.shape)
+    port = TensorPort(placeholder, value, device)
+    port.contents.reshape(empty.shape)
     return port

@@ -5,17 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 import moderngl
 
 from framefit.engine.ml.transformer import InverseTransformer, Transformer
 from framefit.inference import InputError, StateError, Tensor, TextureTransform
 from framefit.inference.embedding import Array, Layout, check_choice, check_texture, checked_shape
-
-if TYPE_CHECKING:
-    from framefit.engine.ml.inputs import InputPort
-    from framefit.engine.ml.outputs import OutputPort
 
 
 class OutputMode(StrEnum):
@@ -26,6 +22,14 @@ class OutputMode(StrEnum):
 
 class _ReadOnly(InputError, AttributeError):
     pass
+
+
+@dataclass
+class Link:
+    """What joins a placeholder to the engine."""
+
+    port: Any = None  # Its InputPort or OutputPort, while its component is built.
+    source: moderngl.Texture | Tensor | None = None
 
 
 @dataclass(eq=False)
@@ -43,20 +47,32 @@ class Placeholder:
     channel_order: str = "RGBA"
     color_space: Literal["stored", "linear", "srgb"] = "stored"
     filter: Literal["linear", "nearest"] = "linear"
+    _link: Link = field(default_factory=Link, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.shape is not None and (len(checked_shape(self.shape)) != 3 or 0 in self.shape):
             raise InputError(f"shape is a picture's (width, height, channels), not {self.shape}. See tensor_shape.")
         if self.tensor_shape is not None:
             checked_shape(self.tensor_shape)
-        self._texture_transform(self.layout or "NCHW")
+        texture_transform(self, self.layout or "NCHW")
 
-    def _texture_transform(self, layout: Layout) -> TextureTransform:
-        settings = ("scale", "bias", "origin", "channel_order", "color_space", "filter")
-        return TextureTransform(layout=layout, **{name: getattr(self, name) for name in settings})
+    def _built_port(self) -> Any:
+        if self._link.port is None:
+            raise StateError(f"The placeholder {self.name!r} has no contents until its component is built.")
+        return self._link.port
 
-    def _not_built(self) -> StateError:
-        return StateError(f"The placeholder {self.name!r} has no contents until its component is built.")
+
+def texture_transform(placeholder: Placeholder, layout: Layout) -> TextureTransform:
+    settings = ("scale", "bias", "origin", "channel_order", "color_space", "filter")
+    return TextureTransform(layout=layout, **{name: getattr(placeholder, name) for name in settings})
+
+
+def link_of(placeholder: Placeholder) -> Link:
+    return placeholder._link
+
+
+def is_built(placeholder: Placeholder) -> bool:
+    return link_of(placeholder).port is not None
 
 
 @dataclass(eq=False)
@@ -66,24 +82,21 @@ class InputPlaceholder(Placeholder):
     _: KW_ONLY
     transformer: Transformer | None = None
     capture: bool = False  # Keep a copy of each run's texture, as `captured_texture`.
-    _source: moderngl.Texture | Tensor | None = field(default=None, init=False, repr=False)
-    _port: InputPort | None = field(default=None, init=False, repr=False)
 
     @property
     def data(self) -> Array:
         """An array in the model's shape. Write into it: `input.data[...] = values`."""
-        if self._port is None:
-            raise self._not_built()
-        return self._port.data
+        data: Array = self._built_port().data
+        return data
 
     @data.setter
     def data(self, value: Array) -> None:
-        if self._port is None or value is not self._port.data:  # `input.data *= 2` assigns it to itself.
+        if self._link.port is None or value is not self._link.port.data:  # `input.data *= 2` assigns it to itself.
             raise _ReadOnly("data cannot be replaced. Write into it: data[...] = values.")
 
     @property
     def texture(self) -> moderngl.Texture | None:
-        return None if isinstance(self._source, Tensor) else self._source
+        return None if isinstance(self._link.source, Tensor) else self._link.source
 
     @texture.setter
     def texture(self, value: moderngl.Texture | None) -> None:
@@ -93,7 +106,7 @@ class InputPlaceholder(Placeholder):
 
     @property
     def tensor(self) -> Tensor | None:
-        return self._source if isinstance(self._source, Tensor) else None
+        return self._link.source if isinstance(self._link.source, Tensor) else None
 
     @tensor.setter
     def tensor(self, value: Tensor | None) -> None:
@@ -105,17 +118,17 @@ class InputPlaceholder(Placeholder):
     def captured_texture(self) -> moderngl.Texture | None:
         """The picture that made the current outputs. Asking turns `capture` on. None until a run has used it."""
         self.capture = True
-        return None if self._port is None else self._port.captured_texture
+        return None if self._link.port is None else self._link.port.captured_texture
 
     @property
     def captured_transformer(self) -> Transformer | None:
         """The transformer as it was for the run that made the current outputs."""
-        return None if self._port is None else self._port.captured_transformer
+        return None if self._link.port is None else self._link.port.captured_transformer
 
     def _assign(self, source: moderngl.Texture | Tensor | None) -> None:
-        if self._port is not None:
-            self._port.accept(source)
-        self._source = source
+        if self._link.port is not None:
+            self._link.port.accept(source)
+        self._link.source = source
 
 
 @dataclass(eq=False)
@@ -126,7 +139,6 @@ class OutputPlaceholder(Placeholder):
     mode: OutputMode = OutputMode.DATA
     transformer: Transformer | InverseTransformer | None = None
     texture_dtype: Literal["f1", "f2", "f4"] = "f1"  # moderngl's names: 8 bits from 0 to 1, half floats, floats.
-    _port: OutputPort | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -154,8 +166,6 @@ class OutputPlaceholder(Placeholder):
         return contents
 
     def _contents(self, mode: OutputMode) -> object:
-        if self._port is None:
-            raise self._not_built()
-        if self._port.mode != mode:
+        if self._built_port().mode != mode:
             raise StateError(f"The output {self.name!r} has no {mode}. Build it with mode=OutputMode.{mode.name}.")
-        return self._port.contents
+        return self._link.port.contents

@@ -39,7 +39,7 @@ class Transformer:
     _sizes: tuple[Size, Size] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        self._check()
+        _check(self)
 
     @property
     def matrix(self) -> Matrix:
@@ -55,50 +55,12 @@ class Transformer:
 
     def matrix_for(self, picture_size: Size, model_size: Size) -> Matrix:
         """`matrix` for any (width, height) of the picture and of the model's input."""
-        to_crop, to_model = self._halves(picture_size, model_size)
+        to_crop, to_model = _halves(self, picture_size, model_size)
         return to_model @ to_crop
 
     def inverse(self, fill_color: Color = (0.0, 0.0, 0.0, 1.0)) -> InverseTransformer:
         """For an output: it lays the result back over the picture that this transformer took it from."""
         return InverseTransformer(self, fill_color)
-
-    def _check(self) -> None:
-        check_choice("horizontal_alignment", self.horizontal_alignment, *_HORIZONTAL)
-        check_choice("vertical_alignment", self.vertical_alignment, *_VERTICAL)
-        if len(self.crop) != 4 or not (np.isfinite([*self.crop, self.angle]).all() and min(self.crop[2:]) > 0):
-            raise InputError(f"A crop is (left, top, width, height) with some area, not {self.crop} at {self.angle}°.")
-        if self.quarter_turns % 1:
-            raise InputError(f"quarter_turns is a whole number, not {self.quarter_turns}. For other turns use angle.")
-        rgba(self.fill_color)
-
-    def _halves(self, picture_size: Size, model_size: Size) -> tuple[Matrix, Matrix]:
-        """From the picture to the crop's own unit square, and from there to the model's input."""
-        self._check()
-        left, top, width, height = self.crop
-        extent = np.multiply((width, height), picture_size)
-        to_crop = _affine(picture_size) @ _affine(shift=(-left - width / 2, -top - height / 2))
-        to_crop = _affine(1 / extent, (0.5, 0.5)) @ _turn(-self.angle) @ to_crop
-
-        turned = extent[::-1] if self.quarter_turns % 2 else extent
-        share = np.ones(2) if self.stretch else turned / model_size / (turned / model_size).max()
-        alignment = (_HORIZONTAL[self.horizontal_alignment], _VERTICAL[self.vertical_alignment])
-        flips = (-1 if self.flip_x else 1, -1 if self.flip_y else 1)
-        centered = _turn(90 * self.quarter_turns).round() @ _affine(shift=(-0.5, -0.5))
-        return to_crop, _affine(share * flips, share / 2 + (1 - share) * alignment) @ centered
-
-    def _frozen(self, picture_size: Size, model_size: Size) -> Transformer:
-        """A copy of the settings as they are now."""
-        self._sizes = (picture_size, model_size)
-        left, top, width, height = self.crop
-        return replace(self, crop=(left, top, width, height))
-
-    def _placement(self) -> Placement:
-        assert self._sizes is not None
-        return Placement(self.inverse_matrix, np.linalg.inv(self._halves(*self._sizes)[1]), rgba(self.fill_color))
-
-    def _undoing(self, fill_color: Color) -> Placement:
-        assert self._sizes is not None
-        return Placement(self.matrix, self._halves(*self._sizes)[0], rgba(fill_color))
 
 
 @dataclass(frozen=True)
@@ -107,6 +69,53 @@ class InverseTransformer:
 
     undoes: Transformer
     fill_color: Color
+
+
+class Framing:
+    """A transformer's settings at one moment, for pictures of one size."""
+
+    def __init__(self, transformer: Transformer, picture_size: Size, model_size: Size) -> None:
+        transformer._sizes = picture_size, model_size
+        left, top, width, height = transformer.crop
+        self.transformer = replace(transformer, crop=(left, top, width, height))
+        self._to_crop, self._to_model = _halves(transformer, picture_size, model_size)
+
+    def placement(self) -> Placement:
+        from_model = np.linalg.inv(self._to_model)
+        return Placement(np.linalg.inv(self._to_model @ self._to_crop), from_model, rgba(self.transformer.fill_color))
+
+    def undoing(self, fill_color: Color) -> Placement:
+        return Placement(self._to_model @ self._to_crop, self._to_crop, rgba(fill_color))
+
+
+def _check(settings: Transformer) -> None:
+    check_choice("horizontal_alignment", settings.horizontal_alignment, *_HORIZONTAL)
+    check_choice("vertical_alignment", settings.vertical_alignment, *_VERTICAL)
+    if len(settings.crop) != 4 or not (
+        np.isfinite([*settings.crop, settings.angle]).all() and min(settings.crop[2:]) > 0
+    ):
+        raise InputError(
+            f"A crop is (left, top, width, height) with some area, not {settings.crop} at {settings.angle}°."
+        )
+    if settings.quarter_turns % 1:
+        raise InputError(f"quarter_turns is a whole number, not {settings.quarter_turns}. For other turns use angle.")
+    rgba(settings.fill_color)
+
+
+def _halves(settings: Transformer, picture_size: Size, model_size: Size) -> tuple[Matrix, Matrix]:
+    """From the picture to the crop's own unit square, and from there to the model's input."""
+    _check(settings)
+    left, top, width, height = settings.crop
+    extent = np.multiply((width, height), picture_size)
+    to_crop = _affine(picture_size) @ _affine(shift=(-left - width / 2, -top - height / 2))
+    to_crop = _affine(1 / extent, (0.5, 0.5)) @ _turn(-settings.angle) @ to_crop
+
+    turned = extent[::-1] if settings.quarter_turns % 2 else extent
+    share = np.ones(2) if settings.stretch else turned / model_size / (turned / model_size).max()
+    alignment = (_HORIZONTAL[settings.horizontal_alignment], _VERTICAL[settings.vertical_alignment])
+    flips = (-1 if settings.flip_x else 1, -1 if settings.flip_y else 1)
+    centered = _turn(90 * settings.quarter_turns).round() @ _affine(shift=(-0.5, -0.5))
+    return to_crop, _affine(share * flips, share / 2 + (1 - share) * alignment) @ centered
 
 
 def _affine(

@@ -80,7 +80,9 @@ def model_figures(ml: MLComponent, timelines: Sequence[Timeline], layer_count: i
     progress = ml.loading_progress if ml.state is ModelState.LOADING else ml._flight.run.progress if ml._flight else 0
     if built is not None and ml.state is not ModelState.LOADING:
         status += f" on the {built.backend.name}"
-        reports = sorted(built.program.report(ml.app._ml.meter), key=lambda each: -(each.seconds or 0))[:layer_count]
+        reports = sorted(built.program.report(ml.app._ml.meter.seconds), key=lambda each: -(each.seconds or 0))[
+            :layer_count
+        ]
         layers = [
             (f"{each.layer.origin}:  {each.layer.label}", 1000 * each.seconds) for each in reports if each.seconds
         ]
@@ -103,7 +105,7 @@ def describe_memory(gpu: Gpu, components: Sequence[MLComponent]) -> str:
     built = [ml._built for ml in components if ml._built is not None and ml.state is not ModelState.LOADING]
     held = sum(plan.bytes_for(role) for each in built for plan in each.program.plans for role in Role)
     text = f"Device memory: models {describe_bytes(held)}"
-    if "GL_NVX_gpu_memory_info" in gpu.device.extensions:
+    if "GL_NVX_gpu_memory_info" in gpu.record.extensions:
         total, free = (1024 * gpu.gl.limit(name) for name in (_TOTAL_MEMORY, _FREE_MEMORY))
         text += f"; all programs {describe_bytes(total - free)} of {describe_bytes(total)}"
     return text

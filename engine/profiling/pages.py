@@ -77,7 +77,7 @@ def paused(panel: Panel, app: App, rows: Rows, timelines: Sequence[Timeline], pi
     row = rows[picked : picked + 1]
     y = _top(panel, rows, row, "Paused     click, or , and . to pick     F4 resume")
     y = _timeline(panel, timelines[picked], row[0], y)
-    return _bottom(panel, app, rows, app._gpu.device.renderer, _scripts(panel, [timelines[picked]], row, y))
+    return _bottom(panel, app, rows, app._gpu.record.renderer, _scripts(panel, [timelines[picked]], row, y))
 
 
 def _top(panel: Panel, rows: Rows, averaged: Rows, keys: str) -> float:

@@ -42,7 +42,7 @@ class Profiler:
     """`app.profiler`. It keeps a row of figures for each frame, and the whole timeline of the latest ones."""
 
     def __init__(self, gpu: Gpu, now: Callable[[], float]) -> None:
-        self._renderer = gpu.device.renderer
+        self._renderer = gpu.record.renderer
         self._now = now
         self._thread = threading.get_ident()
         self._drawing = DrawingTimer(gpu, now)

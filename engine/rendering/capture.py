@@ -5,7 +5,7 @@ import numpy as np
 
 from framefit.engine.rendering.textures import Pixels
 from framefit.inference import StateError
-from framefit.inference.embedding import Array, DeviceMemory, Download, Gpu
+from framefit.inference.embedding import Array, Gpu, GpuMemory, Reading
 
 
 class FrameReader:
@@ -13,15 +13,15 @@ class FrameReader:
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._memory: DeviceMemory | None = None
+        self._memory: GpuMemory | None = None
 
-    def request(self, framebuffer: moderngl.Framebuffer, size: tuple[int, int]) -> Download:
+    def request(self, framebuffer: moderngl.Framebuffer, size: tuple[int, int]) -> Reading:
         width, height = size
         if self._memory is None or self._memory.capacity != width * height:
-            self._memory = DeviceMemory(self._gpu, width * height)
+            self._memory = GpuMemory(self._gpu, width * height)
         framebuffer.read_into(self._memory.buffer, (0, 0, width, height), components=4)
         self._gpu.context.clear_errors()  # moderngl reads a window rightly, but asks for an attachment that it lacks.
-        return Download(self._memory, (height, width), np.dtype(np.uint32))
+        return self._memory.read((height, width), np.dtype(np.uint32))
 
     def free(self) -> None:
         if self._memory is not None:
@@ -32,7 +32,7 @@ class FrameReader:
 class NextFrame:
     """A frame that has been asked for, and perhaps not drawn yet."""
 
-    download: Download | None = None
+    download: Reading | None = None
     is_abandoned = False
 
     def done(self) -> bool:

@@ -15,7 +15,7 @@ from framefit.engine.rendering.components import Camera, InstanceRenderer, Light
 from framefit.engine.rendering.mesh import Mesh
 from framefit.engine.rendering.textures import current_texture
 from framefit.inference import InputError, Tensor
-from framefit.inference.embedding import Gpu
+from framefit.inference.embedding import Gpu, buffer_of
 
 MAX_LIGHTS = 4
 # What a row of instances may hold, and the value of each where it does not.
@@ -142,7 +142,7 @@ def _instances(tensor: Tensor, layout: str) -> tuple[moderngl.Buffer, int, tuple
         raise InputError(
             f"The columns {layout!r} need a float32 Tensor whose last axis is {len(columns)}, not {tensor!r}."
         )
-    memory = tensor._on_device()
+    memory = buffer_of(tensor)
     memory.make_visible()
     return memory.buffer, tensor.size // len(columns), columns
 

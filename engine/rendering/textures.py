@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framefit.engine.ml.component import MLComponent
-from framefit.engine.ml.placeholders import OutputPlaceholder
+from framefit.engine.ml.placeholders import OutputPlaceholder, is_built
 from framefit.inference import InputError, StateError
 from framefit.inference.embedding import Gpu, is_released
 
@@ -29,7 +29,7 @@ def current_texture(source: TextureLike | None) -> moderngl.Texture | None:
     """None while there is nothing to show, as before a model's first result or a source's first frame."""
     if isinstance(source, MLComponent):
         return None if source.output_frame is None else source.get_output().texture
-    if (isinstance(source, OutputPlaceholder) and source._port is None) or not getattr(source, "is_ready", True):
+    if (isinstance(source, OutputPlaceholder) and not is_built(source)) or not getattr(source, "is_ready", True):
         return None
     texture = getattr(source, "texture", source)
     if not isinstance(texture, moderngl.Texture | None):

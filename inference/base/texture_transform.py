@@ -40,14 +40,6 @@ class TextureTransform:
         if not order or len(set(order)) != len(order) or not set(order) <= set("RGBA"):
             raise InputError(f"channel_order is up to four different letters of 'RGBA', not {order!r}.")
 
-    def _per_channel(self, name: str, channels: int) -> Array:
-        numbers = np.asarray(getattr(self, name), np.float64)
-        if numbers.shape not in ((), (channels,)):
-            raise InputError(
-                f"{name} is one number, or one for each of the tensor's {channels} channels, not {numbers}."
-            )
-        return np.broadcast_to(numbers, channels)
-
 
 @dataclass(frozen=True)
 class Picture:

@@ -1,55 +1,44 @@
-"""Where a model runs, and where a tensor lives."""
+"""From the name of a backend to a device."""
 
 import logging
-import sys
 from collections.abc import Callable
-from enum import StrEnum
 from functools import cache
 
 import moderngl
 
 from framefit.inference.base.errors import DeviceError, InputError
-from framefit.inference.devices.opengl.context import Gpu, find_gpu
+from framefit.inference.base.steps import Steps
+from framefit.inference.devices.cpu.device import CPU
+from framefit.inference.devices.device import Backend, Device
+from framefit.inference.devices.opengl.finding import find_compute_gpu
 
 _log = logging.getLogger("framefit")
 
-_ASK_FOR_MORE = (
-    "Some drivers give only the version that is asked for, so ask for 4.3 if you make the context yourself: "
-    "by GL_CONTEXT_MAJOR_VERSION and GL_CONTEXT_MINOR_VERSION in pygame, by window hints in GLFW, "
-    "or with require=430 in moderngl. "
-)
+# Each takes the caller's GL context, if one was given, and raises DeviceError if its device is not there.
+DEVICES: dict[str, Callable[[moderngl.Context | None], Device]] = {
+    Backend.GPU: find_compute_gpu,
+    Backend.CPU: lambda context: CPU,
+}
 
 
-class Backend(StrEnum):
-    GPU = "gpu"
-    CPU = "cpu"
-    AUTO = "auto"  # The GPU on GL 4.3 or newer, else the CPU.
+def choose_device(
+    backend: Backend | str, context: moderngl.Context | None = None, halves: bool | None = None
+) -> Steps[Device]:
+    """With `halves` given, the device must also pass its self-test in that precision."""
+    if backend not in (names := [*DEVICES, Backend.AUTO]):
+        raise InputError(f"The backend {backend!r} is not one of {', '.join(names)}.")
+    try:
+        device = DEVICES[Backend.GPU if backend == Backend.AUTO else backend](context)
+        if halves is not None:
+            yield from device.self_test(halves)
+    except DeviceError as error:
+        if backend != Backend.AUTO:
+            raise
+        _say_once(str(error).removesuffix(" Use the CPU backend."))
+        return CPU
+    return device
 
 
 @cache
 def _say_once(reason: str) -> None:
     _log.warning("Running on the CPU. %s", reason)
-
-
-def choose_gpu(
-    backend: Backend | str, context: moderngl.Context | None = None, vet: Callable[[Gpu], None] = lambda gpu: None
-) -> Gpu | None:
-    """None means the CPU. `vet` may refuse a GPU, with a DeviceError."""
-    if backend not in list(Backend):
-        raise InputError(f"The backend {backend!r} is not one of {', '.join(Backend)}.")
-    if backend == Backend.CPU:
-        return None
-    try:
-        gpu = find_gpu(context)
-        if not gpu.device.has_compute:
-            raise DeviceError(
-                f"The GPU backend needs OpenGL 4.3, and {gpu.device.renderer} gives {gpu.device.version / 100:.1f}. "
-                f"{_ASK_FOR_MORE if sys.platform != 'darwin' else ''}Use the CPU backend."
-            )
-        vet(gpu)
-    except DeviceError as error:
-        if backend == Backend.GPU:
-            raise
-        _say_once(str(error).removesuffix(" Use the CPU backend."))
-        return None
-    return gpu

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+TRANSFER_ELEMENTS = 1 << 14
+
 
 class Pending(Protocol):
     """A value on its way, from the GPU or from a thread."""
@@ -54,6 +56,11 @@ class LayerStart:
 
 # A plain call takes no time worth counting.
 Command = Work | Reservation | Dependency | LayerStart | Callable[[], object]
+
+
+def transfer_cost() -> Cost:
+    """For `Memory.receive`, which may go in units of `TRANSFER_ELEMENTS`."""
+    return Cost(8 * TRANSFER_ELEMENTS)
 
 
 def whole(action: Callable[[], object], cost: Cost, urgent: bool = False) -> Work:

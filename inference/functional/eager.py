@@ -10,14 +10,14 @@ import numpy as np
 
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import InputError
-from framefit.inference.devices.opengl.context import Gpu
-from framefit.inference.devices.opengl.memory import DeviceMemory
+from framefit.inference.devices.cpu.device import CPU
+from framefit.inference.devices.device import Device
 from framefit.inference.functional.symbols import Call, Symbol, build_model, calls_behind
-from framefit.inference.functional.tensors import FUNCTIONS, FunctionalTensor
+from framefit.inference.functional.tensors import FunctionalTensor
 from framefit.inference.model.model import Model, contents_of
 from framefit.inference.operators.registry import OPERATORS
-from framefit.inference.tensors.tensor import Tensor
-from framefit.inference.worker import Worker
+from framefit.inference.tensors.tensor import FUNCTIONS, Tensor, memory_of
+from framefit.inference.worker import Worker, runner_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -86,21 +86,21 @@ def _call(body: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
 
 def _run(tensors: Mapping[Symbol, Tensor], outputs: Sequence[Symbol]) -> list[Tensor]:
     """On the GPU if any tensor is there."""
-    memories, calls = [each._live() for each in tensors.values()], calls_behind(outputs)
-    gpu = next((each.gpu for each in memories if isinstance(each, DeviceMemory)), None)
+    memories, calls = [memory_of(each) for each in tensors.values()], calls_behind(outputs)
+    device = next((each.device for each in memories if each.device is not CPU), CPU)
     given: dict[Symbol, Tensor | Array] = {**tensors, **_plain_numbers(calls)}
     names = {each: f"input{index}" for index, each in enumerate(given)}
     model = build_model(names, {f"result{index}": each for index, each in enumerate(outputs)}, "the call")
     # Only a new worker repeats a seed's numbers.
     is_seeded = any(each.name == "seed" for node in contents_of(model).proto.graph.node for each in node.attribute)
     with ExitStack() as stack:
-        if gpu is None or is_seeded:
-            worker = stack.enter_context(Worker(model, "cpu" if gpu is None else "gpu"))
+        if device is CPU or is_seeded:
+            worker = stack.enter_context(Worker(model, device.backend))
         else:
-            worker = gpu.service(_Workers).get(model)
+            worker = device.service(_Workers).get(model)
         worker.schedule({names[each]: value for each, value in given.items()})
-        worker.flush_schedule(blocking=gpu is None)
-        worker._inputs.clear()  # A kept worker must not keep the caller's tensors.
+        worker.flush_schedule(blocking=device is CPU)
+        runner_of(worker).inputs.clear()  # A kept worker must not keep the caller's tensors.
         return [worker.copy_output(index) for index in range(len(outputs))]
 
 
@@ -120,7 +120,8 @@ def _plain_numbers(calls: Sequence[Call]) -> dict[Symbol, Array]:
 class _Workers:
     """The latest calls on one context, so that a call in every frame plans once."""
 
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, device: Device) -> None:
+        self._backend = device.backend
         self._workers: OrderedDict[Hashable, Worker] = OrderedDict()
 
     def get(self, model: Model) -> Worker:
@@ -129,7 +130,7 @@ class _Workers:
         # A custom operator may have been registered anew.
         key = (key, *(each.function for each in OPERATORS.values() if each.is_custom))
         if key not in self._workers:
-            self._workers[key] = Worker(model, "gpu")
+            self._workers[key] = Worker(model, self._backend)
             if len(self._workers) > _KEPT_WORKERS:
                 self._workers.popitem(last=False)[1].dispose()
         self._workers.move_to_end(key)

@@ -27,7 +27,6 @@ from framefit.inference.functional.shaping import (
     unsqueeze,
 )
 from framefit.inference.functional.tensors import (
-    FUNCTIONS,
     FunctionalTensor,
     Operand,
     axis,
@@ -40,6 +39,7 @@ from framefit.inference.functional.tensors import (
     may_match,
     with_shape,
 )
+from framefit.inference.tensors.tensor import FUNCTIONS
 
 
 @function

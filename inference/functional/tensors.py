@@ -17,13 +17,12 @@ from framefit.inference.compiler.shapes import DynamicShape
 from framefit.inference.functional.symbols import Symbol, build_model, call_model, one_node
 from framefit.inference.model.model import TensorInfo
 from framefit.inference.model.onnx_types import NUMPY_TYPES, type_code
-from framefit.inference.tensors.tensor import Tensor, as_array
+from framefit.inference.tensors.tensor import FUNCTIONS, Tensor, as_array
 from framefit.inference.worker import Worker
 
 Dims = int | Sequence[int]
 
 # The public functions, which are also every tensor's methods.
-FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 _CATEGORIES = {"b": 0, "u": 1, "i": 1, "f": 2}
 _DEFAULT_TYPES = (np.dtype(bool), np.dtype(np.int64), np.dtype(np.float32))

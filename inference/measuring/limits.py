@@ -9,7 +9,7 @@ from framefit import shaders
 from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.measuring.timing import device_seconds, keep_busy
 from framefit.inference.model.loading import load_model
-from framefit.inference.worker import Worker
+from framefit.inference.worker import Worker, runner_of
 
 _THREADS, _CHAINS, _UNROLLED, _STEPS = 128, 3, 32, 32
 
@@ -28,7 +28,7 @@ def measure_limits(gpu: Gpu, warm_up: float) -> Limits:
 
 
 def _arithmetic(gpu: Gpu, warm_up: float) -> float:
-    groups, binding = 64 if gpu.device.is_software else 8192, gpu.device.first_storage_binding
+    groups, binding = 64 if gpu.record.is_software else 8192, gpu.record.first_storage_binding
     loops = {"chains": _CHAINS, "unrolled": _UNROLLED, "steps": _STEPS}
     shader = gpu.context.compute_shader(
         shaders.render("compute/arithmetic_limit", threads=_THREADS, binding=binding, **loops)
@@ -47,10 +47,11 @@ def _arithmetic(gpu: Gpu, warm_up: float) -> float:
 
 def _bandwidth(gpu: Gpu) -> float:
     """Of one elementwise layer, on a tensor too large for a cache."""
-    size, make = min((16 if gpu.device.is_software else 256) << 20, gpu.device.storage_block_bytes), onnx.helper
+    size, make = min((16 if gpu.record.is_software else 256) << 20, gpu.record.storage_block_bytes), onnx.helper
     x, y = (make.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [size // 4]) for name in "xy")
     graph = make.make_graph([make.make_node("Neg", ["x"], ["y"])], "copy", [x], [y])
     with Worker(load_model(make.make_model(graph)), "gpu", context=gpu.context) as worker:
         worker.schedule(np.ones(size // 4, np.float32))
-        assert worker._program is not None
-        return 2 * size / sum(device_seconds(gpu, worker._program.layer_runners(), 10).values())
+        program = runner_of(worker).program
+        assert program is not None
+        return 2 * size / sum(device_seconds(gpu, program.layer_runners(), 10).values())

@@ -10,7 +10,7 @@ from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.measuring.timing import device_seconds
 from framefit.inference.model.model import Model
 from framefit.inference.tensors.inputs import Inputs
-from framefit.inference.worker import Worker
+from framefit.inference.worker import Worker, runner_of
 
 _CHALLENGERS, _ROUNDS = 5, 9
 _CLEAR_WIN = 0.95  # A smaller gain may be noise.
@@ -30,7 +30,7 @@ def tune(
     """The best recipe for each problem. Each round loads the model with other recipes, and races it layer by layer."""
     with _loaded(gpu, model, inputs, precision, {}) as defaults:
         lists = {
-            key: _varied(ranked_recipes(p, gpu.device, precision == "float16")) for key, (p, _) in defaults.items()
+            key: _varied(ranked_recipes(p, gpu.record, precision == "float16")) for key, (p, _) in defaults.items()
         }
         best = {key: Outcome(str(recipes[0]), 1) for key, recipes in lists.items()}
         rounds = min(_CHALLENGERS, max(map(len, lists.values()), default=1) - 1)
@@ -63,16 +63,17 @@ def _varied(recipes: list[Recipe]) -> list[Recipe]:
 
 @contextmanager
 def _loaded(gpu: Gpu, model: Model, inputs: Inputs, precision: str, picks: Mapping[str, str]) -> Iterator[_Layers]:
-    device, gpu.device = gpu.device, replace(gpu.device, tuned=picks)
+    device, gpu.record = gpu.record, replace(gpu.record, tuned=picks)
     try:
         worker = Worker(model, "gpu", context=gpu.context, precision=precision)
         worker.schedule(inputs).flush_schedule(blocking=True)
     finally:
-        gpu.device = device
+        gpu.record = device
     with worker:
-        assert worker._program is not None
+        program = runner_of(worker).program
+        assert program is not None
         yield {
             problem_key(problem, precision == "float16"): (problem, run)
-            for planned, run in worker._program.layer_runners().items()
+            for planned, run in program.layer_runners().items()
             if (problem := planned.dispatches[-1].problem) is not None
         }

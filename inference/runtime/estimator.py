@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from framefit.inference.devices.commands import Cost
-from framefit.inference.devices.opengl.probing import QueueTraits
+from framefit.inference.devices.timing import QueueTraits
 
 # Standard deviations, as shares.
 _LEAST_JITTER, _MOST_JITTER = 0.02, 0.2

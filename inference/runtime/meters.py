@@ -4,10 +4,10 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 
 from framefit.inference.devices.commands import Cost, Work
-from framefit.inference.devices.opengl.context import Gpu
+from framefit.inference.devices.device import Device
 
 Report = Callable[[float], None]
 
@@ -18,8 +18,8 @@ LONGEST_SLICE = 0.05
 class Meter(ABC):
     """Hands out one batch of time after another. All times are in seconds."""
 
-    def __init__(self, gpu: Gpu | None, now: Callable[[], float]) -> None:
-        self._gpu = gpu
+    def __init__(self, device: Device, now: Callable[[], float]) -> None:
+        self._device = device
         self._now = now
         self._budget = math.inf
         self._start = 0.0
@@ -35,21 +35,14 @@ class Meter(ABC):
             with self.observer() as observed, self.batch(seconds, observed):
                 yield
             return
-        gpu = self._gpu
-        if gpu is not None:
-            gpu.activate()
-            if gpu.blocks:  # The host's queued drawing would otherwise be done, and timed, inside our first slice.
-                gpu.submit_queued()
-        self._budget, self._start, self._is_empty = seconds, self._now(), True
-        self._open()
-        try:
-            with gpu.gl.host_state() if gpu else nullcontext():
+        with self._device.submitting():
+            self._budget, self._start, self._is_empty = seconds, self._now(), True
+            self._open()
+            try:
                 yield
-        finally:
-            self.spent = self._close(report)
-            self.spent_on_host = self._now() - self._start
-        if gpu is not None:
-            gpu.check("during a run")
+            finally:
+                self.spent = self._close(report)
+                self.spent_on_host = self._now() - self._start
 
     def perform(self, work: Work, first: int) -> int:
         """Submit as much as fits, from the unit `first`, and return how much that was. A batch is never empty."""
@@ -117,8 +110,7 @@ class ClockMeter(Meter):
     def _submit(self, work: Work, first: int, count: int) -> None:
         start = self._now()
         work.submit(first, count)
-        if self._gpu is not None:  # Drawing is deferred even there, and some drivers hold work back until a flush.
-            self._gpu.context.finish()
+        self._device.finish()  # Drawing is deferred even there, and some drivers hold work back until a flush.
         each, expected = (self._now() - start) / count or 1e-12, work.cost.seconds
         if expected is None or each < expected / 2:
             work.cost.seconds = each  # Noise only ever adds time, so it was the old figure that was wrong.

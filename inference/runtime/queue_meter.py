@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from framefit.inference.devices.commands import Cost, Work
-from framefit.inference.devices.opengl.context import Gpu
-from framefit.inference.devices.opengl.probing import QueueTraits
-from framefit.inference.devices.opengl.timers import DeviceTimers
+from framefit.inference.devices.device import Device
+from framefit.inference.devices.timing import QueueTraits, Timers
 from framefit.inference.runtime.estimator import Estimator, Sample
 from framefit.inference.runtime.meters import LONGEST_SLICE, ClockMeter, Meter, Report
 from framefit.inference.runtime.stopwatch import Batch, Stopwatch
@@ -36,9 +35,9 @@ class QueueMeter(Meter):
     """Predicts each slice, and corrects itself from what its stopwatch finds later."""
 
     def __init__(
-        self, gpu: Gpu | None, now: Callable[[], float], timers: DeviceTimers, traits: QueueTraits | None = None
+        self, device: Device, now: Callable[[], float], timers: Timers, traits: QueueTraits | None = None
     ) -> None:
-        super().__init__(gpu, now)
+        super().__init__(device, now)
         traits = traits or QueueTraits()
         self.stopwatch = Stopwatch(timers, now, traits.timestamp_fault)
         self._fewest = min(_FEWEST_UNITS, round(traits.parallel_groups))
@@ -178,7 +177,7 @@ class QueueMeter(Meter):
         self._caution = min(max(1.0, sorted(self._overruns)[-6] / _SLACK), _MOST_CAUTION)
 
 
-def make_meter(gpu: Gpu | None, now: Callable[[], float] = time.perf_counter) -> Meter:
-    if gpu is None or gpu.blocks:
-        return ClockMeter(gpu, now)
-    return QueueMeter(gpu, now, gpu.timers, gpu.queue)
+def make_meter(device: Device, now: Callable[[], float] = time.perf_counter) -> Meter:
+    if device.blocks:
+        return ClockMeter(device, now)
+    return QueueMeter(device, now, device.timers, device.queue)

@@ -6,7 +6,7 @@ from typing import Self
 
 from framefit.inference.base.errors import InputError
 from framefit.inference.runtime.job import Blocking, Job
-from framefit.inference.runtime.readback import poll_readbacks
+from framefit.inference.tensors.readback import poll_readbacks
 
 
 def check_limits(ms: float | None, layers: int | None) -> None:

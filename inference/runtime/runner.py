@@ -1,117 +1,140 @@
-"""The programs of one model on one backend, by input shapes."""
+"""One model on one device. Workers, command buffers and ML components all run theirs through this."""
 
-import warnings
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 
 import moderngl
+import numpy as np
 
-from framefit.inference.base.arrays import Array, Shape
-from framefit.inference.base.errors import FramefitWarning, InputError, ModelError, printable
-from framefit.inference.base.steps import Steps, complete, portion
-from framefit.inference.compiler.staging import Fallback, plan_parts
+from framefit.inference.base.arrays import Array
+from framefit.inference.base.errors import InputError, StateError
+from framefit.inference.base.steps import Steps, complete
 from framefit.inference.compiler.support import check_supported
-from framefit.inference.compiler.tracing import NeedsInputs, Trace, trace
-from framefit.inference.devices.choosing import Backend, choose_gpu
-from framefit.inference.devices.cpu.stages import HostStage
-from framefit.inference.devices.opengl.program import CpuProgram, GpuProgram, Program
-from framefit.inference.devices.opengl.self_test import SelfTest
+from framefit.inference.devices.choosing import choose_device
+from framefit.inference.devices.commands import Command, Cost, whole
+from framefit.inference.devices.device import Backend, Device, LayerReport, Memory, Program, Started
 from framefit.inference.model.model import Model
-from framefit.inference.runtime.open_program import OpenProgram
+from framefit.inference.runtime.job import Blocking, Job
+from framefit.inference.runtime.meters import Meter
+from framefit.inference.runtime.programs import ProgramCache
+from framefit.inference.runtime.queue_meter import make_meter
+from framefit.inference.tensors.inputs import Inputs, by_index, checked_input, in_model_order, input_memory
+from framefit.inference.tensors.tensor import BorrowedTensor, Tensor
 
-_KEPT_PROGRAMS = 8
 
-# Gives the contents of an input, by index. It is called only for those that decide a shape.
-Contents = Callable[[int], Array]
+class Runner:
+    """It has one run at a time. Starting another cancels that, and ends the loan of its outputs."""
 
+    def __init__(self, model: Model, device: Device, halves: bool, cpu_fallback: bool) -> None:
+        self.model, self.device = model, device
+        self.meter: Meter = device.service(make_meter)
+        self.programs = ProgramCache(model, device, halves, cpu_fallback)
+        self.inputs: dict[int, Tensor | Array] = {}  # They hold for later runs too.
+        self.program: Program | None = None  # Of the latest run or preparation.
+        self.job: Job | None = None
+        self._thread = threading.get_ident()
+        self._started: list[Started] = []  # It is empty until the inputs are captured.
+        self._lent: dict[int, BorrowedTensor] = {}
+        self._kept: Sequence[Tensor] = ()
+        self._is_flushed = self._is_freed = False
 
-class ProgramCache:
-    def __init__(
-        self, model: Model, backend: Backend | str, context: moderngl.Context | None, precision: str, cpu_fallback: bool
-    ) -> None:
-        if not isinstance(model, Model):
-            raise InputError(f"A worker needs a Model from load_model, not a {type(model).__name__}.")
-        if precision not in ("float32", "float16"):
-            raise InputError(f"The precision {precision!r} is not one of float32, float16.")
-        check_supported(model)
-        self.model = model
-        self._halves = halves = precision == "float16"
-        self.gpu = choose_gpu(backend, context, lambda gpu: complete(gpu.service(SelfTest).choose_kernels(halves)))
-        self.backend = Backend.CPU if self.gpu is None else Backend.GPU
-        self.pinned: set[Program] = set()  # Never dropped to make room.
-        self._cpu_fallback = cpu_fallback
-        self._thread = ThreadPoolExecutor(1, "framefit")  # It starts with its first job.
-        self._programs: OrderedDict[Hashable, Program] = OrderedDict()
-        self._shape_inputs: list[int] = []
-        self._warned: set[str] = set()
+    def enter(self) -> None:
+        """Every entry point calls this first."""
+        if self._is_freed:
+            raise StateError("This worker has been disposed.")
+        self.device.activate()
+        if threading.get_ident() != self._thread:
+            raise StateError("A worker is used from one thread: the one that made it.")
 
-    def planned(self, shapes: Sequence[Shape], contents: Contents) -> Steps[Program]:
-        while True:
-            known = {index: contents(index) for index in self._shape_inputs}
-            key = (*shapes, *(array.tobytes() for array in known.values()))
-            if key in self._programs:
-                self._programs.move_to_end(key)
-                return self._programs[key]
-            try:
-                traced = yield from portion(
-                    trace(
-                        self.model, shapes, {i: a.copy() for i, a in known.items()}, self.gpu is not None, self._halves
-                    ),
-                    0,
-                    0.4,
-                )
-            except NeedsInputs as need:
-                self._shape_inputs += need.indices
-            else:
-                self._programs[key] = yield from portion(self._plan(traced), 0.4, 1)
-                return self._programs[key]
+    def with_inputs(self, inputs: Inputs | None) -> list[Tensor | Array]:
+        """All the model's inputs, checked and in order: those given, and for the rest those that were set."""
+        given = self.inputs | ({} if inputs is None else by_index(self.model, inputs))
+        return [checked_input(self.model, i, value) for i, value in enumerate(in_model_order(self.model, given))]
 
-    def loaded(self, shapes: Sequence[Shape], contents: Contents) -> Steps[Program]:
-        program = yield from portion(self.planned(shapes, contents), 0, 0.15)
-        if not program.is_loaded:
-            try:
-                yield from portion(program.load(), 0.15, 1)
-            except BaseException:
-                program.free()
-                raise
-        return program
+    def memories(self, values: Sequence[Tensor | Array]) -> list[Memory]:
+        return [input_memory(value, self.device) for value in values]
 
-    def trim(self) -> None:
-        """Drop the programs that were used longest ago. The newest always stays."""
-        for key in [key for key, program in self._programs.items() if program not in self.pinned][:-_KEPT_PROGRAMS]:
-            self._programs.pop(key).free()
+    def program_for(self, values: Sequence[Tensor | Array]) -> Program:
+        return complete(self.programs.loaded([value.shape for value in values], lambda i: np.asarray(values[i])))
+
+    def start(
+        self,
+        program: Program,
+        capture: Callable[[], Started],
+        *,
+        capture_cost: Cost | None = None,
+        then: Callable[[Started], Iterable[Command]] = lambda started: (),
+        outputs: Sequence[Tensor] = (),
+    ) -> Job:
+        """With a `capture_cost` the inputs are captured by the job's first command, so that a budget pays for it.
+
+        The commands that `then` gives come after the model's. `outputs` are given out in place of borrowed ones.
+        """
+        started = [] if capture_cost else [capture()]
+
+        def parts() -> Iterator[Iterable[Command]]:
+            if capture_cost:
+                yield [whole(lambda: started.append(capture()), capture_cost, urgent=True)]
+            yield started[0].commands
+            yield then(started[0])
+
+        self._let_go("another run started")
+        self.program, self._started, self._kept, self._is_flushed = program, started, outputs, False
+        commands = chain.from_iterable(parts())
+        self.job = Job(commands, program.layer_count, self.meter, lambda: [each.cancel() for each in started])
+        self.programs.trim()
+        return self.job
+
+    def flush(self, wait: bool) -> None:
+        if self.job is not None and self.job.ended_because is None:
+            self._is_flushed = True
+            self.job.drive(blocking=Blocking.ALWAYS if wait else Blocking.NEVER)
+            if wait:
+                self.device.finish()
+                for memory in self._started[0].outputs:
+                    memory.settle()
+
+    def output(self, index: int) -> Tensor:
+        if self._kept:
+            return self._kept[index]
+        if self.job is None:
+            raise StateError("There is no output yet. Call schedule first.")
+        if self.job.progress < 1:
+            if not self._is_flushed and self.job.ended_because is None:
+                raise StateError("The run has not been submitted whole. Advance it to its end, or call flush_schedule.")
+            self.job.drive(blocking=Blocking.ALWAYS)  # It stopped at a value that had to cross to or from the CPU.
+        if index not in self._lent or not self._lent[index].is_on_loan:
+            started = self._started[0]
+            self._lent[index] = BorrowedTensor(started.outputs[index], started.described[index])
+        return self._lent[index]
+
+    def report(self) -> list[LayerReport]:
+        self.meter.collect()
+        return self.program.report(self.meter.seconds) if self.program else []
 
     def free(self) -> None:
-        while self._programs:
-            self._programs.popitem()[1].free()
-        self.pinned.clear()
-        self._thread.shutdown(wait=False)
+        self._is_freed = True
+        self._let_go("its worker was disposed")
+        self.inputs.clear()
+        self.program = None
+        self.programs.free()
 
-    def _plan(self, traced: Trace) -> Steps[Program]:
-        name = self.model.name
-        head: Program
-        if self.gpu is None:
-            head = CpuProgram(traced.inputs, HostStage(name, traced.layers, traced.outputs, self._thread))
-        else:
-            parts = yield from plan_parts(traced.layers, traced.outputs, self.gpu.device, self._halves)
-            reasons = [f"{part.layer.origin}: {part.reason}" for part in parts if isinstance(part, Fallback)]
-            self._allow_fallback([*dict.fromkeys(reasons), *traced.tail.reasons])
-            head = GpuProgram(name, traced.inputs, traced.outputs, parts, self.gpu, self._thread)
-        is_open = traced.counts or traced.tail.nodes or len(traced.inputs) > len(self.model.inputs)
-        return OpenProgram(head, traced, self.gpu, self._thread) if is_open else head
+    def _let_go(self, because: str) -> None:
+        if self.job is not None:
+            self.job.cancel(f"This run was cancelled: {because}.")
+        for tensor in self._lent.values():
+            tensor.expire(f"This output was borrowed, and {because}. Keep one with copy_output or take_ownership.")
+        self._lent, self._started, self._kept = {}, [], ()
 
-    def _allow_fallback(self, reasons: list[str]) -> None:
-        name = self.model.name
-        if reasons and not self._cpu_fallback:
-            raise ModelError(f"{name} has layers with no GPU kernel, and cpu_fallback is off. {'; '.join(reasons)}.")
-        new = {
-            reason.partition("): ")[0]: reason for reason in reasons if reason.partition("): ")[0] not in self._warned
-        }
-        if new:
-            self._warned.update(new)
-            warnings.warn(
-                f"{printable(name)}: these layers run on the CPU. {'; '.join(new.values())}.",
-                FramefitWarning,
-                stacklevel=2,
-            )
+
+def open_runner(
+    model: Model, backend: Backend | str, context: moderngl.Context | None, precision: str, cpu_fallback: bool
+) -> Steps[Runner]:
+    if not isinstance(model, Model):
+        raise InputError(f"A worker needs a Model from load_model, not a {type(model).__name__}.")
+    if precision not in ("float32", "float16"):
+        raise InputError(f"The precision {precision!r} is not one of float32, float16.")
+    check_supported(model)
+    device = yield from choose_device(backend, context, precision == "float16")
+    return Runner(model, device, precision == "float16", cpu_fallback)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from framefit.inference.devices.opengl.timers import DeviceTimers, intervals, wrap_bits
+from framefit.inference.devices.timing import Timers, intervals, wrap_bits
 from framefit.inference.runtime.meters import Report
 
 _log = logging.getLogger("framefit")
@@ -51,7 +51,7 @@ class Stopwatch:
     If the two disagree, fences take over for good. Watching keeps the CPU busy, so it is rationed.
     """
 
-    def __init__(self, timers: DeviceTimers, now: Callable[[], float], fault: str | None = None) -> None:
+    def __init__(self, timers: Timers, now: Callable[[], float], fault: str | None = None) -> None:
         self.fault = fault  # Why timestamps are not used.
         self.lateness = 0  # Batches from the latest one's submission to its timestamps.
         self.alarm = 1.0  # How much slower than it seemed the device is taken to be, until a whole batch is timed.

@@ -6,17 +6,14 @@ from framefit.inference.base.errors import printable
 from framefit.inference.base.text import describe_bytes, describe_operations, table
 from framefit.inference.compiler.plan import Plan
 from framefit.inference.compiler.views import Role
-from framefit.inference.devices.opengl.program import Program
-from framefit.inference.runtime.meters import Meter
-from framefit.inference.runtime.runner import ProgramCache
+from framefit.inference.runtime.runner import Runner
 
 
-def summarize(cache: ProgramCache, program: Program | None, meter: Meter) -> str:
-    where = "the CPU" if cache.gpu is None else f"the GPU, {cache.gpu.device.renderer}"
-    lines = [f"{printable(cache.model.name)} on {where}"]
+def summarize(runner: Runner) -> str:
+    lines, program = [f"{printable(runner.model.name)} on {runner.device.title}"], runner.program
     if program is None:
         return f"{lines[0]}\nIts shapes are dynamic, so it has no layers until it is prepared or run."
-    reports = program.report(meter)
+    reports = runner.report()
     lines += [f"{value.origin}: {value}" for value in program.inputs]
     total = f"{len(reports)} layers, {describe_operations(sum(each.layer.operations for each in reports))}"
     if reports and all(each.seconds is not None for each in reports):
@@ -26,7 +23,7 @@ def summarize(cache: ProgramCache, program: Program | None, meter: Meter) -> str
     for each in reports:
         measured = "-" if each.seconds is None else f"{each.seconds * 1000:.3f}"
         rows.append((measured, repr(each.layer.output), each.layer.label, each.kernels, each.layer.origin))
-    return "\n".join(lines + table(rows) + [f"CPU fallback: {reason}" for reason in program.tail_reasons if cache.gpu])
+    return "\n".join(lines + table(rows) + [f"CPU fallback: {reason}" for reason in program.tail_reasons])
 
 
 def describe_memory(plans: Sequence[Plan]) -> str:

@@ -6,11 +6,11 @@ import moderngl
 
 from framefit.inference.base.errors import InputError
 from framefit.inference.base.texture_transform import Picture, TextureTransform
-from framefit.inference.devices.cpu.memory import copy_into
-from framefit.inference.devices.opengl.context import Gpu, find_gpu
+from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.devices.opengl.converter import Converter, check_texture
-from framefit.inference.devices.opengl.memory import DeviceMemory
-from framefit.inference.tensors.tensor import Tensor
+from framefit.inference.devices.opengl.finding import find_gpu
+from framefit.inference.devices.opengl.memory import on_gpu
+from framefit.inference.tensors.tensor import Tensor, buffer_of, fill, memory_of
 
 
 def texture_to_tensor(texture: moderngl.Texture, tensor: Tensor, transform: TextureTransform | None = None) -> None:
@@ -38,14 +38,9 @@ def prepare_texture_to_tensor(
 
     def run() -> None:
         _check_unchanged(gpu, tensor, shape)
-        memory = tensor._live()
-        if isinstance(memory, DeviceMemory):
-            convert(memory)
-        else:
-            mirror = memory.mirror(gpu) if fills_it else memory.uploaded(tensor.size, gpu)
-            convert(mirror)
-            copy_into(memory, mirror, shape, tensor.dtype)
-        tensor._was_read = False
+        buffer = on_gpu(memory_of(tensor), gpu, tensor.dtype) if fills_it else buffer_of(tensor, gpu)
+        convert(buffer)
+        fill(tensor, buffer, shape, tensor.dtype)
 
     return run
 
@@ -71,7 +66,7 @@ def _prepare_drawing(
 
     def run() -> None:
         _check_unchanged(gpu, tensor, shape)
-        convert(tensor._on_device())
+        convert(buffer_of(tensor, gpu))
 
     return run
 
@@ -81,8 +76,8 @@ def _resolve(
 ) -> tuple[Gpu, Picture, TextureTransform]:
     if not isinstance(tensor, Tensor):
         raise InputError(f"A Tensor is needed, not a {type(tensor).__name__}.")
-    gpu, memory = find_gpu(texture.ctx if texture else None), tensor._live()
-    if isinstance(memory, DeviceMemory) and memory.gpu is not gpu:
+    gpu = find_gpu(texture.ctx if texture else None)
+    if not gpu.can_read(memory_of(tensor)):
         raise InputError("The tensor and the texture are on different GL contexts.")
     transform = transform or TextureTransform()
     if not isinstance(transform, TextureTransform):

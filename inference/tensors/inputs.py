@@ -7,11 +7,10 @@ from numpy.typing import ArrayLike
 
 from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.errors import InputError
-from framefit.inference.devices.cpu.memory import Memory
-from framefit.inference.devices.opengl.context import Gpu
-from framefit.inference.devices.opengl.memory import DeviceMemory
+from framefit.inference.devices.cpu.device import as_memory
+from framefit.inference.devices.device import Device, Memory
 from framefit.inference.model.model import Model, TensorInfo, index_of
-from framefit.inference.tensors.tensor import Tensor, as_array
+from framefit.inference.tensors.tensor import Tensor, as_array, memory_of
 
 InputValue = Tensor | ArrayLike
 Inputs = InputValue | Mapping[str, InputValue]
@@ -51,10 +50,8 @@ def checked_input(model: Model, index: int, value: InputValue) -> Tensor | Array
     return value
 
 
-def data_of(value: Tensor | Array, gpu: Gpu | None) -> Memory | Array:
-    if not isinstance(value, Tensor):
-        return value
-    memory = value._live()
-    if isinstance(memory, DeviceMemory) and gpu not in (None, memory.gpu):
+def input_memory(value: Tensor | Array, device: Device) -> Memory:
+    memory = memory_of(value) if isinstance(value, Tensor) else as_memory(value)
+    if not device.can_read(memory):
         raise InputError("This tensor is on another GL context than the model.")
     return memory

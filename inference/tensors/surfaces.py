@@ -9,7 +9,8 @@ import numpy as np
 
 from framefit.inference.base.errors import InputError
 from framefit.inference.base.texture_transform import TextureTransform
-from framefit.inference.devices.opengl.context import Gpu, find_gpu
+from framefit.inference.devices.opengl.context import Gpu
+from framefit.inference.devices.opengl.finding import find_gpu
 from framefit.inference.tensors.conversion import tensor_to_texture, texture_to_tensor
 from framefit.inference.tensors.tensor import Tensor
 

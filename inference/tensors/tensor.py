@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from typing import Any, Self
 
 import moderngl
@@ -15,28 +14,28 @@ from numpy.typing import ArrayLike, DTypeLike
 from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.errors import InputError, StateError
 from framefit.inference.base.limits import MOST_ELEMENTS
-from framefit.inference.devices.choosing import Backend, choose_gpu
-from framefit.inference.devices.cpu.memory import HostMemory, Memory, Snapshot, copy_into, snapshot
+from framefit.inference.base.steps import complete
+from framefit.inference.devices.choosing import choose_device
+from framefit.inference.devices.device import Backend, Device, Memory, Reading
 from framefit.inference.devices.opengl.context import Gpu
-from framefit.inference.devices.opengl.memory import DeviceMemory
+from framefit.inference.devices.opengl.finding import find_gpu
+from framefit.inference.devices.opengl.memory import GpuMemory, on_gpu
+from framefit.inference.graph.value import Value
 from framefit.inference.model.onnx_types import NUMPY_TYPES
-from framefit.inference.runtime.readback import Readback
+from framefit.inference.tensors.readback import Readback
 
 MAX_RANK = 8
+
+# The functional API is built on tensors. It puts its functions here, for their operators.
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
 def _arithmetic(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Any]:
     def method(x: Tensor, other: Any) -> Any:
-        function = _function(name)
+        function = FUNCTIONS[name]
         return function(other, x) if reflected else function(x, other)
 
     return method
-
-
-def _function(name: str) -> Any:
-    from framefit.inference import functional  # It is built on this module.
-
-    return getattr(functional, name)
 
 
 class Tensor:
@@ -44,7 +43,8 @@ class Tensor:
 
     def __init__(self, array: ArrayLike, backend: Backend | str = Backend.CPU) -> None:
         data = as_array(array)
-        self._attach(new_memory(choose_gpu(backend), data.size, data.dtype), checked_shape(data.shape), data.dtype)
+        shape, device = checked_shape(data.shape), complete(choose_device(backend))
+        self._attach(device.allocate(data.size, data.dtype), shape, data.dtype)
         self.upload(data)
 
     @classmethod
@@ -54,26 +54,11 @@ class Tensor:
         except TypeError:
             raise InputError(f"{dtype!r} is not a type. The arguments are shape, dtype and backend.") from None
 
-    @classmethod
-    def _over(cls, memory: Memory, shape: Shape, dtype: np.dtype[Any], borrowed: bool = False) -> Self:
-        tensor = cls.__new__(cls)
-        tensor._attach(memory, shape, dtype, borrowed)
-        return tensor
-
-    @classmethod
-    def _shared(cls, gpu: Gpu | None, shape: Shape, dtype: np.dtype[Any]) -> Self:
-        tensor = cls._over(new_memory(gpu, math.prod(shape), dtype), shape, dtype)
-        tensor._is_shared = True
-        return tensor
-
-    def _attach(self, memory: Memory, shape: Shape, dtype: np.dtype[Any], borrowed: bool = False) -> None:
+    def _attach(self, memory: Memory, shape: Shape, dtype: np.dtype[Any]) -> None:
         self._memory: Memory | None = memory
-        self._shape, self._dtype, self._capacity = shape, dtype, memory.capacity
-        self._backend = Backend.GPU if isinstance(memory, DeviceMemory) else Backend.CPU
-        self._borrowed = borrowed
-        self._gone_because = ""
-        self._is_shared = False  # It belongs to a command buffer or a component, which writes to it again and again.
-        self._request: tuple[Snapshot, Shape] | None = None
+        self._shape, self._dtype, self._capacity, self._backend = shape, dtype, memory.capacity, memory.device.backend
+        self._gone_because = "This tensor has been disposed."
+        self._request: tuple[Reading, Shape] | None = None
         self._was_read = False
 
     @property
@@ -100,30 +85,22 @@ class Tensor:
     @property
     def buffer(self) -> moderngl.Buffer:
         """Row-major, with 32-bit elements. A CPU tensor uploads to it now, and at each later `upload`."""
-        return self._on_device().buffer
+        return buffer_of(self).buffer
 
     def to(self, backend: Backend | str) -> Tensor:
         """A copy, even on the same backend."""
-        return self._copy(choose_gpu(backend))
+        return copy_of(self, complete(choose_device(backend)))
 
     def take_ownership(self) -> Self:
         """Make a borrowed output the caller's, so that it outlives later runs and its worker."""
-        memory = self._live()
-        if self._is_shared:
-            raise StateError("Every run writes to this same tensor. Keep its contents with copy_output or to().")
-        if self._borrowed:
-            self._memory = new_memory(
-                memory.gpu if isinstance(memory, DeviceMemory) else None, self._capacity, self._dtype
-            )
-            copy_into(self._memory, memory, self._shape, self._dtype)
-            self._borrowed = False
+        self._live()
         return self
 
     def upload(self, array: ArrayLike) -> None:
         """Replace the contents and the shape, within `capacity`."""
         data = as_array(array, self._dtype, "This tensor")
         shape = self._fitting(data.shape)
-        copy_into(self._live(), data, shape, self._dtype)
+        self._live().write(data)
         self._shape = shape
         self._changed()
 
@@ -134,16 +111,15 @@ class Tensor:
             extents[extents.index(-1)] = self.size // rest
         new = self._fitting(extents)
         if math.prod(new) != self.size:
-            self._changed()
-            if isinstance(memory, HostMemory):
-                memory.elements()
+            self._request, self._was_read = None, False
+            memory.settle()
         self._shape = new
         return self
 
     def numpy(self) -> Array:
         """Waits, and gives a copy. After `readback_request` it gives what was requested then."""
         request, shape = self._request or self._snapshot()
-        array = self._owned(request, self._shape if math.prod(shape) == self.size else shape)(request.result())
+        array = request.result().reshape(self._shape if math.prod(shape) == self.size else shape)
         self._request, self._was_read = None, True
         return array
 
@@ -157,24 +133,17 @@ class Tensor:
 
     def is_readback_done(self) -> bool:
         """Whether the contents have arrived. On the GPU that takes a request. It never waits."""
-        if self._request is not None:
-            return self._request[0].done()
-        memory = self._live()
-        return memory.pending is None or memory.pending.done() if isinstance(memory, HostMemory) else self._was_read
+        return self._request[0].done() if self._request else self._live().is_at_hand() or self._was_read
 
     def readback_async(self) -> Readback:
         request, shape = self._snapshot()
-        return Readback(request, self._owned(request, shape))
+        return Readback(request, lambda array: array.reshape(shape))
 
     def dispose(self) -> None:
         """Free it now. Twice is fine. An output of a command buffer or a component is freed with those instead."""
-        if not self._is_shared:
-            self._free()
-
-    def _free(self) -> None:
-        if self._memory is not None and not self._borrowed:
+        if self._memory is not None:
             self._memory.free()
-        self._memory, self._request, self._gone_because = None, None, "This tensor has been disposed."
+        self._memory = self._request = None
 
     def __enter__(self) -> Self:
         return self
@@ -188,12 +157,10 @@ class Tensor:
         return np.asarray(self.numpy(), dtype)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._indexable()[index].copy()
+        return self._live().in_place(self._shape)[index].copy()
 
     def __setitem__(self, index: Any, value: ArrayLike) -> None:
-        self._indexable()[index] = value
-        assert isinstance(self._memory, HostMemory)
-        self._memory.refresh_mirror(self.size)
+        self._live().in_place(self._shape)[index] = value
         self._changed()
 
     def __bool__(self) -> bool:
@@ -206,10 +173,10 @@ class Tensor:
         return float(self._only_element())
 
     def __neg__(self) -> Any:
-        return _function("neg")(self)
+        return FUNCTIONS["neg"](self)
 
     def __abs__(self) -> Any:
-        return _function("abs")(self)
+        return FUNCTIONS["abs"](self)
 
     __add__, __radd__ = _arithmetic("add"), _arithmetic("add", True)
     __sub__, __rsub__ = _arithmetic("sub"), _arithmetic("sub", True)
@@ -226,8 +193,7 @@ class Tensor:
     def _live(self) -> Memory:
         if self._memory is None:
             raise StateError(self._gone_because)
-        if isinstance(self._memory, DeviceMemory):
-            self._memory.gpu.activate()
+        self._memory.device.activate()
         return self._memory
 
     def _only_element(self) -> Any:
@@ -235,36 +201,12 @@ class Tensor:
             raise InputError(f"{self} is not one number. Reduce it, as with functional.any, or test it with `is None`.")
         return self.numpy().item()
 
-    def _snapshot(self) -> tuple[Snapshot, Shape]:
-        return snapshot(self._live(), self._shape, self._dtype), self._shape
-
-    def _on_device(self) -> DeviceMemory:
-        memory = self._live()
-        return memory if isinstance(memory, DeviceMemory) else memory.uploaded(self.size)
-
-    def _fill(self, source: Memory, shape: Shape, dtype: np.dtype[Any]) -> None:
-        """Take a run's result, growing if need be. A readback that was requested before still completes."""
-        memory = self._live()
-        if math.prod(shape) > self._capacity or dtype != self._dtype:
-            self._capacity = 2 * math.prod(shape)
-            self._memory = memory = new_memory(
-                memory.gpu if isinstance(memory, DeviceMemory) else None, self._capacity, dtype
-            )
-        if source is not memory:
-            copy_into(memory, source, shape, dtype)
-        self._shape, self._dtype, self._was_read = shape, dtype, False
-
-    def _expire(self, because: str) -> None:
-        if self._borrowed and self._memory is not None:
-            self._memory, self._gone_because = None, because
+    def _snapshot(self) -> tuple[Reading, Shape]:
+        return self._live().read(self._shape, self._dtype), self._shape
 
     def _changed(self) -> None:
         self._request, self._was_read = None, False
-
-    def _copy(self, gpu: Gpu | None) -> Tensor:
-        source, memory = self._live(), new_memory(gpu, self.size, self._dtype)
-        copy_into(memory, source, self._shape, self._dtype)
-        return Tensor._over(memory, self._shape, self._dtype)
+        self._live().refresh_mirror(self._shape, self._dtype)
 
     def _fitting(self, shape: Sequence[int]) -> Shape:
         checked = checked_shape(shape)
@@ -274,23 +216,81 @@ class Tensor:
             )
         return checked
 
-    def _indexable(self) -> Array:
+
+class BorrowedTensor(Tensor):
+    """A run's output, in memory that the next run writes to."""
+
+    def __init__(self, memory: Memory, value: Value) -> None:
+        self._attach(memory, value.shape, value.dtype)
+        self.is_on_loan = True
+
+    def take_ownership(self) -> Self:
         memory = self._live()
-        if isinstance(memory, DeviceMemory):
-            raise StateError(
-                "A GPU tensor cannot be indexed. Read it with numpy(), readback_and_clone(), readback_request() or "
-                "readback_async(), and write it with upload()."
-            )
-        return memory.elements()[: self.size].reshape(self._shape)
+        if self.is_on_loan:
+            self._memory, self.is_on_loan = memory.device.allocate(self._capacity, self._dtype), False
+            self._memory.copy_from(memory, self._shape, self._dtype)
+        return self
 
-    @staticmethod
-    def _owned(request: Snapshot, shape: Shape) -> Callable[[Array], Array]:
-        """A thread's result may be shared with other tensors. A download is nobody else's."""
-        return lambda array: np.array(array, order="C", copy=isinstance(request, Future) or None).reshape(shape)
+    def dispose(self) -> None:
+        self.expire(self._gone_because)
+        super().dispose()
+
+    def expire(self, because: str) -> None:
+        """End the loan. A readback that was requested before still completes."""
+        if self.is_on_loan:
+            self._memory, self._gone_because, self.is_on_loan = None, because, False
 
 
-def new_memory(gpu: Gpu | None, capacity: int, dtype: np.dtype[Any]) -> Memory:
-    return HostMemory(capacity, dtype) if gpu is None else DeviceMemory(gpu, capacity)
+class SharedTensor(Tensor):
+    """An output of a command buffer or a component, which writes to it again and again."""
+
+    def __init__(self, device: Device, value: Value) -> None:
+        self._attach(device.allocate(value.size, value.dtype), value.shape, value.dtype)
+
+    def take_ownership(self) -> Self:
+        raise StateError("Every run writes to this same tensor. Keep its contents with copy_output or to().")
+
+    def dispose(self) -> None:
+        """It is freed with its owner instead."""
+
+    def free(self) -> None:
+        super().dispose()
+
+
+# These are the library's own ways into a tensor, and no part of the public API.
+
+
+def memory_of(tensor: Tensor) -> Memory:
+    return tensor._live()
+
+
+def fill(tensor: Tensor, source: Memory, shape: Shape, dtype: np.dtype[Any]) -> None:
+    """Give a tensor a result, growing it if need be. A readback that was requested before still completes."""
+    memory, request = memory_of(tensor), tensor._request
+    if math.prod(shape) > tensor.capacity or dtype != tensor.dtype:
+        memory = memory.device.allocate(2 * math.prod(shape), dtype)
+    if source is not memory:
+        memory.copy_from(source, shape, dtype)
+    if memory.is_at_hand() and not (memory.arriving and memory.arriving.exception()):
+        memory.refresh_mirror(shape, dtype)
+    tensor._attach(memory, shape, dtype)
+    tensor._request = request
+
+
+def copy_of(tensor: Tensor, device: Device) -> Tensor:
+    memory = device.allocate(tensor.size, tensor.dtype)
+    memory.copy_from(memory_of(tensor), tensor.shape, tensor.dtype)
+    copy = Tensor.__new__(Tensor)
+    copy._attach(memory, tensor.shape, tensor.dtype)
+    return copy
+
+
+def buffer_of(tensor: Tensor, gpu: Gpu | None = None) -> GpuMemory:
+    """The tensor's memory, or an up-to-date copy of it on the GPU."""
+    memory = memory_of(tensor)
+    buffer = on_gpu(memory, gpu or find_gpu(memory.device.context), tensor.dtype)
+    buffer.copy_from(memory, tensor.shape, tensor.dtype)
+    return buffer
 
 
 def _whole_numbers(shape: Sequence[int]) -> Shape:

@@ -21,7 +21,7 @@ def test_bench_names_the_costliest_layers_and_keeps_its_tuning(tmp_path):
     printed = bench(tmp_path, "--shape", "1x4x2x2", "--tune").stdout
     assert "convolution_1x1 + maximum" in printed
     assert "of 1 kinds of layer" in printed
-    (kept,) = (tmp_path / "cache").iterdir()
+    (kept,) = (tmp_path / "cache").glob("tuning-*")
     assert json.loads(kept.read_text())["renderer"] in printed
 
 

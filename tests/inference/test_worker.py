@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from framefit.inference import Backend, DeviceError, FramefitWarning, InputError, ModelError, StateError, Tensor, Worker
 from framefit.inference.devices.choosing import _say_once
-from framefit.inference.runtime import runner
+from framefit.inference.runtime import programs
 from support import chain, doubler, floats, held_thread, ints, live_gl_objects, make_model, normal, record_device_work
 
 X = np.arange(6, dtype="f4").reshape(2, 3)
@@ -35,7 +35,7 @@ def test_backends_by_name_by_enum_and_by_auto(gpu, monkeypatch, caplog):
     ]
     with pytest.raises(InputError, match="'cuda' is not one of gpu, cpu, auto"):
         Worker(doubler(), "cuda")
-    monkeypatch.setattr(gpu, "device", replace(gpu.device, version=410))
+    monkeypatch.setattr(gpu, "record", replace(gpu.record, version=410))
     _say_once.cache_clear()
     assert Worker(doubler()).backend is Worker(doubler()).backend is Backend.CPU
     assert caplog.text.count("Running on the CPU") == 1
@@ -127,7 +127,7 @@ def test_the_contents_of_an_input_can_decide_a_shape(backend):
 
 
 def test_old_shapes_are_dropped_but_prepared_ones_stay(gpu, monkeypatch):
-    monkeypatch.setattr(runner, "_KEPT_PROGRAMS", 2)
+    monkeypatch.setattr(programs, "_KEPT_PROGRAMS", 2)
     with Worker(doubler(("n",)), "gpu") as worker:
         worker.prepare_for_input((4,))
         counts = []
@@ -301,7 +301,7 @@ def test_the_cpu_thread_does_only_the_layers_that_are_released(monkeypatch):
     with Worker(chain(6), "cpu") as worker:
         with held_thread(monkeypatch) as computed:
             worker.start_manual_schedule(ZEROS).advance(layers=2)
-        worker._cache._thread.submit(int).result()
+        worker._runner.programs._thread.submit(int).result()
         assert len(computed) == 2
 
 

@@ -4,13 +4,15 @@ import threading
 import time
 import weakref
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
+from functools import partial
 
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import FramefitError, InputError, StateError
 from framefit.inference.base.limits import check_memory
 from framefit.inference.compiler.fusion import Layer
-from framefit.inference.devices.commands import Command, LayerStart
+from framefit.inference.devices.commands import Command, Cost, Dependency, LayerStart, whole
+from framefit.inference.devices.device import Memory, Reading
 from framefit.inference.graph.movement import VIEWS
 from framefit.inference.graph.value import Value
 
@@ -18,13 +20,12 @@ HostData = Array | Future[Array]
 
 
 class HostStage:
-    def __init__(
-        self, name: str, layers: Sequence[Layer], outputs: Sequence[Value], thread: ThreadPoolExecutor
-    ) -> None:
+    def __init__(self, name: str, layers: Sequence[Layer], outputs: Sequence[Value], thread: Executor) -> None:
         self.name = name
         self.outputs = outputs
         self.thread = thread
         self.seconds: dict[Layer, float] = {}
+        self.download_costs: dict[Value, Cost] = {}
         # A view costs nothing, so it goes with the layer after it, or at the end with the last.
         self.steps: dict[Layer, list[Value]] = {}
         waiting: list[Value] = []
@@ -58,12 +59,21 @@ class HostRun:
         self._released = self._done = 0
         self._is_working = self._cancelled = False
 
-    def feed(self, arrays: Mapping[Value, HostData]) -> None:
-        self._arrays.update(arrays)
+    def commands(self, inputs: Mapping[Value, Memory]) -> list[Command]:
+        """It reads the inputs now. The thread can wait for another thread, but only ours can take a download."""
+        commands: list[Command] = []
+        for value, memory in inputs.items():
+            reading = memory.read(value.shape, value.dtype)
+            if reading.future is not None:
+                self._arrays[value] = reading.future
+            else:
+                cost = self._stage.download_costs.setdefault(value, Cost(value.size + 1))
+                commands += Dependency(reading, is_input=True), whole(partial(self._take, value, reading), cost)
+        layers: list[Command] = [each for layer, _ in self._steps for each in (LayerStart(layer.label), self._release)]
+        return commands + (layers or [self._deliver])
 
-    def tasks(self) -> list[Command]:
-        tasks: list[Command] = [task for layer, _ in self._steps for task in (LayerStart(layer.label), self._release)]
-        return tasks or [self._deliver]
+    def _take(self, value: Value, reading: Reading) -> None:
+        self._arrays[value] = reading.result()
 
     def cancel(self) -> None:
         self._cancelled = True

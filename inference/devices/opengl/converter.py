@@ -14,7 +14,7 @@ from framefit.inference.base.texture_transform import STRETCHED, Picture, Placem
 from framefit.inference.compiler.views import glsl_type
 from framefit.inference.devices.opengl import gl
 from framefit.inference.devices.opengl.context import Gpu, is_released
-from framefit.inference.devices.opengl.memory import DeviceMemory
+from framefit.inference.devices.opengl.memory import GpuMemory
 
 _GROUP = (32, 4)
 _FLOAT_TEXTURES = ("f1", "f2", "f4", "nu1", "nu2", "ni1", "ni2")
@@ -62,10 +62,10 @@ class Converter:
         picture: Picture,
         transform: TextureTransform,
         placement: Placement = STRETCHED,
-    ) -> Callable[[DeviceMemory], None]:
+    ) -> Callable[[GpuMemory], None]:
         """From the texture to a tensor's memory."""
         check_texture(texture)
-        gpu, calls, device = self._gpu, self._gpu.gl, self._gpu.device
+        gpu, calls, device = self._gpu, self._gpu.gl, self._gpu.record
         with calls.host_state():
             texture.use(device.first_texture_unit)
             decoded_by_gl = calls.bound_texture_is_srgb()
@@ -79,7 +79,7 @@ class Converter:
         flipped = transform.origin == "bottom_left"
         settings = shader.settings(_uniforms(picture, transform, placement, texture.size, picture.size, flipped, False))
 
-        def convert(memory: DeviceMemory) -> None:
+        def convert(memory: GpuMemory) -> None:
             check_texture(texture)
             memory.make_visible()
             with calls.host_state():
@@ -113,7 +113,7 @@ class Converter:
 
         For a texture, the call can be given a range of rows.
         """
-        gpu, calls, unit = self._gpu, self._gpu.gl, self._gpu.device.first_texture_unit
+        gpu, calls, unit = self._gpu, self._gpu.gl, self._gpu.record.first_texture_unit
         if texture is not None:
             check_texture(texture)
         curves = {"stored": (), "linear": ("encode",), "srgb": ("decode",)}[transform.color_space]
@@ -121,9 +121,9 @@ class Converter:
         selection = [order.find(color) for color in "RGBA"]
         if picture.channels == 1 and transform.broadcast and order != "A":
             selection[:3] = 0, 0, 0
-        if picture.first + picture.width * picture.height * picture.channels > gpu.device.texture_buffer_texels:
+        if picture.first + picture.width * picture.height * picture.channels > gpu.record.texture_buffer_texels:
             raise DeviceError(
-                f"This tensor is over the {gpu.device.texture_buffer_texels:,} elements that the device can draw."
+                f"This tensor is over the {gpu.record.texture_buffer_texels:,} elements that the device can draw."
             )
         # Where pixels fall on pixels, one tap is exact, and much faster.
         aligned = texture is not None and texture.size == picture.size and placement.to_source is STRETCHED.to_source
@@ -133,7 +133,7 @@ class Converter:
         array = shader.array
         settings: dict[tuple[int, ...], list[tuple[Any, bytes]]] = {}
 
-        def convert(memory: DeviceMemory, rows: range | None = None) -> None:
+        def convert(memory: GpuMemory, rows: range | None = None) -> None:
             if texture is not None:
                 check_texture(texture)
             area = calls.viewport() if texture is None else (0, 0, *texture.size)
@@ -169,7 +169,7 @@ class Converter:
     def copy(self, source: moderngl.Texture, destination: moderngl.Texture) -> None:
         """Between textures of one size."""
         with self._gpu.gl.host_state():
-            destination.use(self._gpu.device.first_texture_unit)
+            destination.use(self._gpu.record.first_texture_unit)
             self._gpu.gl.copy_to_bound_texture(self._framebuffer, source.glo, source.size)
         self._gpu.check("copying a texture")
 
@@ -177,7 +177,7 @@ class Converter:
         self, template: str, picture: Picture, curves: Sequence[str], selection: Sequence[int], blends: bool
     ) -> _Shader:
         key = (template, picture.channels, picture.dtype, tuple(curves), tuple(selection), blends)
-        device, context = self._gpu.device, self._gpu.context
+        device, context = self._gpu.record, self._gpu.context
         if key not in self._shaders:
             source = shaders.render(
                 template,
@@ -225,6 +225,13 @@ def _unit_square(size: tuple[int, ...], flipped: bool) -> Array:
     return np.array([[1 / size[0], 0, 0], [0, (-1 if flipped else 1) / size[1], int(flipped)], [0, 0, 1]])
 
 
+def _per_channel(transform: TextureTransform, name: str, channels: int) -> Array:
+    numbers = np.asarray(getattr(transform, name), np.float64)
+    if numbers.shape not in ((), (channels,)):
+        raise InputError(f"{name} is one number, or one for each of the tensor's {channels} channels, not {numbers}.")
+    return numbers
+
+
 def _uniforms(
     picture: Picture,
     transform: TextureTransform,
@@ -238,7 +245,7 @@ def _uniforms(
     to_source = np.linalg.inv(_unit_square(source, flipped_source)) @ placement.to_source @ from_pixels
     scale, bias = np.zeros((2, 4), np.float32)
     scale[: picture.channels], bias[: picture.channels] = (
-        transform._per_channel(n, picture.channels) for n in ("scale", "bias")
+        _per_channel(transform, n, picture.channels) for n in ("scale", "bias")
     )
     return {
         "to_source": to_source[:2].astype(np.float32),

@@ -1,36 +1,37 @@
 """A plan on the device: its memory, its compiled kernels, and the GL calls of each dispatch."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import cast
 
 import numpy as np
 
-from framefit.inference.base.arrays import Array
 from framefit.inference.base.steps import Steps, portion
-from framefit.inference.compiler.device_record import ALIGNMENT, MAX_GROUPS, Barrier
-from framefit.inference.compiler.narrowing import for_device
-from framefit.inference.compiler.plan import Dispatch, Plan, PlannedLayer
-from framefit.inference.compiler.views import ELEMENT_BYTES, Role, Storage, round_up
+from framefit.inference.compiler.device_record import MAX_GROUPS, Barrier
+from framefit.inference.compiler.plan import Dispatch, PlannedLayer
+from framefit.inference.compiler.staging import GpuPart
+from framefit.inference.compiler.views import ELEMENT_BYTES, Role, Storage
 from framefit.inference.devices.commands import Command, Cost, LayerStart, Work
+from framefit.inference.devices.device import LayerReport, Memory
 from framefit.inference.devices.opengl import gl
 from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.devices.opengl.kernel_cache import KernelCache, KernelProgram
-from framefit.inference.devices.opengl.memory import DeviceMemory
-
-_UPLOAD_ELEMENTS = 1 << 16
-_NAN = np.full(_UPLOAD_ELEMENTS, np.nan, np.float32)
+from framefit.inference.devices.opengl.memory import GpuMemory
+from framefit.inference.devices.opengl.weights import Weights
+from framefit.inference.graph.value import Value
 
 
 class LoadedPlan:
-    def __init__(self, gpu: Gpu, plan: Plan) -> None:
-        self.plan = plan
-        self.costs = {dispatch: Cost(dispatch.effort / dispatch.groups) for dispatch in plan.dispatches}
+    def __init__(self, gpu: Gpu, part: GpuPart) -> None:
+        self.plan = plan = part.plan
+        self._costs = {dispatch: Cost(dispatch.effort / dispatch.groups) for dispatch in plan.dispatches}
         self._gpu = gpu
+        self._values = dict(zip((*plan.inputs, *plan.outputs), (*part.inputs, *part.outputs), strict=True))
         self._programs: dict[Dispatch, KernelProgram] = {}
-        self._places: dict[Storage, tuple[DeviceMemory, int]] = {}
-        self._memories: list[DeviceMemory] = []
+        self._places: dict[Storage, tuple[GpuMemory, int]] = {}
+        self._arena: GpuMemory | None = None
 
-    def load(self, buffers: Mapping[Storage, DeviceMemory]) -> Steps[None]:
+    def load(self, buffers: Mapping[Value, Memory]) -> Steps[None]:
         """Allocate, upload, compile and warm up. `buffers` holds the plan's inputs and outputs."""
         yield from portion(self._allocate(), 0, 0.1)
         dispatches = self.plan.dispatches
@@ -46,23 +47,23 @@ class LoadedPlan:
                 self._gpu.submit_queued()
             yield progress
         if self._gpu.debug:
-            for memory in (self._memories[0], *(buffers[output] for output in self.plan.outputs)):
-                for first in range(0, memory.capacity, _UPLOAD_ELEMENTS):
-                    memory.write(_NAN[: memory.capacity - first], first)
+            for memory in (self._arena, *(buffers[self._values[output]] for output in self.plan.outputs)):
+                assert memory is not None
+                memory.write(np.full(memory.capacity, np.nan, np.float32))
         self._gpu.check("while loading a model")
 
-    def tasks(self, buffers: Mapping[Storage, DeviceMemory]) -> list[Command]:
+    def bind(self, buffers: Mapping[Value, Memory]) -> Callable[[], list[Command]]:
         # A run that was cancelled half-way left writes behind with no barrier after them.
         barrier = partial(self._gpu.gl.memory_barrier, int(self.plan.final_barrier))
-        tasks: list[Command] = [barrier]
+        commands: list[Command] = [barrier]
         for planned in self.plan.layers:
-            tasks.append(LayerStart(planned.layer.label))
-            tasks += (
-                Work(self._submitter(each, buffers), self.costs[each], each.groups) for each in planned.dispatches
+            commands.append(LayerStart(planned.layer.label))
+            commands += (
+                Work(self._submitter(each, buffers), self._costs[each], each.groups) for each in planned.dispatches
             )
-        return [*tasks, barrier]
+        return partial(list, [*commands, barrier])
 
-    def layer_runners(self, buffers: Mapping[Storage, DeviceMemory]) -> dict[PlannedLayer, Callable[[], None]]:
+    def layer_runners(self, buffers: Mapping[Value, Memory]) -> dict[PlannedLayer, Callable[[], None]]:
         """For timing: calls that each submit one layer alone, on whatever the memory holds."""
 
         def run(submitters: list[tuple[Callable[[int, int], None], int]]) -> None:
@@ -75,31 +76,35 @@ class LoadedPlan:
             for planned in self.plan.layers
         }
 
+    def report(self, seconds: Callable[[Cost], float]) -> list[LayerReport]:
+        rows = []
+        for planned in self.plan.layers:
+            costs = [(self._costs[each], each.groups) for each in planned.dispatches]
+            measured = all(cost.seconds is not None for cost, _ in costs)
+            total = sum(seconds(cost) * groups for cost, groups in costs) if measured else None
+            rows.append(LayerReport(planned.layer, ", ".join(each.template for each in planned.dispatches), total))
+        return rows
+
     def free(self) -> None:
-        for memory in self._memories:
-            memory.free()
+        self._places.clear()
         self._programs.clear()
+        if self._arena is not None:
+            self._arena.free()
 
     def _allocate(self) -> Steps[None]:
         storages = self.plan.storages
-        arena = DeviceMemory(self._gpu, self.plan.arena_bytes // ELEMENT_BYTES)
-        self._memories.append(arena)
+        self._arena = arena = GpuMemory(self._gpu, self.plan.arena_bytes // ELEMENT_BYTES)
         self._places |= {storage: (arena, storage.offset) for storage in storages if storage.role is Role.SCRATCH}
         yield 0
         constants = [storage for storage in storages if storage.role is Role.CONSTANT]
-        starts = np.cumsum([0] + [round_up(storage.bytes, ALIGNMENT) for storage in constants]).tolist()
-        weights = DeviceMemory(self._gpu, starts[-1] // ELEMENT_BYTES)
-        self._memories.append(weights)
-        for storage, start in zip(constants, starts, strict=False):
-            assert storage.pieces is not None
-            self._places[storage], done = (weights, start), start
-            for piece in (piece for array in storage.pieces() for piece in _pieces(array)):
-                yield done / starts[-1]
-                data = np.ascontiguousarray(piece, np.float16) if storage.halves else for_device(piece)
-                weights.buffer.write(data, done)
-                done += data.nbytes
+        for index, storage in enumerate(constants):
+            upload = self._gpu.service(Weights).upload(storage)
+            self._places[storage] = (
+                (yield from portion(upload, index / len(constants), (index + 1) / len(constants))),
+                0,
+            )
 
-    def _submitter(self, dispatch: Dispatch, buffers: Mapping[Storage, DeviceMemory]) -> Callable[[int, int], None]:
+    def _submitter(self, dispatch: Dispatch, buffers: Mapping[Value, Memory]) -> Callable[[int, int], None]:
         """Everything is looked up here, so that a slice is a short run of C calls."""
         calls, kernel = self._gpu.gl, self._programs[dispatch]
         program = kernel.name
@@ -109,7 +114,7 @@ class LoadedPlan:
         views, ranges = [], []
         for accessor in dispatch.accessors:
             storage = accessor.view.storage
-            memory, offset = self._places.get(storage) or (buffers[storage], 0)
+            memory, offset = self._places.get(storage) or (cast(GpuMemory, buffers[self._values[storage]]), 0)
             if accessor.through_texture:
                 texel = gl.TEXEL_FORMATS["half" if storage.halves else accessor.scalar, accessor.width]
                 views.append(memory.texture_view(texel, offset, storage.bytes))
@@ -135,15 +140,3 @@ class LoadedPlan:
                 first, count = first + MAX_GROUPS, count - MAX_GROUPS
 
         return submit
-
-
-def _pieces(array: Array) -> Iterator[Array]:
-    """An array in row-major order, in pieces small enough to rearrange and upload within a frame."""
-    if array.size <= _UPLOAD_ELEMENTS:
-        yield array
-    elif array[0].size > _UPLOAD_ELEMENTS:
-        for row in array:
-            yield from _pieces(row)
-    else:
-        rows = _UPLOAD_ELEMENTS // array[0].size
-        yield from (array[first : first + rows] for first in range(0, len(array), rows))

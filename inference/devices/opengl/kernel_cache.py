@@ -16,7 +16,7 @@ class KernelProgram:
         try:
             shader = gpu.context.compute_shader(source)
         except moderngl.Error as error:
-            raise DeviceError(f"{gpu.device.renderer} could not compile a kernel: {error}") from error
+            raise DeviceError(f"{gpu.record.renderer} could not compile a kernel: {error}") from error
         self.name: int = shader.glo
         self.has_run = False
         self.first_group = 0  # The value of that uniform, which is set only when it changes.

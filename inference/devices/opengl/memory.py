@@ -1,7 +1,9 @@
 """A tensor's memory on the GPU, and reading it back without waiting."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import Any, cast
 
 import moderngl
 import numpy as np
@@ -9,7 +11,10 @@ import numpy as np
 from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.errors import DeviceError
 from framefit.inference.compiler.device_record import Barrier
+from framefit.inference.compiler.narrowing import for_device
 from framefit.inference.compiler.views import ELEMENT_BYTES, device_type
+from framefit.inference.devices.commands import TRANSFER_ELEMENTS, Command, Cost, Dependency, Work
+from framefit.inference.devices.device import Memory, Reading
 from framefit.inference.devices.opengl import gl
 from framefit.inference.devices.opengl.context import Gpu, is_released
 
@@ -36,12 +41,12 @@ def _new_buffer(gpu: Gpu, elements: int, *, for_reading: bool = False) -> modern
     return buffer
 
 
-class DeviceMemory:
+class GpuMemory(Memory):
     """A buffer of 32-bit elements, with the texture views and staging buffers made for it."""
 
     def __init__(self, gpu: Gpu, capacity: int) -> None:
+        super().__init__(gpu, capacity)
         self.gpu = gpu
-        self.capacity = capacity
         self.buffer = buffer = _new_buffer(gpu, capacity)
         self._views: dict[tuple[int, int, int], int] = {}
         self._staging: list[moderngl.Buffer] = []
@@ -53,22 +58,41 @@ class DeviceMemory:
             for each in (buffer, *staging):
                 each.release()
 
-        self.free = gpu.own(self, free)
+        self._free = gpu.own(self, free)
 
-    def write(self, elements: Array, first: int = 0) -> None:
-        """`elements` is flat and 32-bit."""
-        if elements.size:
+    def write(self, array: Array, first: int = 0, what: str = "The tensor") -> None:
+        if array.size:
             self.make_visible()
-            self.buffer.write(elements, first * ELEMENT_BYTES)
+            self.buffer.write(for_device(array, what), first * ELEMENT_BYTES)
 
-    def copy_from(self, source: "DeviceMemory", count: int) -> None:
-        if count and source is not self:
+    def read(self, shape: Shape, dtype: np.dtype[Any]) -> Reading:
+        return Download(self, shape, dtype)
+
+    def copy_from(self, source: Memory, shape: Shape, dtype: np.dtype[Any]) -> None:
+        if not isinstance(source, GpuMemory):
+            super().copy_from(source, shape, dtype)
+        elif math.prod(shape) and source is not self:
             self.make_visible()
-            self.gpu.context.copy_buffer(self.buffer, source.buffer, count * ELEMENT_BYTES)
+            self.gpu.context.copy_buffer(self.buffer, source.buffer, math.prod(shape) * ELEMENT_BYTES)
+
+    def receive(self, result: Future[Array], cost: Cost) -> Iterator[Command]:
+        yield Dependency(result)
+        array = result.result()
+        flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
+
+        def submit(first: int, count: int) -> None:
+            start = first * TRANSFER_ELEMENTS
+            self.write(flat[start : start + count * TRANSFER_ELEMENTS], start, "A result from the CPU")
+
+        yield Work(submit, cost, -(-array.size // TRANSFER_ELEMENTS))
+
+    def free(self) -> None:
+        super().free()
+        self._free()
 
     def make_visible(self) -> None:
         """The user's own shaders may have written to a tensor's buffer."""
-        if self.gpu.device.has_compute:
+        if self.gpu.record.has_compute:
             self.gpu.gl.memory_barrier(Barrier.ANY_USE)
 
     def texture_view(self, texel_format: int, offset: int, size: int) -> int:
@@ -76,18 +100,17 @@ class DeviceMemory:
         if key not in self._views:
             self._views[key] = calls.generate("Textures")
             with calls.host_state():
-                calls.active_texture(gl.TEXTURE0 + self.gpu.device.first_texture_unit)
+                calls.active_texture(gl.TEXTURE0 + self.gpu.record.first_texture_unit)
                 calls.bind_texture(gl.TEXTURE_BUFFER, self._views[key])
                 calls.attach_buffer_range(gl.TEXTURE_BUFFER, texel_format, self.buffer.glo, offset, size)
         return self._views[key]
 
-    def reserve_staging(self) -> None:
-        """Allocate now what the first `Download` would."""
+    def reserve_reading(self) -> None:
         if not self._staging:
             self._staging.append(_new_buffer(self.gpu, self.capacity, for_reading=True))
 
-    def _borrow_staging(self) -> tuple[moderngl.Buffer, Callable[[], None]]:
-        self.reserve_staging()
+    def borrow_staging(self) -> tuple[moderngl.Buffer, Callable[[], None]]:
+        self.reserve_reading()
         staging, spares, source = self._staging.pop(), self._staging, self.buffer
 
         def give_back() -> None:
@@ -99,13 +122,11 @@ class DeviceMemory:
         return staging, give_back
 
 
-class Download:
-    """A copy of some memory as it is now, on its way to the CPU. It outlives that memory."""
-
-    def __init__(self, memory: DeviceMemory, shape: Shape, dtype: np.dtype[Any]) -> None:
+class Download(Reading):
+    def __init__(self, memory: GpuMemory, shape: Shape, dtype: np.dtype[Any]) -> None:
         self._gpu = gpu = memory.gpu
         self._shape, self._dtype = shape, dtype
-        self._staging, give_back = memory._borrow_staging()
+        self._staging, give_back = memory.borrow_staging()
         if count := int(np.prod(shape)):
             memory.make_visible()
             gpu.context.copy_buffer(self._staging, memory.buffer, count * ELEMENT_BYTES)
@@ -126,7 +147,6 @@ class Download:
         return self._gpu.gl.fence_passed(self._fence)
 
     def result(self, into: Array | None = None) -> Array:
-        """Waits if it must. `into` saves a copy."""
         if self._array is None:
             self._gpu.activate()
             narrow = device_type(self._dtype)
@@ -140,3 +160,8 @@ class Download:
         if into is not None and into is not self._array:
             into[...] = self._array
         return self._array
+
+
+def on_gpu(memory: Memory, gpu: Gpu, dtype: np.dtype[Any]) -> GpuMemory:
+    """The memory itself, or its mirror."""
+    return cast(GpuMemory, memory.on(gpu, dtype))

@@ -11,7 +11,8 @@ import numpy as np
 from framefit import shaders
 from framefit.inference.compiler.device_record import MAX_GROUPS, Barrier, DeviceRecord
 from framefit.inference.devices.opengl.gl import GL
-from framefit.inference.devices.opengl.timers import DeviceTimers, intervals
+from framefit.inference.devices.opengl.timers import DeviceTimers
+from framefit.inference.devices.timing import QueueTraits, intervals
 
 _TRIALS = 5
 _LONG_ENOUGH = 0.003  # Seconds of work, beside which the cost of a flush or a fence is small.
@@ -20,20 +21,6 @@ _LONGEST_TRIAL = 5.0
 _POLL = 0.0001
 _TURNS, _MOST_TURNS, _TURNS_PAST_A_LIMIT = 1024, 32_768, 70_000
 _OPERATIONS_A_TURN = 2 * 64  # A multiply and an add, in each thread of a group.
-
-
-@dataclass(frozen=True)
-class QueueTraits:
-    """What was seen of a device's queue. Times are in seconds. The defaults are those of a slow integrated GPU."""
-
-    blocks: bool = False  # Work is done by the time that a dispatch and a flush have returned.
-    evidence: str = ""
-    timestamp_fault: str | None = None  # Why its timestamps cannot time a dispatch.
-    lateness: float = 0.0  # From a fence's passing until the timestamp before it can be read.
-    counter_bits: int = 64  # As declared. A meter notices a counter that wraps sooner.
-    operations_a_second: float = 100e9
-    parallel_groups: float = 48  # So many work groups take about as long as one.
-    empty_dispatch: float = 3e-6
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class SelfTest:
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        folder, key = cache_folder(), device_key(gpu.device.renderer, gpu.device.driver)
+        folder, key = cache_folder(), device_key(gpu.record.renderer, gpu.record.driver)
         self._path = folder and folder / f"self-test-{key}.json"
         self._stored = _read(self._path)
         self.verdicts = dict(self._stored)
@@ -33,19 +33,19 @@ class SelfTest:
     def choose_kernels(self, halves: bool) -> Steps[None]:
         """Leave the device record naming a family that passes, or raise DeviceError."""
         gpu, faults = self._gpu, []
-        for device in candidates(gpu.device, halves):
+        for device in candidates(gpu.record, halves):
             for precision in sorted({False, halves}):
                 if verdict := (yield from self._verdict(device, precision)):
                     faults.append(f"{family_name(device, precision)} {verdict}")
                     break
             else:
                 if faults:
-                    gpu.device = device
+                    gpu.record = device
                     message = f"On {device.renderer}, {faults[0]}. So {family_name(device, halves)} are used instead."
                     warnings.warn(message, FramefitWarning, stacklevel=2)
                 return
         raise DeviceError(
-            f"{gpu.device.renderer} failed its self-test: {'; '.join(dict.fromkeys(faults))}. "
+            f"{gpu.record.renderer} failed its self-test: {'; '.join(dict.fromkeys(faults))}. "
             "A newer driver may pass. Use the CPU backend."
         )
 

@@ -1,16 +1,11 @@
 """Marks in the GPU's queue that tell when it got there."""
 
 import time
-from itertools import pairwise
 
 from framefit.inference.devices.opengl.gl import GL
 
-_NARROWEST_COUNTER = 30  # Bits. OpenGL allows none narrower.
-
 
 class DeviceTimers:
-    """Timestamps and fences. Nothing here waits for the device."""
-
     def __init__(self, gl: GL) -> None:
         self._gl = gl
         self._spare_queries: list[int] = []
@@ -40,13 +35,3 @@ class DeviceTimers:
         times = [self._gl.read_timestamp(stamp) or 0 for stamp in stamps]
         self._spare_queries += stamps
         return times
-
-
-def intervals(times: list[int]) -> list[float]:
-    """The seconds from each timestamp to the next."""
-    return [(end - start + (end < start) * (1 << wrap_bits(start))) / 1e9 for start, end in pairwise(times)]
-
-
-def wrap_bits(last_time: int) -> int:
-    """A counter's width, from its last reading before a wrap. Some drivers declare 64 bits and wrap at 36."""
-    return max(last_time.bit_length(), _NARROWEST_COUNTER)

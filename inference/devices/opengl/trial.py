@@ -7,13 +7,12 @@ import onnx
 
 from framefit.inference.base.steps import Steps, portion
 from framefit.inference.compiler.device_record import DeviceRecord
-from framefit.inference.compiler.narrowing import for_device
 from framefit.inference.compiler.staging import GpuPart, plan_parts
 from framefit.inference.compiler.tracing import trace
 from framefit.inference.devices.commands import LayerStart, Work
 from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.devices.opengl.executor import LoadedPlan
-from framefit.inference.devices.opengl.memory import DeviceMemory, Download
+from framefit.inference.devices.opengl.memory import GpuMemory
 from framefit.inference.devices.opengl.warming import settle_sampler
 from framefit.inference.model.loading import load_model
 from framefit.inference.model.model import Model
@@ -56,21 +55,20 @@ def wrong_answers(gpu: Gpu, device: DeviceRecord, halves: bool) -> Steps[list[st
     for value in (value for layer in traced.layers for value in layer.values):
         arrays[value] = value.compute(*(arrays[each] if each.array is None else each.array for each in value.inputs))
 
-    memories = {value: DeviceMemory(gpu, value.size) for value in (*part.inputs, *part.outputs)}
-    buffers = dict(zip((*part.plan.inputs, *part.plan.outputs), memories.values(), strict=True))
-    loaded = LoadedPlan(gpu, part.plan)
+    memories = {value: GpuMemory(gpu, value.size) for value in (*part.inputs, *part.outputs)}
+    loaded = LoadedPlan(gpu, part)
     try:
-        yield from portion(loaded.load(buffers), 0.1, 1)
-        memories[part.inputs[0]].write(for_device(given))
+        yield from portion(loaded.load(memories), 0.1, 1)
+        memories[part.inputs[0]].write(given)
         with gpu.gl.host_state():
-            for task in loaded.tasks(buffers):
-                if isinstance(task, Work):  # In two slices, as a budget would cut it.
-                    for first, end in (0, task.units // 2), (task.units // 2, task.units):
+            for command in loaded.bind(memories)():
+                if isinstance(command, Work):  # In two slices, as a budget would cut it.
+                    for first, end in (0, command.units // 2), (command.units // 2, command.units):
                         if first < end:
-                            task.submit(first, end - first)
-                elif not isinstance(task, LayerStart):
-                    task()  # type: ignore[operator]
-        results = [Download(memories[value], value.shape, value.dtype).result() for value in traced.outputs]
+                            command.submit(first, end - first)
+                elif not isinstance(command, LayerStart):
+                    command()  # type: ignore[operator]
+        results = [memories[value].peek(value.shape, value.dtype) for value in traced.outputs]
     finally:
         loaded.free()
         for memory in memories.values():

@@ -269,7 +269,7 @@ def test_on_hardware_it_never_waits_and_takes_device_times_when_they_come(app, g
     monkeypatch.setattr(gpu, "blocks", False)
     monkeypatch.setattr(gpu.context, "finish", lambda: pytest.fail("It waited."))
     monkeypatch.setattr(app._window, "present", lambda: None)
-    monkeypatch.setattr(gpu.gl, "write_timestamp", stamps.append)
+    monkeypatch.setattr(gpu.gl, "write_timestamp", lambda query: query == gpu.timers._trailer or stamps.append(query))
     monkeypatch.setattr(gpu.gl, "read_timestamp", lambda query: 2_000_000 * stamps.index(query) if arrived else None)
     app.overlay.mode = "full"
     app.run(100)

@@ -17,7 +17,7 @@ def in_halves(proto, feeds):
     with Worker(load_model(proto), "gpu", precision="float16", cpu_fallback=False) as worker:
         got, (want, *_) = worker.schedule(feeds).peek_output().numpy(), oracle(proto, feeds)
         assert got.dtype == want.dtype
-        return np.linalg.norm(got - want) / np.linalg.norm(want), worker._program.plans[0]
+        return np.linalg.norm(got - want) / np.linalg.norm(want), worker._runner.program.plans[0]
 
 
 def test_halves_take_half_the_memory_for_a_small_error(family):
@@ -26,7 +26,7 @@ def test_halves_take_half_the_memory_for_a_small_error(family):
     for axis in proto.graph.input[0].type.tensor_type.shape.dim[2:]:
         axis.dim_value = 512
     halves, floats = (
-        Worker(load_model(proto), "gpu", precision=each)._program.plans[0] for each in ("float16", "float32")
+        Worker(load_model(proto), "gpu", precision=each)._runner.program.plans[0] for each in ("float16", "float32")
     )
     for role in Role.SCRATCH, Role.CONSTANT:
         assert halves.bytes_for(role) < 0.55 * floats.bytes_for(role)
@@ -73,7 +73,7 @@ def test_coordinates_stay_floats():
 @pytest.mark.parametrize("family", ["hardware"], indirect=True)
 def test_half_arithmetic_where_the_device_has_it(family, gpu, glslang, monkeypatch, tmp_path):
     """The reference compiler checks its types. Its logic then runs here, with floats standing in for halves."""
-    monkeypatch.setattr(gpu, "device", replace(gpu.device, extensions=frozenset(["GL_AMD_gpu_shader_half_float"])))
+    monkeypatch.setattr(gpu, "record", replace(gpu.record, extensions=frozenset(["GL_AMD_gpu_shader_half_float"])))
     monkeypatch.setattr(recipes, "choose_recipe", lambda *_: recipes.Recipe(recipes.SharedTile(32, 8, 4, 1)))
     render, needs = Dispatch.source.func, "#extension GL_AMD_gpu_shader_half_float : require"
     monkeypatch.setattr(Dispatch, "source", property(lambda self: render(self).replace(needs, "#define f16vec4 vec4")))

@@ -150,9 +150,9 @@ def test_sliced_output_equals_unsliced_output_bit_for_bit(family, monkeypatch):
             worker.schedule(-x)  # So that a slice which is left out cannot find the right answer waiting.
             with monkeypatch.context() as patch:
                 patch.setattr(
-                    worker._meter,
+                    worker._runner.meter,
                     "_units_that_fit",
-                    lambda cost, left: random.randint(0, longest) or worker._meter._is_empty,
+                    lambda cost, left: random.randint(0, longest) or worker._runner.meter._is_empty,
                 )
                 run = worker.start_manual_schedule(x)
                 while not run.advance(ms=1):

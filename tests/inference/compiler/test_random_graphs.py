@@ -178,7 +178,7 @@ def check_graph(gpu, random):
     proto = graph.proto([list(graph.shapes)[-1], random.choice(list(graph.shapes))])
     expected = oracle(proto, graph.feeds)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gpu, "device", replace(gpu.device, family=random.choice(list(KernelFamily))))
+        patch.setattr(gpu, "record", replace(gpu.record, family=random.choice(list(KernelFamily))))
         patch.setattr(recipes, "_FEWEST_WINOGRAD_CHANNELS", dict.fromkeys(KernelFamily, 1))
         patch.setattr(recipes, "choose_recipe", partial(any_recipe, random))
         patch.setattr(reduction, "_ITEMS", dict.fromkeys(KernelFamily, random.choice([2, 32])))

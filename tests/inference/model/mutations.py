@@ -112,8 +112,8 @@ def attempt(data, arrays, backend):
     feeds = {info.name: arrays[info.name] for info in model.inputs if info.name in arrays}
     with Worker(model, backend) as worker:
         values = worker._with_inputs(feeds)
-        planning = worker._cache.planned([each.shape for each in values], values.__getitem__)
-        layers = [each.layer for each in complete(planning).report(worker._meter)]
+        planning = worker._runner.programs.planned([each.shape for each in values], values.__getitem__)
+        layers = [each.layer for each in complete(planning).report(worker._runner.meter.seconds)]
         # Much that is within the limits is too slow to run here. It has been planned, and that must do.
         if sum(layer.output.size + layer.operations // 100 for layer in layers) < LARGEST_RUN:
             worker.schedule(feeds)

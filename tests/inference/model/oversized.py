@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from framefit.inference import FramefitError, Tensor, Worker, load_model
-from framefit.inference.devices.opengl.memory import DeviceMemory
+from framefit.inference.devices.opengl.memory import GpuMemory
 from support import doubler, floats, ints, make_proto
 
 LOOP = "Loop<body = g (int64 i, bool c, float[1] s) => (bool d, float[1] t) {{ d = Identity(c) {} }}>"
@@ -67,7 +67,7 @@ if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
     resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
     Worker(doubler(), "gpu").dispose()  # The self-test comes first.
-    DeviceMemory.__init__ = None  # Nothing may be allocated on the device.
+    GpuMemory.__init__ = None  # Nothing may be allocated on the device.
     found = {"a tensor": [refusal(lambda b=b: Tensor.zeros((10**5, 10**5), backend=b)) for b in ("gpu", "cpu")]}
     for name, proto in models():
         found[name] = [refusal(lambda b=b, p=proto: Worker(load_model(p), b)) for b in ("gpu", "cpu")]

@@ -87,7 +87,7 @@ def test_names_never_become_shader_code_or_terminal_escapes(tmp_path):
         names[:] = [name + nasty for name in names]
     onnx.save(proto, path := tmp_path / "\x1b[31m.onnx")
     worker = Worker(load_model(path), "gpu")
-    sources = [[each.source for each in one._program.plans[0].dispatches] for one in (plain, worker)]
+    sources = [[each.source for each in one._runner.program.plans[0].dispatches] for one in (plain, worker)]
     assert sources[0] == sources[1]
 
     texts = [worker.summary()]

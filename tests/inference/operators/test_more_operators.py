@@ -170,14 +170,14 @@ def test_the_steps_of_a_recurrence_share_their_kernels_and_weights(gpu, monkeypa
 
 
 def test_a_table_larger_than_one_storage_block(gpu, monkeypatch):
-    monkeypatch.setattr(gpu, "device", DeviceRecord(KernelFamily.SOFTWARE, storage_block_bytes=4096))
+    monkeypatch.setattr(gpu, "record", DeviceRecord(KernelFamily.SOFTWARE, storage_block_bytes=4096))
     check_against_oracle(
         "gpu", "g = Gather(table, i); y = Relu(g)", {"i": ints(0, 123, 124, 499, -2)}, {"table": normal(500, 8)}
     )
 
 
 def test_a_matrix_larger_than_one_storage_block(gpu, monkeypatch):
-    monkeypatch.setattr(gpu, "device", DeviceRecord(KernelFamily.SOFTWARE, storage_block_bytes=1 << 14))
+    monkeypatch.setattr(gpu, "record", DeviceRecord(KernelFamily.SOFTWARE, storage_block_bytes=1 << 14))
     check_against_oracle("gpu", "p = MatMul(x, w); y = Relu(p)", {"x": normal(1, 2, 9)}, {"w": normal(9, 601)})
 
 

@@ -10,9 +10,10 @@ import pytest
 
 from framefit.inference import Worker
 from framefit.inference.devices.commands import Cost, LayerStart, Work
+from framefit.inference.devices.cpu.device import CPU
 from framefit.inference.devices.opengl.affinity import choose_cores
 from framefit.inference.devices.opengl.probing import measure_queue
-from framefit.inference.devices.opengl.timers import intervals
+from framefit.inference.devices.timing import intervals
 from framefit.inference.runtime.job import Job
 from framefit.inference.runtime.meters import ClockMeter
 from framefit.inference.runtime.queue_meter import QueueMeter, make_meter
@@ -35,7 +36,7 @@ class SimulatedGpu:
         self.stamps_bracket, self.bits, self.drawing = stamps_bracket, bits, drawing
         self.unflushed = self.most_unflushed = 0.0
         self.random = random.Random(seed)
-        self.meter = QueueMeter(None, self.now, self)
+        self.meter = QueueMeter(CPU, self.now, self)
         self.tasks = []
         for groups, seconds, error in LAYERS:
             work = Work(
@@ -250,7 +251,7 @@ def test_the_probe_tells_what_a_queue_does(blocks, timers, fault):
 
 def test_the_meter_goes_by_what_was_measured_and_not_by_the_name(gpu, monkeypatch):
     for name, blocks in itertools.product(["llvmpipe", "Some GPU"], [True, False]):
-        monkeypatch.setattr(gpu, "device", replace(gpu.device, renderer=name))
+        monkeypatch.setattr(gpu, "record", replace(gpu.record, renderer=name))
         monkeypatch.setattr(gpu, "blocks", blocks)
         assert type(make_meter(gpu)) is (ClockMeter if blocks else QueueMeter)
 
@@ -270,7 +271,7 @@ def test_a_blocking_device_whose_speed_varies_twofold(clock):
     def execute(count, seconds):
         clock.seconds += 2e-5 + count * seconds * speed[0]
 
-    meter, ratios = ClockMeter(None, clock.now), []
+    meter, ratios = ClockMeter(CPU, clock.now), []
     tasks = [
         Work(lambda first, count, s=s: execute(count, s), Cost(1e4), units)
         for units, s in [(900, 2e-5), (4000, 1e-6), (2000, 4e-5)]
@@ -291,7 +292,7 @@ def test_a_stall_in_a_first_measurement_is_soon_forgotten(clock):
     def execute(first, count):
         clock.seconds += count * 1e-5 + (stalls.pop() if stalls else 0)
 
-    run = Job([Work(execute, Cost(1e4), 9000)], 1, ClockMeter(None, clock.now), lambda: None)
+    run = Job([Work(execute, Cost(1e4), 9000)], 1, ClockMeter(CPU, clock.now), lambda: None)
     run.drive(BUDGET)
     start = clock.seconds
     run.drive(BUDGET)
@@ -301,7 +302,7 @@ def test_a_stall_in_a_first_measurement_is_soon_forgotten(clock):
 def test_real_timestamps_teach_the_queue_meter(gpu, monkeypatch):
     monkeypatch.setattr(gpu, "blocks", False)
     with Worker(chain(3, (1, 4, 64, 64)), "gpu") as worker:
-        worker._meter = make_meter(gpu)
+        worker._runner.meter = make_meter(gpu)
         run = worker.start_manual_schedule(np.zeros((1, 4, 64, 64), "f4"))
         while not run.advance(ms=0.05):
             pass

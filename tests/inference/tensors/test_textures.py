@@ -207,7 +207,7 @@ from framefit.inference.gpu.context import find_gpu
 from support import picture_of, texture_of
 
 gpu = find_gpu()
-assert gpu.device.version == 330
+assert gpu.record.version == 330
 picture = np.random.default_rng(0).random((5, 7, 3), "f4")
 for layout, expected in ("NCHW", picture.transpose(2, 0, 1)), ("NHWC", picture):
     tensor, texture = Tensor.zeros(expected.shape), gpu.context.texture((7, 5), 4, dtype="f4")

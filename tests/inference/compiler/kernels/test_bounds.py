@@ -20,7 +20,7 @@ from framefit.inference.compiler.tracing import trace
 from framefit.inference.devices.opengl import gl
 from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.devices.opengl.converter import Converter
-from framefit.inference.devices.opengl.memory import DeviceMemory
+from framefit.inference.devices.opengl.memory import GpuMemory
 from support import floats, ints, make_model, normal
 
 GUARD = """
@@ -59,7 +59,7 @@ def garbage(rng: np.random.Generator, count: int) -> np.ndarray:
 def bound(gpu: Gpu, dispatch: Dispatch, shader: moderngl.ComputeShader):
     """Gives a kernel its uniforms, memory of just the right size for each array, and a word to report in."""
     report = gpu.context.buffer(bytes(4))
-    memories = [DeviceMemory(gpu, each.view.storage.bytes // 4) for each in dispatch.accessors]
+    memories = [GpuMemory(gpu, each.view.storage.bytes // 4) for each in dispatch.accessors]
     for name, size in dispatch.uniforms.items():
         if shader.get(name, None) is not None:
             shader[name] = size
@@ -70,7 +70,7 @@ def bound(gpu: Gpu, dispatch: Dispatch, shader: moderngl.ComputeShader):
             views.append(memory.texture_view(texel, 0, accessor.view.storage.bytes))
         else:
             memory.buffer.bind_to_storage_buffer(accessor.binding)
-    for bind in gpu.gl.texture_binders(gpu.device.first_texture_unit, views):
+    for bind in gpu.gl.texture_binders(gpu.record.first_texture_unit, views):
         bind()
     report.bind_to_storage_buffer(0)
     yield memories, report
@@ -96,9 +96,9 @@ def arrays_left(gpu: Gpu, dispatch: Dispatch) -> set[str]:
 
 
 def dispatches_of(gpu: Gpu, body: str, feeds: dict, constants: dict, halves: bool = False) -> list[Dispatch]:
-    assert gpu.device.first_storage_binding > 0, "The faults need a binding that no kernel uses."
+    assert gpu.record.first_storage_binding > 0, "The faults need a binding that no kernel uses."
     traced = complete(trace(make_model(body, feeds, constants), [each.shape for each in feeds.values()], {}))
-    (part,) = complete(plan_parts(traced.layers, traced.outputs, gpu.device, halves))
+    (part,) = complete(plan_parts(traced.layers, traced.outputs, gpu.record, halves))
     return part.plan.dispatches
 
 
@@ -213,7 +213,7 @@ def test_a_placement_that_is_not_finite_fetches_inside_the_texture(gpu, filter, 
         return source.replace("(source, pixel,", "(source, ivec2(guarded(pixel.x, 2, 0), guarded(pixel.y, 2, 0)),")
 
     monkeypatch.setattr(shaders, "render", guarded)
-    texture, memory, transform = gpu.context.texture((2, 2), 4), DeviceMemory(gpu, 4), TextureTransform(filter=filter)
+    texture, memory, transform = gpu.context.texture((2, 2), 4), GpuMemory(gpu, 4), TextureTransform(filter=filter)
     placement = Placement(np.full((3, 3), np.nan), np.eye(3), (0, 0, 0, 1))
     convert = Converter(gpu).reader(texture, Picture.of((2, 2), np.dtype("f4"), transform), transform, placement)
     faults.bind_to_storage_buffer(0)

@@ -23,7 +23,7 @@ def test_every_kernel(least_gl, gpu, monkeypatch):
             assert_same(
                 [worker.peek_output(each.name).numpy() for each in proto.graph.output], oracle(proto, feeds), 1e-4
             )
-            used.update(dispatch.template for plan in worker._program.plans for dispatch in plan.dispatches)
+            used.update(dispatch.template for plan in worker._runner.program.plans for dispatch in plan.dispatches)
 
     check(johnson_like(4), {"x": normal(1, 3, 20, 28)})
     check(detector(), detections(150))

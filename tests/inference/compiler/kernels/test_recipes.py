@@ -63,7 +63,7 @@ def test_split_sums_in_groups_and_batches(monkeypatch):
 
 def kernels_for(body, x, w):
     with Worker(make_model(body, {"x": x}, {"w": np.zeros(w, "f4")}), "gpu") as worker:
-        return [each.template for each in worker._program.plans[0].dispatches if each.template != "elementwise"]
+        return [each.template for each in worker._runner.program.plans[0].dispatches if each.template != "elementwise"]
 
 
 def test_wide_layers_use_winograd(family):
@@ -93,23 +93,23 @@ def small():
 
 def tile_used(model):
     with Worker(model, "gpu") as worker:
-        dispatch = worker._program.plans[0].dispatches[-1]
+        dispatch = worker._runner.program.plans[0].dispatches[-1]
         return dispatch.problem, RowTile(dispatch.sizes["PIXELS"], dispatch.sizes["QUADS"])
 
 
 def test_the_tuner_keeps_a_recipe_only_if_it_wins_clearly_and_twice(gpu, small, monkeypatch):
-    monkeypatch.setattr(gpu, "device", replace(gpu.device, family=KernelFamily.SOFTWARE))
+    monkeypatch.setattr(gpu, "record", replace(gpu.record, family=KernelFamily.SOFTWARE))
     problem, default = tile_used(small)
-    ranked = recipes.ranked_recipes(problem, gpu.device, False)
+    ranked = recipes.ranked_recipes(problem, gpu.record, False)
     shares = iter([0.97, 0.5, 1.1, 0.8, 0.7, 0.9, 0.9, 2.0])  # Too near; once only; the best; a lesser win; a loss.
     monkeypatch.setattr(tuner, "device_seconds", lambda *_: {"default": 1, "challenger": next(shares)})
     outcomes = tuner.tune(gpu, small, normal(1, 4, 6, 6), "float32", lambda *_: None)
     assert outcomes == {problem.name: tuner.Outcome(str(ranked[3]), 0.8)}
     assert tile_used(small)[1] == default
 
-    monkeypatch.setattr(gpu, "device", replace(gpu.device, tuned={problem.name: str(ranked[3])}))
+    monkeypatch.setattr(gpu, "record", replace(gpu.record, tuned={problem.name: str(ranked[3])}))
     assert tile_used(small)[1] == ranked[3].tile != default
-    monkeypatch.setattr(gpu, "device", replace(gpu.device, tuned={problem.name: "RowTile 999x999"}))
+    monkeypatch.setattr(gpu, "record", replace(gpu.record, tuned={problem.name: "RowTile 999x999"}))
     assert tile_used(small)[1] == default
 
 

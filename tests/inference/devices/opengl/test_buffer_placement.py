@@ -23,10 +23,8 @@ def usage(gpu, buffer):
 
 
 def test_kernels_use_the_gpus_memory_and_readback_the_hosts(gpu, monkeypatch):
-    memories, make = [], buffers.DeviceMemory.__init__
-    monkeypatch.setattr(
-        buffers.DeviceMemory, "__init__", lambda self, *given: make(self, *given) or memories.append(self)
-    )
+    memories, make = [], buffers.GpuMemory.__init__
+    monkeypatch.setattr(buffers.GpuMemory, "__init__", lambda self, *given: make(self, *given) or memories.append(self))
     with Worker(load_model(MODELS / "brushwork.onnx"), "gpu") as worker:
         worker.schedule(Tensor(np.ones((1, 3, 8, 8), "f4"), "gpu")).peek_output().numpy()
         live = [memory for memory in memories if not buffers.is_released(memory.buffer)]
@@ -36,9 +34,9 @@ def test_kernels_use_the_gpus_memory_and_readback_the_hosts(gpu, monkeypatch):
 
 
 def test_no_room_for_a_readback_is_an_error(gpu, monkeypatch):
-    memory = buffers.DeviceMemory(gpu, 4)
+    memory = buffers.GpuMemory(gpu, 4)
     monkeypatch.setattr(
         gpu.gl, "prepare_for_reading", lambda _: monkeypatch.setattr(type(gpu.context), "error", "GL_OUT_OF_MEMORY")
     )
     with pytest.raises(DeviceError, match="no room for 16 more bytes"):
-        memory.reserve_staging()
+        memory.reserve_reading()

@@ -7,7 +7,7 @@ import moderngl
 import pytest
 
 from framefit.inference import DeviceError, leave_headless_context
-from framefit.inference.devices.opengl import context, headless
+from framefit.inference.devices.opengl import finding, headless
 from support import run_python
 
 
@@ -117,7 +117,7 @@ def test_leaving_makes_no_context_current_on_macos_and_windows(platform, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr(headless, "sys", SimpleNamespace(platform=platform))
         patch.setattr(ctypes, "CDLL" if platform == "darwin" else "WinDLL", libraries.__getitem__, raising=False)
-        patch.setattr(context, "_headless", SimpleNamespace(handle=1234, context=SimpleNamespace(mglo=never_entered)))
-        patch.setattr(context, "current_context_handle", lambda: current[-1])
+        patch.setattr(finding, "_headless", SimpleNamespace(handle=1234, context=SimpleNamespace(mglo=never_entered)))
+        patch.setattr(finding, "current_context_handle", lambda: current[-1])
         leave_headless_context()
     assert current == [1234, None]

@@ -21,7 +21,7 @@ def meet(gpu, monkeypatch, tmp_path):
     """Forgets all but the user's cache, as a new program would. `fault` changes each kernel's source."""
     monkeypatch.setenv("FRAMEFIT_CACHE", str(tmp_path / "cache"))
     device, compile_shader, tried = (
-        replace(gpu.device, family=KernelFamily.SOFTWARE),
+        replace(gpu.record, family=KernelFamily.SOFTWARE),
         moderngl.Context.compute_shader,
         [],
     )
@@ -34,7 +34,7 @@ def meet(gpu, monkeypatch, tmp_path):
         tried.clear()
         backend._say_once.cache_clear()
         monkeypatch.setattr(gpu, "_services", {})
-        monkeypatch.setattr(gpu, "device", replace(device, renderer="Card", **differences))
+        monkeypatch.setattr(gpu, "record", replace(device, renderer="Card", **differences))
         monkeypatch.setattr(moderngl.Context, "compute_shader", lambda context, s: compile_shader(context, fault(s)))
         return tried
 
@@ -54,9 +54,9 @@ def exp_is_wrong(source):
 
 @pytest.mark.parametrize("halves", [False, True])
 def test_this_driver_passes_and_nothing_is_left_behind(gpu, family, halves):
-    complete(trial.wrong_answers(gpu, gpu.device, halves))
+    complete(trial.wrong_answers(gpu, gpu.record, halves))
     before = live_gl_objects(gpu)
-    assert complete(trial.wrong_answers(gpu, gpu.device, halves)) == []
+    assert complete(trial.wrong_answers(gpu, gpu.record, halves)) == []
     assert live_gl_objects(gpu) == before
 
 
@@ -123,7 +123,7 @@ def test_faulty_float16_arithmetic_gives_way_to_float16_storage(meet, gpu):
         lambda source: source + "nonsense" * ("GL_NV_gpu_shader5" in source),
         extensions=frozenset({"GL_NV_gpu_shader5"}),
     )
-    gpu.device = replace(gpu.device, family=KernelFamily.HARDWARE)
+    gpu.record = replace(gpu.record, family=KernelFamily.HARDWARE)
     with pytest.warns(FramefitWarning, match="float16 arithmetic could not run.*hardware in float16 are used"):
         Worker(doubler(), "gpu", precision="float16").dispose()
-    assert gpu.device.half_arithmetic is None
+    assert gpu.record.half_arithmetic is None

@@ -1,0 +1,95 @@
+"""The programs of one model on one device, by input shapes."""
+
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from framefit.inference.base.arrays import Array, Shape
+from framefit.inference.base.errors import FramefitWarning, ModelError, printable
+from framefit.inference.base.steps import Steps, portion
+from framefit.inference.compiler.tracing import NeedsInputs, Trace, trace
+from framefit.inference.devices.device import Device, Program
+from framefit.inference.model.model import Model
+from framefit.inference.runtime.open_program import OpenProgram
+
+_KEPT_PROGRAMS = 8
+
+# Gives the contents of an input, by index. It is called only for those that decide a shape.
+Contents = Callable[[int], Array]
+
+
+class ProgramCache:
+    def __init__(self, model: Model, device: Device, halves: bool, cpu_fallback: bool) -> None:
+        self.pinned: set[Program] = set()  # Never dropped to make room.
+        self._model, self._device, self._cpu_fallback = model, device, cpu_fallback
+        self._halves = halves
+        self._thread = ThreadPoolExecutor(1, "framefit")  # It starts with its first job.
+        self._programs: OrderedDict[Hashable, Program] = OrderedDict()
+        self._loaded: set[Program] = set()
+        self._shape_inputs: list[int] = []
+        self._warned: set[str] = set()
+
+    def planned(self, shapes: Sequence[Shape], contents: Contents) -> Steps[Program]:
+        while True:
+            known = {index: contents(index).copy() for index in self._shape_inputs}
+            key = (*shapes, *(array.tobytes() for array in known.values()))
+            if key in self._programs:
+                self._programs.move_to_end(key)
+                return self._programs[key]
+            tracing = trace(self._model, shapes, known, not self._device.computes_with_numpy, self._halves)
+            try:
+                traced = yield from portion(tracing, 0, 0.4)
+            except NeedsInputs as need:
+                self._shape_inputs += need.indices
+            else:
+                self._programs[key] = yield from portion(self._plan(traced), 0.4, 1)
+
+    def loaded(self, shapes: Sequence[Shape], contents: Contents) -> Steps[Program]:
+        program = yield from portion(self.planned(shapes, contents), 0, 0.15)
+        if program not in self._loaded:
+            try:
+                yield from portion(program.load(), 0.15, 1)
+            except BaseException:
+                program.free()
+                raise
+            self._loaded.add(program)
+        return program
+
+    def trim(self) -> None:
+        """Drop the programs that were used longest ago. The newest always stays."""
+        for key in [key for key, program in self._programs.items() if program not in self.pinned][:-_KEPT_PROGRAMS]:
+            self._drop(key)
+
+    def free(self) -> None:
+        for key in list(self._programs):
+            self._drop(key)
+        self.pinned.clear()
+        self._thread.shutdown(wait=False)
+
+    def _drop(self, key: Hashable) -> None:
+        self._loaded.discard(self._programs[key])
+        self._programs.pop(key).free()
+
+    def _plan(self, traced: Trace) -> Steps[Program]:
+        head = yield from self._device.plan(self._model.name, traced, self._halves, self._thread)
+        if not self._device.computes_with_numpy:
+            head.tail_reasons = traced.tail.reasons
+        self._allow_fallback([*dict.fromkeys(head.fallbacks), *head.tail_reasons])
+        is_open = traced.counts or traced.tail.nodes or len(traced.inputs) > len(self._model.inputs)
+        return OpenProgram(head, traced, self._device, self._thread) if is_open else head
+
+    def _allow_fallback(self, reasons: list[str]) -> None:
+        name = self._model.name
+        if reasons and not self._cpu_fallback:
+            raise ModelError(f"{name} has layers with no GPU kernel, and cpu_fallback is off. {'; '.join(reasons)}.")
+        new = {
+            reason.partition("): ")[0]: reason for reason in reasons if reason.partition("): ")[0] not in self._warned
+        }
+        if new:
+            self._warned.update(new)
+            warnings.warn(
+                f"{printable(name)}: these layers run on the CPU. {'; '.join(new.values())}.",
+                FramefitWarning,
+                stacklevel=2,
+            )

@@ -19,6 +19,7 @@ class QueueTraits:
     operations_a_second: float = 100e9
     parallel_groups: float = 48  # So many work groups take about as long as one.
     empty_dispatch: float = 3e-6
+    round_trip: float = 0.0  # For an idle device to start on a batch, and for the news of its end to come back.
 
 
 class Timers(Protocol):

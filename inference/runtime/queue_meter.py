@@ -41,7 +41,7 @@ class QueueMeter(Meter):
         traits = traits or QueueTraits()
         self.stopwatch = Stopwatch(timers, now, traits.timestamp_fault)
         self._fewest = min(_FEWEST_UNITS, round(traits.parallel_groups))
-        self._flush = timers.flush
+        self._flush, self._round_trip = timers.flush, traits.round_trip
         self._estimator = Estimator(traits)
         self._overruns: deque[float] = deque([1.0] * 100, 100)  # Measured over predicted, for full batches.
         self._caution = 1.0
@@ -90,7 +90,8 @@ class QueueMeter(Meter):
         self._start = max(self._start, self._now() - _LONGEST_COLLECTING)
         self._batch, self._samples = Batch(self._start, self._budget), []
         self.stopwatch.begin(self._batch)
-        self._limit = (self._budget * _AIM - self._closing) / self._caution
+        overhead = self._closing + min(self._round_trip, 0.1 * self._budget)
+        self._limit = (self._budget * _AIM - overhead) / self._caution
         self._pool_below = (_TINY if self._budget < math.inf else _FLUSH_EVERY) / self._estimator.slowness
         self._pool_room, self._is_marked, self._flush_at = 0.0, False, _FLUSH_EVERY
 

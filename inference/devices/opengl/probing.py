@@ -86,7 +86,8 @@ def measure_queue(
         return _Trial(submitted - start, passed - start, intervals(times)[0] if times else None, now() - passed)
 
     # A busy machine is slow to wake up, and may stall. Neither must be taken for enough work.
-    enough = max(_LONG_ENOUGH, 3 * statistics.median(trial(0, False, 1).whole for _ in range(3)))
+    round_trip = statistics.median(trial(0, False, 1).whole for _ in range(3))
+    enough = max(_LONG_ENOUGH, 3 * round_trip)
     turns, most = _TURNS, MAX_GROUPS * _MOST_TURNS
     while turns < most and (seconds := min(trial(turns, False).whole for _ in range(2))) < enough:
         turns = min(most, int(turns * min(16, 1.5 * enough / max(seconds, 1e-6))) + _TURNS)
@@ -101,7 +102,8 @@ def measure_queue(
         return traits
     empty, alone = (min(trial(each, True, 1).stamped or 0 for _ in range(3)) for each in (0, _MOST_TURNS))
     together = min(each.stamped or whole for each in trials)
-    return replace(traits, parallel_groups=max(1, alone / _MOST_TURNS * turns / together), empty_dispatch=empty)
+    width, round_trip = max(1, alone / _MOST_TURNS * turns / together), min(each.whole - (each.stamped or 0) for each in trials)
+    return replace(traits, parallel_groups=width, empty_dispatch=empty, round_trip=max(0.0, round_trip))
 
 
 def _timestamp_fault(trials: list[_Trial], counter_bits: int) -> str | None:

@@ -24,7 +24,7 @@ def test_a_hosts_contexts_come_and_go(display):
 import moderngl, numpy as np, pygame
 from framefit.assets import MODELS
 from framefit.inference import Tensor, Worker, leave_headless_context, load_model
-from framefit.inference.gpu import context
+from framefit.inference.devices.opengl import finding as context
 
 model, image = load_model(MODELS / "brushwork.onnx"), np.ones((1, 3, 8, 8), "f4")
 early = Worker(model, "gpu")

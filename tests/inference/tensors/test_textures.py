@@ -203,7 +203,7 @@ def test_cpu_tensors_convert_on_gl_3_3():
     script = """
 import numpy as np
 from framefit.inference import *
-from framefit.inference.gpu.context import find_gpu
+from framefit.inference.devices.opengl.finding import find_gpu
 from support import picture_of, texture_of
 
 gpu = find_gpu()

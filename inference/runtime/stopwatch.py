@@ -121,10 +121,11 @@ class Stopwatch:
             if batch.learn is not None and batch.watched_seconds is not None:
                 batch.learn(durations if total > batch.watched_seconds else batch.watched_spans)
             return self._compare(total, batch)
-        if self._is_doubted or self._is_suspect(batch, total):
-            self._is_doubted = True
-            return None
-        self._disagreements = 0
+        if batch.predicted > _SHORTEST_COMPARED / 10:
+            if self._is_doubted or self._is_suspect(batch, total):
+                self._is_doubted = True
+                return None
+            self._disagreements = 0
         if batch.learn is not None:
             batch.learn(durations)
         return total

@@ -7,13 +7,12 @@ from collections.abc import Callable, Container, Mapping
 from framefit.inference.base.arrays import Array
 from framefit.inference.compiler.device_record import DeviceRecord
 from framefit.inference.compiler.fusion import Layer, layer_of
-from framefit.inference.compiler.kernels.elementwise import copy, plan_elementwise
-from framefit.inference.compiler.layout import Layout, concat_parts
+from framefit.inference.compiler.layout import LayoutAssignment, concat_parts
 from framefit.inference.compiler.narrowing import fits_device
 from framefit.inference.compiler.plan import Dispatch, NoKernel
 from framefit.inference.compiler.views import Role, Storage, View, round_up
 from framefit.inference.graph.movement import Concat, Expand, Reshape, Slice, Transpose
-from framefit.inference.graph.value import Value, in_order
+from framefit.inference.graph.value import Elementwise, Value, in_order
 
 # Adds the dispatches that compute a layer into a view.
 Planner = Callable[["Builder", Layer, View], None]
@@ -31,8 +30,9 @@ class Builder:
     def __init__(
         self,
         device: DeviceRecord,
-        layout: Layout,
+        layouts: LayoutAssignment,
         planners: Mapping[type, Planner],
+        copy: Callable[[Builder, View, View], View],
         inputs: dict[Value, View],
         halves: bool,
         exact: Container[Value],
@@ -44,8 +44,8 @@ class Builder:
         self.may_be_halves: set[Storage] = set()
         self.must_be_floats: set[Storage] = set()  # This outranks the above.
         self.packed_weights: dict[object, View] = {}  # So that layers which share weights share their packing.
-        self.layout = layout
-        self._planners = planners
+        self.layouts = layouts
+        self._planners, self._copy = planners, copy
         self._views = dict(inputs)
 
     def view(self, value: Value) -> View:
@@ -65,7 +65,7 @@ class Builder:
         """A view whose `axis` can be read four at a time, copied if need be."""
         view = self.view(value)
         if not view.holds_quads([axis]):
-            view = self._views[value] = copy(self, view, View.scratch(value.shape, value.dtype, axis))
+            view = self._views[value] = self._copy(self, view, View.scratch(value.shape, value.dtype, axis))
         return view
 
     def in_rows(self, value: Value) -> View:
@@ -73,7 +73,7 @@ class Builder:
         view = self.view(value)
         if view.same_places(View.plain(view.storage, view.shape)) and view.storage.elements % 4 == 0:
             return view
-        return copy(self, view, View.scratch(value.shape, value.dtype))
+        return self._copy(self, view, View.scratch(value.shape, value.dtype))
 
     def allow_halves(self, view: View, contents: Array | None = None) -> None:
         """Say that some memory holds features or weights, which bear rounding. Indices and statistics do not."""
@@ -83,14 +83,14 @@ class Builder:
     def put(self, value: Value, place: View) -> None:
         """See that a value is in a place."""
         if not self.view(value).same_places(place):
-            copy(self, self.view(value), place)
+            self._copy(self, self.view(value), place)
 
     def plan_instead(self, layer: Layer, equivalent: Value, place: View) -> None:
         """Compute a layer's core by other primitives."""
         assert layer.core is not None
         if layer.epilogue:
             self._views[layer.core] = self.view(equivalent)
-            plan_elementwise(self, Layer(epilogue=layer.epilogue), place)
+            self._planners[Elementwise](self, Layer(epilogue=layer.epilogue), place)
         else:
             self.put(equivalent, place)
 
@@ -98,17 +98,16 @@ class Builder:
         value = layer.output
         if layer.is_view:
             self._views[value] = self._seen_anew(value)
-            if (fixed := self.layout.fixed_place(value)) is not None:
+            if (fixed := self.layouts.fixed_place(value)) is not None:
                 self.put(value, fixed)
             return
-        place = self.layout.place(value)
-        if layer.core is None:
-            plan_elementwise(self, layer, place)
-        elif isinstance(layer.core.primitive, Concat):
+        place = self.layouts.place(value)
+        primitive = (layer.core or value).primitive
+        if isinstance(primitive, Concat):
             for part, part_place in zip(value.inputs, concat_parts(value, place), strict=True):
                 self.put(part, part_place)
         else:
-            self._planners[type(layer.core.primitive)](self, layer, place)
+            self._planners[type(primitive)](self, layer, place)
         self._views[value] = place
 
     def _seen_anew(self, value: Value) -> View:
@@ -122,9 +121,9 @@ class Builder:
                 return source.broadcast(shape)
         assert isinstance(value.primitive, Reshape)
         if (view := source.reshaped(value.shape)) is None:
-            view = self.layout.place(value)
+            view = self.layouts.place(value)
             if (before := view.reshaped(source.shape)) is None:
                 view = View.scratch(value.shape, value.dtype)
                 before = View.plain(view.storage, source.shape)
-            copy(self, source, before)
+            self._copy(self, source, before)
         return view

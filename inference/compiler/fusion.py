@@ -10,9 +10,9 @@ from framefit.inference.graph.movement import VIEWS, Gather, Pad
 from framefit.inference.graph.reductions import MatMul, Reduce
 from framefit.inference.graph.resampling import Resample
 from framefit.inference.graph.value import Elementwise, Value, in_order
-from framefit.inference.graph.windows import Convolution, Pool
+from framefit.inference.graph.windows import Convolution, Pooling
 
-TAKE_AN_EPILOGUE = (Convolution, Gather, MatMul, Pad, Pool, Reduce, Resample)
+TAKE_AN_EPILOGUE = (Convolution, Gather, MatMul, Pad, Pooling, Reduce, Resample)
 _MOST_OPERANDS = MAX_BINDINGS - 2  # One is the result, and one is left for a kernel's own table.
 _LONGEST_EXPRESSION = 48  # A register tile repeats its epilogue up to 32 times, and the driver compiles them all.
 

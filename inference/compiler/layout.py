@@ -11,12 +11,12 @@ from framefit.inference.graph.movement import Concat, Pad, Reshape, Slice, Trans
 from framefit.inference.graph.reductions import Reduce
 from framefit.inference.graph.resampling import Resample
 from framefit.inference.graph.value import Elementwise, Value
-from framefit.inference.graph.windows import Convolution, Pool
+from framefit.inference.graph.windows import Convolution, Pooling
 
-_KEEP_THE_LAYOUT = (Concat, Elementwise, Pad, Pool, Reduce, Resample, Slice)
+_KEEP_THE_LAYOUT = (Concat, Elementwise, Pad, Pooling, Reduce, Resample, Slice)
 
 
-class Layout:
+class LayoutAssignment:
     """Pictures on their way to or from a convolution are channels-last, in quads. The rest is row-major."""
 
     def __init__(self, layers: Sequence[Layer], outputs: dict[Value, View]) -> None:

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from framefit import shaders
 from framefit.inference.compiler.device_record import Barrier, DeviceRecord
 from framefit.inference.compiler.fusion import Layer
+from framefit.inference.compiler.kernels.problem import Problem
 from framefit.inference.compiler.views import Role, Storage, View
-
-if TYPE_CHECKING:
-    from framefit.inference.compiler.kernels.problem import Problem
 
 
 class NoKernel(Exception):
@@ -84,7 +82,7 @@ class Dispatch:
     shared_bytes: int = 0
     extensions: tuple[str, ...] = ()
     barrier: Barrier = Barrier.NONE  # Issued before it.
-    problem: "Problem | None" = None  # The convolution that this finishes, for the tuner.
+    problem: Problem | None = None  # The convolution that this finishes, for the tuner.
 
     @property
     def uniforms(self) -> dict[str, int]:

@@ -7,8 +7,9 @@ from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.checker import check_plan
 from framefit.inference.compiler.device_record import DeviceRecord
 from framefit.inference.compiler.fusion import Layer
+from framefit.inference.compiler.kernels.elementwise import copy
 from framefit.inference.compiler.kernels.table import PLANNERS
-from framefit.inference.compiler.layout import Layout
+from framefit.inference.compiler.layout import LayoutAssignment
 from framefit.inference.compiler.memory import assign_memory, narrow_to_halves, place_barriers
 from framefit.inference.compiler.plan import NoKernel, Plan, PlannedLayer
 from framefit.inference.compiler.views import Role, Storage, View
@@ -29,7 +30,7 @@ def make_plan(
     """Inputs and outputs are row-major, each in a buffer of its own. Raises `NoKernel`, with the layer."""
     given, wanted = _buffers(inputs, Role.INPUT), _buffers(outputs, Role.OUTPUT)
     plan = Plan(device, [view.storage for view in given.values()], [view.storage for view in wanted.values()])
-    builder = Builder(device, Layout(layers, wanted), PLANNERS, given, halves, exact)
+    builder = Builder(device, LayoutAssignment(layers, wanted), PLANNERS, copy, given, halves, exact)
     whole = _made_whole(layers)
     for index, layer in enumerate(layers):
         builder.halves = halves and layer.output not in whole

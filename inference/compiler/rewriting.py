@@ -209,7 +209,7 @@ def _unrepeated_pixels(values: list[Value], uses: Uses) -> Rule:
             return None
         (x, weights), window, mode = value.inputs, primitive.window, "constant"
         if isinstance(padding := x.primitive, Pad) and pads_like_a_window(x, padding, primitive):
-            x, window, mode = x.inputs[0], window.widened(padding.widths[2:]), padding.mode
+            x, window, mode = x.inputs[0], window.padded_by(padding.widths[2:]), padding.mode
         plain = primitive.groups == 1 and window.strides == window.dilations == (1, 1) and weights.array is not None
         if not (plain and isinstance(x.primitive, Resample) and only_repeats_pixels(x, x.primitive)):
             return None

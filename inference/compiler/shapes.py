@@ -15,7 +15,7 @@ from framefit.inference.graph.value import NeedsValue, Value
 from framefit.inference.model.model import Model, TensorInfo, about, contents_of, declare, describe
 from framefit.inference.model.nodes import sorted_nodes
 from framefit.inference.model.onnx_types import SMALLEST_APART, copied
-from framefit.inference.operators.scope import Scope, Setting
+from framefit.inference.operators.scope import LoweringContext, Scope
 
 # As in `TensorInfo`: a dynamic axis is its name or None, and a dynamic rank is None.
 DynamicShape = tuple[int | str | None, ...] | None
@@ -65,7 +65,7 @@ def _lowered(model: Model, infos: Sequence[TensorInfo], inputs: Sequence[Known])
         info.name: Value(info.fixed_shape or (), each.dtype, array=each.array, origin=info.name)
         for info, each in zip(infos, inputs, strict=True)
     }
-    scope = Scope(Setting(model, both_branches=True), model.metadata.opset, values)
+    scope = Scope(LoweringContext(model, on_gpu=True), model.metadata.opset, values)
     for node in sorted_nodes(contents_of(model).proto.graph.node):
         scope.lower(node)
     return [Known.of(scope.output(info.name)) for info in model.outputs]

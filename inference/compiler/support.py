@@ -8,9 +8,9 @@ import onnx
 import framefit.inference.operators  # noqa: F401
 from framefit.inference.base.errors import ModelError
 from framefit.inference.base.limits import check_nesting, check_nodes
-from framefit.inference.model.model import Model, contents_of, is_standard
+from framefit.inference.model.model import Model, contents_of, full_name, is_standard
 from framefit.inference.model.nodes import subgraphs
-from framefit.inference.operators.expansion import defined_schema, full_name, local_function, operator_for
+from framefit.inference.operators.expansion import defined_schema, local_function, operator_for
 from framefit.inference.operators.registry import OLDEST_OPSET, OPERATORS
 from framefit.inference.operators.scope import SUPPLIED
 

@@ -18,7 +18,7 @@ from framefit.inference.graph.value import NeedsValue, Value, constant
 from framefit.inference.model.model import Model, contents_of
 from framefit.inference.model.nodes import names_used, sorted_nodes
 from framefit.inference.operators.registry import arguments_behind
-from framefit.inference.operators.scope import Scope, Setting
+from framefit.inference.operators.scope import LoweringContext, Scope
 
 
 class NeedsInputs(Exception):
@@ -51,8 +51,8 @@ class Tail:
         return [name for name in names if name not in self.constants]
 
     def compute(self, arrays: Mapping[str, Array], run_number: Array) -> dict[str, Array]:
-        setting = Setting(self.model, run_number=constant(run_number), random_nodes=1 << 20)
-        scope = Scope(setting, self.model.metadata.opset, self.constants | {n: constant(a) for n, a in arrays.items()})
+        context = LoweringContext(self.model, run_number=constant(run_number), random_nodes=1 << 20)
+        scope = Scope(context, self.model.metadata.opset, self.constants | {n: constant(a) for n, a in arrays.items()})
         for name, items in self.sequences.items():
             scope.values[name] = TensorSequence(map(scope.look_up, items))
         outputs = [info.name for info in self.model.outputs if info.name in self.made]
@@ -66,7 +66,7 @@ class Tail:
                 held |= {name: _bytes(scope.values[name]) for name in node.output if name}
                 for name in (each for each in touched[index] if last.get(each) == index):
                     del scope.values[name], held[name]
-                setting.folded_bytes = sum(held.values())
+                context.folded_bytes = sum(held.values())
             return {name: np.asarray(scope.output(name).array) for name in outputs}
         except ModelError as error:
             raise ModelError(f"{self.model.name}: {error}.") from error
@@ -90,12 +90,12 @@ def trace(
     model: Model, shapes: Sequence[Shape], contents: Mapping[int, Array], on_gpu: bool = True, halves: bool = False
 ) -> Steps[Trace]:
     """`contents` has the inputs that are taken as constants. `halves` is whether the precision is float16."""
-    setting, tail, inputs = Setting(model, both_branches=on_gpu), Tail(model), []
+    context, tail, inputs = LoweringContext(model, on_gpu=on_gpu), Tail(model), []
     try:
         for index, (info, shape) in enumerate(zip(model.inputs, shapes, strict=True)):
             assert info.dtype is not None
             inputs.append(Value(shape, info.dtype, array=contents.get(index), origin=f"the input {info.name!r}"))
-        scope = Scope(setting, model.metadata.opset, {i.name: v for i, v in zip(model.inputs, inputs, strict=True)})
+        scope = Scope(context, model.metadata.opset, {i.name: v for i, v in zip(model.inputs, inputs, strict=True)})
         yield from portion(_lower(scope, inputs, tail), 0, 0.6)
         names = [info.name for info in model.outputs if info.name not in tail.made]
         names += [name for name in tail.needs(scope) if name not in names]
@@ -114,11 +114,11 @@ def trace(
         if value.size and (value.primitive is None or value in outputs[:index]):
             outputs[index] = Value(value.shape, value.dtype, Reshape(value.shape), (value,), origin="an output")
     layers = yield from portion(fuse(outputs), 0.8, 1)
-    return Trace(inputs + [setting.run_number] * bool(setting.random_nodes), outputs, layers, names, counts, tail)
+    return Trace(inputs + [context.run_number] * bool(context.random_nodes), outputs, layers, names, counts, tail)
 
 
 def _lower(scope: Scope, inputs: list[Value], tail: Tail) -> Steps[None]:
-    nodes = sorted_nodes(contents_of(scope.setting.model).proto.graph.node)
+    nodes = sorted_nodes(contents_of(scope.context.model).proto.graph.node)
     for index, node in enumerate(nodes):
         waits = bool(tail.made) and not tail.made.isdisjoint(names_used(node))
         try:

@@ -35,6 +35,10 @@ def round_up(number: int, step: int) -> int:
     return -(-number // step) * step
 
 
+def quads(extent: int) -> int:
+    return -(-extent // 4)
+
+
 @dataclass(eq=False)
 class Storage:
     role: Role

@@ -18,7 +18,7 @@ from framefit.inference.compiler.shapes import Known
 from framefit.inference.compiler.support import is_supported
 from framefit.inference.functional.eager import eager
 from framefit.inference.functional.symbols import Symbol, build_model, call_model, one_node
-from framefit.inference.functional.tensors import FunctionalTensor, lift
+from framefit.inference.functional.tensors import FunctionalTensor, lift, symbol_of
 from framefit.inference.graph.counts import fixed_shape
 from framefit.inference.graph.custom import Custom
 from framefit.inference.graph.movement import cast
@@ -41,13 +41,13 @@ def register_operator(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
         def lower(*inputs: Value | None, scope: Scope, **attributes: Any) -> list[Value]:
             tensors = [_standing_for(each) if isinstance(each, Value) else each for each in inputs]
             given = {
-                tensor._symbol: value
+                symbol_of(tensor): value
                 for tensor, value in zip(tensors, inputs, strict=True)
                 if isinstance(value, Value) and tensor is not None and value.array is None
             }
             result: Any = body(*tensors, **attributes)  # type: ignore[arg-type]
             results = result if isinstance(result, list | tuple) else [result]
-            outputs = {f"y{index}": lift(each)._symbol for index, each in enumerate(results)}
+            outputs = {f"y{index}": symbol_of(lift(each)) for index, each in enumerate(results)}
             model = build_model({each: f"x{index}" for index, each in enumerate(given)}, outputs, name)
             return scope.inline(model, list(given.values()))
 
@@ -84,7 +84,7 @@ def register_kernel(
             for value in values:
                 if not math.prod(fixed_shape(value)):
                     raise ModelError(f"its input {value} is empty")
-            if cpu is None and not scope.setting.both_branches:
+            if cpu is None and not scope.context.on_gpu:
                 raise ModelError("it has only a GLSL kernel, and would have to run on the CPU. Register it with cpu=")
             result = lift(like(*map(_standing_for, values), **attributes))
             shape = TensorInfo(name, result.dtype, result.shape).fixed_shape
@@ -101,9 +101,9 @@ def register_kernel(
         def call(*arguments: Any, **keywords: Any) -> FunctionalTensor:
             bound = signature.bind(*arguments, **keywords)
             tensors, attributes = [lift(each) for each in bound.args], _attributes(signature, bound.kwargs)
-            result = lift(like(*tensors, **attributes))._symbol
+            result = symbol_of(lift(like(*tensors, **attributes)))
             node = one_node(name, [True] * len(tensors), 1, attributes)
-            symbols = [each._symbol for each in tensors]
+            symbols = [symbol_of(each) for each in tensors]
             return FunctionalTensor(call_model(node, symbols, [Known(result.dtype, result.shape)])[0])
 
         _register(name, lower, signature)

@@ -13,7 +13,7 @@ from framefit.inference.base.errors import InputError
 from framefit.inference.devices.cpu.device import CPU
 from framefit.inference.devices.device import Device
 from framefit.inference.functional.symbols import Call, Symbol, build_model, calls_behind
-from framefit.inference.functional.tensors import FunctionalTensor
+from framefit.inference.functional.tensors import FunctionalTensor, symbol_of
 from framefit.inference.model.model import Model, contents_of
 from framefit.inference.operators.registry import OPERATORS
 from framefit.inference.tensors.tensor import FUNCTIONS, Tensor, memory_of
@@ -68,16 +68,16 @@ def _tensors_in(item: Any) -> list[Any]:
 
 def _call(body: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
     given = _tensors_in((arguments, keywords))
-    in_graph = any(isinstance(each, FunctionalTensor) and each._symbol.needs_input for each in given)
+    in_graph = any(isinstance(each, FunctionalTensor) and symbol_of(each).needs_input for each in given)
     symbols = {
         each: Symbol(each.dtype, each.shape, each.numpy() if in_graph else None, needs_input=not in_graph)
         for each in given
         if isinstance(each, Tensor)
     }
     # New objects, so that assigning into a result never changes an argument.
-    arguments, keywords = _mapped((arguments, keywords), lambda x: FunctionalTensor(symbols.get(x) or x._symbol))
+    arguments, keywords = _mapped((arguments, keywords), lambda x: FunctionalTensor(symbols.get(x) or symbol_of(x)))
     result = body(*arguments, **keywords)
-    outputs = [each._symbol for each in _tensors_in(result)]
+    outputs = [symbol_of(each) for each in _tensors_in(result)]
     if in_graph or not symbols or not outputs:
         return result
     made = iter(_run({symbol: tensor for tensor, symbol in symbols.items()}, outputs))

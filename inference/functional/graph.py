@@ -12,7 +12,7 @@ from framefit.inference.compiler.shapes import DynamicShape
 from framefit.inference.compiler.support import check_supported
 from framefit.inference.functional.eager import eager
 from framefit.inference.functional.symbols import Symbol, build_model, call_model, calls_behind
-from framefit.inference.functional.tensors import FunctionalTensor, Operand, checked_type, lift, may_match
+from framefit.inference.functional.tensors import FunctionalTensor, Operand, checked_type, lift, may_match, symbol_of
 from framefit.inference.model.model import Model, TensorInfo, about
 from framefit.inference.model.upgrading import upgraded
 from framefit.inference.tensors.tensor import MAX_RANK
@@ -59,7 +59,7 @@ class FunctionalGraph:
         return build_model(self._inputs, named, name)
 
     def _add(self, outputs: dict[str, Symbol], tensor: Operand, name: str | None) -> None:
-        name, symbol = f"output_{len(outputs)}" if name is None else name, lift(tensor)._symbol
+        name, symbol = f"output_{len(outputs)}" if name is None else name, symbol_of(lift(tensor))
         self._check_name(name, outputs)
         for each in (symbol, *(each for call in calls_behind([symbol]) for each in call.inputs)):
             if each.call is None and each.needs_input and each not in self._inputs:
@@ -100,7 +100,7 @@ def forward(model: Model, *inputs: Operand) -> list[FunctionalTensor]:
 
 def _fitted(model: Model, info: TensorInfo, given: Operand) -> Symbol:
     x = lift(given, None if hasattr(given, "dtype") else info.dtype)
-    shape = x._symbol.shape
+    shape = symbol_of(x).shape
     if x.dtype != info.dtype or not (info.shape is None or shape is None or may_match(shape, info.shape)):
         raise InputError(f"{model.name}: the input {info} was given {x}.")
-    return x._symbol
+    return symbol_of(x)

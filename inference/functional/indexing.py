@@ -37,6 +37,7 @@ from framefit.inference.functional.tensors import (
     indices,
     lift,
     may_match,
+    symbol_of,
     with_shape,
 )
 from framefit.inference.tensors.tensor import FUNCTIONS
@@ -69,7 +70,7 @@ def index_select(x: Operand, dim: int, index: Operand) -> FunctionalTensor:
 def _checked(x: FunctionalTensor, dim: int, index: Operand) -> FunctionalTensor:
     """Indices that are constants can be checked now."""
     index, whole = indices(index), x.shape[axis(dim, x.ndim)] if x.ndim else 0
-    known = index._symbol.array
+    known = symbol_of(index).array
     if known is not None and isinstance(whole, int) and (outside := known[(known < -whole) | (known >= whole)]).size:
         raise InputError(f"The index {outside[0]} is outside axis {dim} of {x}.")
     return index

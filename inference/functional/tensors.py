@@ -124,7 +124,7 @@ class FunctionalTensor:
 
     def __setitem__(self, index: Any, value: Operand) -> None:
         """Tensors that were made from this one before are not changed."""
-        self._symbol = FUNCTIONS["index_put"](self, index if isinstance(index, tuple) else (index,), value)._symbol
+        self._symbol = symbol_of(FUNCTIONS["index_put"](self, index if isinstance(index, tuple) else (index,), value))
 
     __hash__ = object.__hash__
     __getitem__ = _operator("__getitem__")
@@ -149,8 +149,13 @@ class FunctionalTensor:
 Operand: TypeAlias = FunctionalTensor | Tensor | ArrayLike
 
 
+def symbol_of(x: FunctionalTensor) -> Symbol:
+    """The library's own view of a functional tensor, which is no part of the public API."""
+    return x._symbol  # noqa: SLF001
+
+
 def _described(x: FunctionalTensor) -> str:
-    return str(TensorInfo("", x.dtype, x._symbol.shape)).removeprefix("'' ")
+    return str(TensorInfo("", x.dtype, symbol_of(x).shape)).removeprefix("'' ")
 
 
 def checked_type(dtype: DTypeLike) -> np.dtype[Any]:
@@ -184,7 +189,7 @@ def common_type(operands: Iterable[Operand | None]) -> np.dtype[Any]:
     ranked = []
     for x in (each for each in operands if each is not None):
         if isinstance(x, FunctionalTensor):
-            dtype, standing = x.dtype, 2 if x._symbol.shape == () else 3
+            dtype, standing = x.dtype, 2 if symbol_of(x).shape == () else 3
         else:
             dtype, standing = as_array(x).dtype, int(hasattr(x, "dtype"))
         ranked.append((_CATEGORIES[dtype.kind], standing, dtype))
@@ -217,7 +222,7 @@ def indices(x: Operand) -> FunctionalTensor:
 
 def emit_several(op: str, outputs: int, *inputs: Operand | None, **attributes: Any) -> list[FunctionalTensor]:
     """One ONNX node. An input or an attribute that is None is left out."""
-    symbols = [lift(x)._symbol for x in inputs if x is not None]
+    symbols = [symbol_of(lift(x)) for x in inputs if x is not None]
     try:
         made = call_model(one_node(op, [x is not None for x in inputs], outputs, attributes), symbols)
     except ModelError as error:  # Without the name of a node that the caller has never seen.
@@ -232,10 +237,10 @@ def emit(op: str, *inputs: Operand | None, **attributes: Any) -> FunctionalTenso
 
 def with_shape(x: FunctionalTensor, shape: DynamicShape) -> FunctionalTensor:
     """Add what the caller knows of a dynamic shape, where ONNX's inference does not follow."""
-    found = x._symbol.shape
+    found = symbol_of(x).shape
     if shape is not None and found is not None:
         shape = tuple(ours if ours is not None else theirs for ours, theirs in zip(found, shape, strict=True))
-    return x if shape is None else FunctionalTensor(replace(x._symbol, shape=shape))
+    return x if shape is None else FunctionalTensor(replace(symbol_of(x), shape=shape))
 
 
 def may_match(shape: Sequence[Any], other: Sequence[Any]) -> bool:

@@ -30,7 +30,7 @@ from framefit.inference.graph.ordering import Argsort, argsort
 from framefit.inference.graph.reductions import MatMul, Reduce, SoftmaxStatistics, Statistics, reduce
 from framefit.inference.graph.resampling import Resample
 from framefit.inference.graph.value import Count, Elementwise, NeedsValue, Value, apply, call, constant
-from framefit.inference.graph.windows import Convolution, Pool
+from framefit.inference.graph.windows import Convolution, Pooling
 
 
 class Uncounted(Slice):
@@ -42,7 +42,11 @@ class Uncounted(Slice):
 
 
 def real_shape(x: Value) -> list[Length]:
-    return [x.count.length if x.count and x.count.axis == axis else fixed(n) for axis, n in enumerate(x.shape)]
+    shape = [fixed(extent) for extent in x.shape]
+    if x.count is not None:
+        assert isinstance(x.count.length, Length)
+        shape[x.count.axis] = x.count.length
+    return shape
 
 
 def room(length: Length) -> int:
@@ -186,6 +190,6 @@ def _carried(value: Value, index: int, count: Count) -> Count | None:
             moved = axis if axis not in taps else None
         case MatMul():
             moved = axis if axis != value.rank - 1 - index else None
-        case Convolution() | Pool() | Argsort():
+        case Convolution() | Pooling() | Argsort():
             moved = 0 if (index, axis) == (0, 0) else None
     return None if moved is None else Count(moved, count.length)

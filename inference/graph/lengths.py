@@ -20,7 +20,7 @@ from framefit.inference.base.arrays import Array
 from framefit.inference.graph.functions import FUNCTIONS
 from framefit.inference.graph.movement import VIEWS, Concat, Gather, Reshape, cast, stack
 from framefit.inference.graph.reductions import Reduce
-from framefit.inference.graph.value import Elementwise, Value, call, constant
+from framefit.inference.graph.value import Elementwise, Scalar, Value, call, constant
 
 MOST_LENGTHS = 32  # In one value. A longer one is data, and not a shape.
 _LONGEST_TABLE = 1 << 16
@@ -29,11 +29,9 @@ _ARITHMETIC = ("add", "subtract", "multiply", "minimum", "maximum", "less", "equ
 
 
 @dataclass(frozen=True)
-class Length:
-    """Two are equal only if they are the same number in every run."""
+class Length(Scalar):
+    """A scalar with its bounds, which arithmetic follows."""
 
-    key: int | bytes
-    value: Value = field(compare=False)  # A scalar of 64 bits.
     low: int = field(compare=False)
     high: int = field(compare=False)
     # One that follows from a single small count has a table of what it is for each, so its bounds are exact.

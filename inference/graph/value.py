@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -15,9 +15,6 @@ from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.errors import ModelError
 from framefit.inference.base.limits import MOST_TABLE_ENTRIES, check_table, check_tensor
 from framefit.inference.graph.functions import FUNCTIONS
-
-if TYPE_CHECKING:
-    from framefit.inference.graph.lengths import Length
 
 
 class NeedsValue(Exception):
@@ -31,11 +28,19 @@ class NeedsValue(Exception):
         self.reason = reason
 
 
+@dataclass(frozen=True)
+class Scalar:
+    """A whole number that the graph works out. Two are equal only if they are the same number in every run."""
+
+    key: int | bytes
+    value: Value = field(compare=False)  # It has no axes, and 64 bits.
+
+
 class Count(NamedTuple):
     """Only the first `length` along `axis` are real."""
 
     axis: int
-    length: Length
+    length: Scalar
 
 
 class Primitive(ABC):

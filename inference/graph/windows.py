@@ -19,7 +19,7 @@ _BAND_ELEMENTS = 1 << 20
 
 
 @dataclass(frozen=True)
-class Window:
+class SlidingWindow:
     """One entry for each spatial axis."""
 
     size: Shape
@@ -35,7 +35,7 @@ class Window:
     def spans(self) -> Shape:
         return tuple((size - 1) * dilation + 1 for size, dilation in zip(self.size, self.dilations, strict=True))
 
-    def widened(self, more: Sequence[tuple[int, int]]) -> "Window":
+    def padded_by(self, more: Sequence[tuple[int, int]]) -> "SlidingWindow":
         return replace(self, pads=tuple((a + c, b + d) for (a, b), (c, d) in zip(self.pads, more, strict=True)))
 
     def positions(self, extents: Shape) -> Shape:
@@ -75,12 +75,12 @@ class Spread:
     cut: Shape  # From the start of each axis.
     size: Shape
 
-    def window(self, size: Shape, before: Sequence[int], extents: Shape) -> Window:
+    def window(self, size: Shape, before: Sequence[int], extents: Shape) -> SlidingWindow:
         """A plain window with just enough padding after the data to fill `self.size`."""
         needed = (-(-(cut + n) // factor) for factor, cut, n in zip(self.factors, self.cut, self.size, strict=True))
         axes = zip(needed, size, before, extents, strict=True)
         pads = tuple((first, max(0, count + taps - 1 - first - extent)) for count, taps, first, extent in axes)
-        return Window(size, (1,) * len(size), (1,) * len(size), pads)
+        return SlidingWindow(size, (1,) * len(size), (1,) * len(size), pads)
 
     def applied(self, y: Value, groups: int) -> Value:
         rank, (batch, _, *extents) = len(self.factors), y.shape
@@ -92,11 +92,11 @@ class Spread:
 
 
 @dataclass(frozen=True)
-class Pool(Primitive):
+class Pooling(Primitive):
     """`add` or `maximum` over each window. Padding takes no part."""
 
     function: str
-    window: Window
+    window: SlidingWindow
 
     def evaluate(self, *arrays: Array) -> Array:
         x = widened(arrays[0])
@@ -119,7 +119,7 @@ class Pool(Primitive):
 class Convolution(Primitive):
     """Inputs: the data, and weights of shape (output channel, input channel in its group, *window)."""
 
-    window: Window
+    window: SlidingWindow
     groups: int
     spread: Spread | None = None
 
@@ -146,7 +146,7 @@ class Convolution(Primitive):
     def _few_outputs(self, x: Array, weights: Array) -> Array:
         """Copying patches would cost more than the product. Treat each window column as more outputs, then add them."""
         outputs, inputs, height, width = weights.shape
-        column = Window((height, 1), self.window.strides, self.window.dilations, ())
+        column = SlidingWindow((height, 1), self.window.strides, self.window.dilations, ())
         by_column = weights.transpose(3, 0, 1, 2).reshape(width * outputs, inputs, height, 1)
         parts = _multiply_patches(column.patches(x), by_column, 1)
         step, count = self.window.dilations[1], x.shape[3] - self.window.spans[1] + 1
@@ -180,11 +180,11 @@ def _multiply_patches(patches: Array, weights: Array, groups: int) -> Array:
     return result.reshape(len(patches), len(weights), *positions)
 
 
-def pool(function: str, x: Value, window: Window) -> Value:
-    return apply(Pool(function, window), [x], x.shape[:2] + window.positions(x.shape[2:]))
+def pool(function: str, x: Value, window: SlidingWindow) -> Value:
+    return apply(Pooling(function, window), [x], x.shape[:2] + window.positions(x.shape[2:]))
 
 
-def convolve(x: Value, weights: Value, window: Window, groups: int, spread: Spread | None = None) -> Value:
+def convolve(x: Value, weights: Value, window: SlidingWindow, groups: int, spread: Spread | None = None) -> Value:
     fits = x.rank == weights.rank and x.dtype == weights.dtype and x.shape[1] == weights.shape[1] * groups
     if not fits or groups < 1 or weights.shape[0] % groups:
         raise ModelError(f"the weights {weights} in {groups} group(s) do not fit the input {x}")
@@ -192,7 +192,7 @@ def convolve(x: Value, weights: Value, window: Window, groups: int, spread: Spre
     if spread is not None:
         shape = (shape[0], shape[1] // math.prod(spread.factors), *spread.size)
     if x.rank == 3:  # As one row of a picture, for which there are tuned kernels.
-        flat = Window((1, *window.size), (1, *window.strides), (1, *window.dilations), ((0, 0), *window.pads))
+        flat = SlidingWindow((1, *window.size), (1, *window.strides), (1, *window.dilations), ((0, 0), *window.pads))
         x, weights = (reshape(each, (*each.shape[:2], 1, each.shape[2])) for each in (x, weights))
         spread = spread and Spread((1, *spread.factors), (0, *spread.cut), (1, *spread.size))
         return reshape(convolve(x, weights, flat, groups, spread), shape)

@@ -20,9 +20,9 @@ from framefit.inference.model.onnx_types import (
     SMALLEST_APART,
     copied,
     graphs_in,
+    stored_tensors,
     stub,
     tensor_array,
-    tensors_in,
 )
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto
@@ -142,7 +142,7 @@ def _check_text(names: Iterable[str | bytes]) -> None:
 def _take_weights(proto: onnx.ModelProto, files: ExternalWeights | None) -> Steps[dict[str, Array]]:
     """Check every weight, and move the main graph's large ones out of the message, so that each is held once."""
     weights = {}
-    tensors = [(each, True) for each in proto.graph.initializer] + [(each, False) for each in tensors_in(proto)]
+    tensors = [(each, True) for each in proto.graph.initializer] + [(each, False) for each in stored_tensors(proto)]
     for index, (tensor, is_main) in enumerate(tensors):
         _check_text((tensor.name, *(entry.value for entry in tensor.external_data)))
         is_external = tensor.data_location == onnx.TensorProto.EXTERNAL

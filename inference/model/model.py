@@ -105,7 +105,7 @@ class Model:
 
 def contents_of(model: Model) -> Contents:
     """The library's own view of a model, which is no part of the public API."""
-    return model._contents
+    return model._contents  # noqa: SLF001
 
 
 def index_of(model: Model, side: str, key: str | int) -> int:
@@ -129,6 +129,10 @@ def about(name: str) -> Iterator[None]:
 
 def is_standard(domain: str) -> bool:
     return domain in ("", "ai.onnx")
+
+
+def full_name(node: onnx.NodeProto) -> str:
+    return node.op_type if is_standard(node.domain) else f"{node.domain}.{node.op_type}"
 
 
 def describe(value: onnx.ValueInfoProto) -> TensorInfo:

@@ -79,7 +79,7 @@ def graphs_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
         yield from graphs_in(attribute.g.node)
 
 
-def tensors_in(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+def stored_tensors(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     """Every stored tensor but the main graph's initializers."""
     nodes = [*proto.graph.node, *(node for function in proto.functions for node in function.node)]
     for graph in list(graphs_in(nodes)):

@@ -12,7 +12,7 @@ import onnx
 
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import InputError
-from framefit.inference.model.model import Model, about, contents_of
+from framefit.inference.model.model import Model, about, contents_of, full_name
 from framefit.inference.model.onnx_types import (
     SMALLEST_APART,
     add_weight,
@@ -24,7 +24,6 @@ from framefit.inference.model.onnx_types import (
     type_code,
 )
 from framefit.inference.model.upgrading import without_functions
-from framefit.inference.operators.expansion import full_name
 
 # For the inputs that are weights, the axis of their output channels.
 _CHANNEL_AXES = {

@@ -13,7 +13,7 @@ from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import InputError, ModelError
 from framefit.inference.base.files import replace_file
 from framefit.inference.model.model import Model, contents_of
-from framefit.inference.model.onnx_types import NUMPY_TYPES, SMALLEST_APART, copied, stub, tensor_array, tensors_in
+from framefit.inference.model.onnx_types import NUMPY_TYPES, SMALLEST_APART, copied, stored_tensors, stub, tensor_array
 
 # A side file is named by its content, so nothing ever writes to it again.
 SIDE_FILE = re.compile(r".+\.[0-9a-f]{16}\.weights")
@@ -54,7 +54,7 @@ def _write_side_file(model: Model, path: Path) -> onnx.ModelProto:
         for each in proto.graph.initializer
         if each.name in contents_of(model).weights
     ]
-    inner = ((each, tensor_array(each)) for each in tensors_in(proto) if each.data_type in NUMPY_TYPES)
+    inner = ((each, tensor_array(each)) for each in stored_tensors(proto) if each.data_type in NUMPY_TYPES)
     moved += ((tensor, array) for tensor, array in inner if array.nbytes >= SMALLEST_APART)
     offsets, end = [], 0
     for _, array in moved:

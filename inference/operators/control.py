@@ -1,10 +1,7 @@
 """If, Loop and Scan. Loops are unrolled."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
@@ -18,9 +15,7 @@ from framefit.inference.graph.sequences import TensorSequence, as_tensor, tensor
 from framefit.inference.graph.value import NeedsValue, Value, call, constant
 from framefit.inference.model.onnx_types import NUMPY_TYPES
 from framefit.inference.operators.registry import arguments_behind, integers, known, operator
-
-if TYPE_CHECKING:
-    from framefit.inference.operators.scope import Scope
+from framefit.inference.operators.scope import Scope
 
 _MOST_UNROLLED_TRIPS = 2048
 _MOST_MASKED_TRIPS = 256
@@ -77,11 +72,11 @@ def loop(
             return _masked(range(trip, most), going, state, rows, body, scope)
         if condition is not None and not known(going).item():
             break
-        nodes, was_going = scope.setting.nodes, going
+        nodes, was_going = scope.context.nodes, going
         going, *results = scope.run(body, constant(trip, np.int64), going, *state)
         if condition is None or going is was_going:  # Nothing can end it early, so what is to come is known.
             _check_trips((MOST_TRIPS + 1 if most is None else most) - 1, ())
-            check_nodes(scope.setting.nodes + (scope.setting.nodes - nodes) * ((most or 0) - trip - 1))
+            check_nodes(scope.context.nodes + (scope.context.nodes - nodes) * ((most or 0) - trip - 1))
         state = results[: len(state)]
         rows.append(results[len(state) :])
         _check_trips(trip, [going, *results])
@@ -90,7 +85,7 @@ def loop(
 
 def _is_data(condition: Value, scope: Scope) -> bool:
     """Whether to compute past a condition, rather than learn it."""
-    return condition.array is None and not arguments_behind(condition) and scope.setting.both_branches
+    return condition.array is None and not arguments_behind(condition) and scope.context.on_gpu
 
 
 def _masked(

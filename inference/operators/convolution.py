@@ -8,14 +8,16 @@ from framefit.inference.base.arrays import Shape
 from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.movement import pad, reshape, take_ranges, transpose
 from framefit.inference.graph.value import Value
-from framefit.inference.graph.windows import Spread, Window, convolve
+from framefit.inference.graph.windows import SlidingWindow, Spread, convolve
 from framefit.inference.operators.norms import per_channel
 from framefit.inference.operators.registry import one_of, operator
 
 Numbers = Sequence[int]
 
 
-def make_window(x: Value, size: Numbers, strides: Numbers, dilations: Numbers, pads: Numbers, auto_pad: str) -> Window:
+def make_window(
+    x: Value, size: Numbers, strides: Numbers, dilations: Numbers, pads: Numbers, auto_pad: str
+) -> SlidingWindow:
     one_of("auto_pad", auto_pad, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
     rank = x.rank - 2
     strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, pads or [0] * 2 * rank
@@ -24,7 +26,9 @@ def make_window(x: Value, size: Numbers, strides: Numbers, dilations: Numbers, p
         raise ModelError(
             f"the window {list(size)}, strides {strides}, dilations {dilations}, pads {pads} do not fit {x}"
         )
-    window = Window(tuple(size), tuple(strides), tuple(dilations), tuple(zip(pads[:rank], pads[rank:], strict=True)))
+    window = SlidingWindow(
+        tuple(size), tuple(strides), tuple(dilations), tuple(zip(pads[:rank], pads[rank:], strict=True))
+    )
     if auto_pad == "NOTSET":
         return window
     axes = zip(x.shape[2:], strides, window.spans, strict=True)
@@ -102,7 +106,7 @@ def transposed_convolution(
     return y if bias is None else y + per_channel(bias, y)
 
 
-def _for_each_place(weights: Value, window: Window, groups: int) -> Value:
+def _for_each_place(weights: Value, window: SlidingWindow, groups: int) -> Value:
     """A transposed convolution's weights as an ordinary one's, with a set of outputs for each place in a stride."""
     rank, inputs, outputs = weights.rank - 2, weights.shape[0] // groups, weights.shape[1]
     taps = tuple(math.ceil(span / stride) for span, stride in zip(window.spans, window.strides, strict=True))

@@ -7,13 +7,9 @@ import onnx
 
 from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.value import Value
-from framefit.inference.model.model import Model, contents_of, is_standard
+from framefit.inference.model.model import Model, contents_of, full_name, is_standard
 from framefit.inference.model.onnx_types import type_code
 from framefit.inference.operators.registry import OPERATORS, Operator
-
-
-def full_name(node: onnx.NodeProto) -> str:
-    return node.op_type if is_standard(node.domain) else f"{node.domain}.{node.op_type}"
 
 
 def operator_for(model: Model, node: onnx.NodeProto) -> Operator | None:

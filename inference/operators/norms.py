@@ -8,7 +8,7 @@ from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.movement import cast, normalize_axes, normalize_axis, reshape
 from framefit.inference.graph.reductions import normalize, reduce, softmax_terms, standardize
 from framefit.inference.graph.value import Value, call
-from framefit.inference.graph.windows import Window, pool
+from framefit.inference.graph.windows import SlidingWindow, pool
 from framefit.inference.model.onnx_types import numpy_type
 from framefit.inference.operators.elementwise import absolute, where, wide
 from framefit.inference.operators.reduction import mean_over
@@ -130,6 +130,6 @@ def unit_length(x: Value, *, axis: int = -1, p: int = 2) -> Value:
 @operator("LRN")
 def local_response_norm(x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Value:
     y = wide(x)
-    window = Window((size, 1), (1, 1), (1, 1), (((size - 1) // 2, size // 2), (0, 0)))
+    window = SlidingWindow((size, 1), (1, 1), (1, 1), (((size - 1) // 2, size // 2), (0, 0)))
     sums = pool("add", reshape(y * y, (x.shape[0], 1, x.shape[1], int(np.prod(x.shape[2:])))), window)
     return cast(y / call("power", reshape(sums, x.shape) * (alpha / size) + bias, beta), x.dtype)

@@ -12,14 +12,14 @@ from framefit.inference.base.limits import check_table
 from framefit.inference.graph.movement import cast, expand, gather, iota, pad, reshape
 from framefit.inference.graph.reductions import reduce
 from framefit.inference.graph.value import Value, call, constant
-from framefit.inference.graph.windows import Window, pool
+from framefit.inference.graph.windows import SlidingWindow, pool
 from framefit.inference.operators.convolution import Numbers, make_window
 from framefit.inference.operators.elementwise import absolute, power_of, where, wide
 from framefit.inference.operators.indexing import scatter_rows
 from framefit.inference.operators.registry import Static, integers, operator
 
 
-def _rounded_up(window: Window, extents: Shape) -> Window:
+def _rounded_up(window: SlidingWindow, extents: Shape) -> SlidingWindow:
     """Pad the ends for one more window where part of it would fit, unless it would start in the padding."""
     pads = []
     for extent, (before, after), span, stride in zip(extents, window.pads, window.spans, window.strides, strict=True):
@@ -95,14 +95,14 @@ def norm_pool(
     return cast(power_of(sums, 1 / p), x.dtype)
 
 
-def _flat_places(window: Window, extents: Shape) -> np.ndarray:
+def _flat_places(window: SlidingWindow, extents: Shape) -> np.ndarray:
     """(tap, position) of each place in a flattened picture, with -1 in the padding."""
     places = window.places(extents)
     inside = np.all([(each >= 0) & (each < extent) for each, extent in zip(places, extents, strict=True)], axis=0)
     return np.where(inside, np.ravel_multi_index(tuple(places), extents, "clip"), -1)
 
 
-def _places_of_maxima(x: Value, maxima: Value, window: Window, storage_order: int) -> Value:
+def _places_of_maxima(x: Value, maxima: Value, window: SlidingWindow, storage_order: int) -> Value:
     """The first place in each window that holds its maximum."""
     planes, area = math.prod(x.shape[:2]), math.prod(x.shape[2:])
     places = constant(_flat_places(window, x.shape[2:]))

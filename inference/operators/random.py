@@ -1,11 +1,8 @@
 """Random numbers: a hash of the element, the node and the run, so both backends and any slicing draw the same."""
 
-from __future__ import annotations
-
 import math
 import secrets
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,10 +12,8 @@ from framefit.inference.graph.value import Value, call, constant
 from framefit.inference.model.onnx_types import numpy_type
 from framefit.inference.operators.elementwise import where
 from framefit.inference.operators.registry import Static, as_value, known, operator
+from framefit.inference.operators.scope import Scope
 from framefit.inference.operators.selection import arg_max
-
-if TYPE_CHECKING:
-    from framefit.inference.operators.scope import Scope
 
 
 def _mixed(x: Value) -> Value:
@@ -30,9 +25,9 @@ def _mixed(x: Value) -> Value:
 
 def _uniform(shape: Sequence[int], seed: float | None, scope: Scope) -> Value:
     """Between 0 and 1, and never either."""
-    scope.setting.random_nodes += 1
+    scope.context.random_nodes += 1
     bits = secrets.randbits(32) if seed is None else int(np.float32(seed).view(np.uint32))
-    key = _mixed(scope.setting.run_number + _mixed(_mixed(constant(bits, np.uint32)) + scope.setting.random_nodes))
+    key = _mixed(scope.context.run_number + _mixed(_mixed(constant(bits, np.uint32)) + scope.context.random_nodes))
     hashed = _mixed(_mixed(iota(math.prod(shape), dtype=np.uint32) + key) ^ key)
     return reshape((cast(call("shift_right", hashed, 9), np.float32) + 0.5) / 2**23, shape)
 

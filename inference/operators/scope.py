@@ -30,12 +30,12 @@ _SMALL = 4096  # Elements. The limit on nodes bounds how many such constants the
 
 
 @dataclass
-class Setting:
+class LoweringContext:
     """What every scope of one lowering shares."""
 
     model: Model
-    # Whether to compute both branches of an If and choose between them, rather than wait for its condition.
-    both_branches: bool = False
+    # The GPU does not wait for data: it computes both branches of an If, and keeps counts on the device.
+    on_gpu: bool = False
     # Random numbers are a hash of their place, their node and this, which counts runs.
     run_number: Value = field(default_factory=lambda: Value((), np.dtype(np.uint32), origin="the run's number"))
     random_nodes: int = 0
@@ -49,25 +49,27 @@ class _Labelled:
 
 
 class Scope:
-    def __init__(self, setting: Setting, opset: int, values: Mapping[str, Value], outer: Scope | None = None) -> None:
-        self.setting = setting
+    def __init__(
+        self, context: LoweringContext, opset: int, values: Mapping[str, Value], outer: Scope | None = None
+    ) -> None:
+        self.context = context
         self.values = dict(values)
         self._opset = opset
         self._outer = outer
-        self._depth: int = outer._depth + 1 if outer else 0
-        self._origin: str = outer._origin if outer else ""
-        self._attributes: Mapping[str, onnx.AttributeProto] = outer._attributes if outer else {}
-        self._omitted: frozenset[str] = outer._omitted if outer else frozenset()  # Inputs that a caller left out.
+        self.depth: int = outer.depth + 1 if outer else 0
+        self.origin: str = outer.origin if outer else ""
+        self.attributes: Mapping[str, onnx.AttributeProto] = outer.attributes if outer else {}
+        self.omitted: frozenset[str] = outer.omitted if outer else frozenset()  # Inputs that a caller left out.
         self._constants: dict[int, tuple[onnx.GraphProto, dict[str, Value]]] = {}
-        check_nesting(self._depth)
+        check_nesting(self.depth)
 
     def look_up(self, name: str) -> Value:
         if name not in self.values:
             if self._outer is not None:
                 return self._outer.look_up(name)
-            if name not in contents_of(self.setting.model).initializers:
+            if name not in contents_of(self.context.model).initializers:
                 raise ModelError(f"nothing makes the value {name!r}")
-            self.values[name] = constant(contents_of(self.setting.model).weight(name))
+            self.values[name] = constant(contents_of(self.context.model).weight(name))
         return self.values[name]
 
     def output(self, name: str) -> Value:
@@ -78,26 +80,26 @@ class Scope:
         if id(graph) not in self._constants:  # Every trip round a loop shares its body's weights.
             self._constants[id(graph)] = graph, {each.name: constant(tensor_array(each)) for each in graph.initializer}
         given = dict(zip((each.name for each in graph.input), arguments, strict=False))
-        inner = Scope(self.setting, self._opset, self._constants[id(graph)][1] | given, self)
-        return inner._lower_all(graph.node, [each.name for each in graph.output])
+        inner = Scope(self.context, self._opset, self._constants[id(graph)][1] | given, self)
+        return inner.lower_all(graph.node, [each.name for each in graph.output])
 
     def inline(self, model: Model, arguments: Sequence[Value]) -> list[Value]:
         """Lower the whole of another model here."""
         values = {name: constant(contents_of(model).weight(name)) for name in contents_of(model).initializers}
         values.update(zip((info.name for info in model.inputs), arguments, strict=True))
-        inner = Scope(self.setting, model.metadata.opset, values, self)
-        inner._omitted = frozenset()
-        return inner._lower_all(contents_of(model).proto.graph.node, [info.name for info in model.outputs])
+        inner = Scope(self.context, model.metadata.opset, values, self)
+        inner.omitted = frozenset()
+        return inner.lower_all(contents_of(model).proto.graph.node, [info.name for info in model.outputs])
 
     def describe(self, node: onnx.NodeProto) -> str:
         return f"node {node.name or ''.join(node.output[:1])!r} ({printable(node.op_type)}, opset {self._opset})"
 
     def lower(self, node: onnx.NodeProto) -> None:
         if self._outer is None:
-            self._origin = self.describe(node)
+            self.origin = self.describe(node)
         inputs: list[Value | None] = []
         try:
-            inputs += (self.look_up(name) if name and name not in self._omitted else None for name in node.input)
+            inputs += (self.look_up(name) if name and name not in self.omitted else None for name in node.input)
             with np.errstate(all="ignore"):
                 results = self._results(node, list(inputs))
             self._count(inputs, results)
@@ -113,50 +115,50 @@ class Scope:
             if not isinstance(value, TensorSequence):
                 follow_count(value)
                 follow_lengths(value)
-            value.origin = self._origin
+            value.origin = self.origin
         for result in results:
             check_count_is_kept([each for each in inputs if each is not None], result)
         self.values.update(zip(node.output, map(settled, results), strict=False))
 
     def _count(self, inputs: Sequence[Value | None], results: Sequence[Value]) -> None:
-        setting = self.setting
-        setting.nodes += 1
-        check_nodes(setting.nodes)
+        context = self.context
+        context.nodes += 1
+        check_nodes(context.nodes)
         new = (each for each in results if each.array is not None and each.stored > _SMALL and each not in inputs)
         for value in new:
             given = (each.array for each in inputs if each is not None and each.array is not None)
             if not any(np.may_share_memory(np.asarray(value.array), array) for array in given):
-                setting.folded_bytes += value.stored * value.dtype.itemsize
-        if setting.folded_bytes > MOST_FOLDED_BYTES:
-            weights = sum(math.prod(each.dims) for each in contents_of(setting.model).initializers.values())
-            if setting.folded_bytes > MOST_FOLDED_BYTES + 16 * weights:
+                context.folded_bytes += value.stored * value.dtype.itemsize
+        if context.folded_bytes > MOST_FOLDED_BYTES:
+            weights = sum(math.prod(each.dims) for each in contents_of(context.model).initializers.values())
+            if context.folded_bytes > MOST_FOLDED_BYTES + 16 * weights:
                 raise ModelError(f"the constants that it works out are over the limit of {MOST_FOLDED_BYTES >> 30} GiB")
 
-    def _lower_all(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Value]:
+    def lower_all(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Value]:
         for node in sorted_nodes(nodes):
             self.lower(node)
         return [self.look_up(name) for name in outputs]
 
     def _results(self, node: onnx.NodeProto, inputs: list[Value | None]) -> list[Value]:
         attributes = {
-            each.name: self._attributes.get(each.ref_attr_name) if each.ref_attr_name else each
+            each.name: self.attributes.get(each.ref_attr_name) if each.ref_attr_name else each
             for each in node.attribute
         }
         given = {name: attribute for name, attribute in attributes.items() if attribute is not None}
-        if (operator := operator_for(self.setting.model, node)) is not None:
+        if (operator := operator_for(self.context.model, node)) is not None:
             if is_standard(node.domain) and not operator.is_custom:
                 check_node(node.op_type, self._opset, inputs, given)
             else:
                 inputs = [each and as_tensor(each, "an input") for each in inputs]
             keywords = {name: attribute_value(each) for name, each in given.items()}
             return self._call_operator(operator, node, inputs, keywords)
-        function, defaults = function_for(self.setting.model, node, given, inputs, self._opset)
+        function, defaults = function_for(self.context.model, node, given, inputs, self._opset)
         opset = next((each.version for each in function.opset_import if is_standard(each.domain)), self._opset)
         arguments = {name: value for name, value in zip(function.input, inputs, strict=False) if value is not None}
-        inner = Scope(self.setting, opset, arguments, self)
-        inner._attributes, inner._omitted = defaults | given, frozenset(function.input) - set(arguments)
+        inner = Scope(self.context, opset, arguments, self)
+        inner.attributes, inner.omitted = defaults | given, frozenset(function.input) - set(arguments)
         wanted = [name for name, output in zip(function.output, node.output, strict=False) if output]
-        found = iter(inner._lower_all(function.node, wanted))
+        found = iter(inner.lower_all(function.node, wanted))
         return [next(found) if output else constant(0) for output in node.output[: len(function.output)]]
 
     def _call_operator(
@@ -175,7 +177,7 @@ class Scope:
                 arguments[index] = parameter.default
         operator.signature.bind(*arguments, **keywords)
         if any(each is not None and each.varies for each in inputs):
-            result = lower_counted(operator, arguments, keywords, on_gpu=self.setting.both_branches)
+            result = lower_counted(operator, arguments, keywords, on_gpu=self.context.on_gpu)
         else:
             result = operator.function(*arguments, **keywords)
         return [result] if isinstance(result, Value) else list(result)

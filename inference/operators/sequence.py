@@ -1,9 +1,5 @@
 """Sequences, which exporters write for Python's lists, and for split and unbind."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import onnx
 
 from framefit.inference.base.errors import ModelError
@@ -13,10 +9,8 @@ from framefit.inference.graph.movement import concat, normalize_axis, part, stac
 from framefit.inference.graph.sequences import TensorSequence
 from framefit.inference.graph.value import Value, constant
 from framefit.inference.operators.registry import integers, operator
+from framefit.inference.operators.scope import Scope
 from framefit.inference.operators.shape import split_into
-
-if TYPE_CHECKING:
-    from framefit.inference.operators.scope import Scope
 
 
 def _place(sequence: Value, position: Value | None, beyond: int = 0) -> int:

@@ -10,7 +10,7 @@ from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import ModelError
 from framefit.inference.base.limits import check_table
 from framefit.inference.graph import movement
-from framefit.inference.graph.counts import fixed_shape, with_length
+from framefit.inference.graph.counts import fixed_shape, real_shape, with_length
 from framefit.inference.graph.movement import normalize_axes, normalize_axis, reshape, take_ranges, transpose
 from framefit.inference.graph.value import Value, constant
 from framefit.inference.operators.registry import Static, as_value, integers, known, one_of, operator
@@ -155,7 +155,7 @@ def slice_axes(
     for axis, start, end, step in zip(chosen, integers(starts), integers(ends), strides, strict=True):
         # Going backwards, a start before the first element means the first element; to Python it means nothing.
         if x.count is not None and (axis, start, step) == (x.count.axis, 0, 1) and 1 < end < x.shape[axis]:
-            x = with_length(x, axis, x.count.length.at_most(end))
+            x = with_length(x, axis, real_shape(x)[axis].at_most(end))
         ranges[axis] = range(x.shape[axis])[max(start, -x.shape[axis]) : end : step]
     return take_ranges(x, ranges)
 

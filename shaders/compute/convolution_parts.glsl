@@ -4,6 +4,7 @@
 void main() {
 {% include "include/grid.glsl" %}
     vec4 sum = vec4(0);
-    for (int part = 0; part < PARTS; part++) sum += load_sums(part * BATCH + batch, y, x, bundle * OUTPUT_QUADS + quad);
-    store_output(sum, batch, y, x, bundle, quad, true);
+    for (int part = 0; part < PARTS; part++)
+        sum += load_sums(part * BATCH + batch, y, x, channel_group * OUTPUT_QUADS + quad);
+    store_output(sum, batch, y, x, channel_group, quad, true);
 }

@@ -18,10 +18,10 @@ void main() {
     {% else %}
     int block = take(part, BLOCKS), y = take(part, OUTPUT_Y * ROW_TILES);
     {% endif %}
-    int left = take(y, ROW_TILES) * PIXELS, bundle = take(part, BUNDLES), batch = take(part, BATCH);
+    int left = take(y, ROW_TILES) * PIXELS, channel_group = take(part, CHANNEL_GROUPS), batch = take(part, BATCH);
     bool inside = part < PARTS;
     part = PARTS > 1 ? min(part, PARTS - 1) : 0;
-    int weight_set = {{ "batch" if weights_by_batch else "bundle" }};
+    int weight_set = {{ "batch" if weights_by_batch else "channel_group" }};
     int first_weight = (weight_set * BLOCKS + block) * STEPS * WEIGHTS_IN_A_STEP;
 
     {% for p in pixels %}{% for q in quads %}
@@ -33,7 +33,7 @@ void main() {
         int quad = take(tap_y, INPUT_QUADS), shift = take(tap_y, PASSES_IN_A_ROW) * TAPS * DILATION_X;
         int row = input_row(y, tap_y), at = first_weight + step * WEIGHTS_IN_A_STEP;
         {% for offset in offsets %}
-        vec4 x{{ offset }} = load_input(batch, row, input_column(left, shift + {{ offset }}), bundle * INPUT_QUADS + quad);
+        vec4 x{{ offset }} = load_input(batch, row, input_column(left, shift + {{ offset }}), channel_group * INPUT_QUADS + quad);
         if (INPUTS > 4) x{{ offset }} = real_lanes(x{{ offset }}, quad);
         {% endfor %}
 
@@ -50,6 +50,6 @@ void main() {
     }
 
     {% for p in pixels %}{% for q in quads %}
-    store_output(sum{{ p }}_{{ q }}, part * BATCH + batch, y, left + {{ p }}, bundle, block * QUADS + {{ q }}, inside);
+    store_output(sum{{ p }}_{{ q }}, part * BATCH + batch, y, left + {{ p }}, channel_group, block * QUADS + {{ q }}, inside);
     {% endfor %}{% endfor %}
 }

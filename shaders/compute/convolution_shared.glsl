@@ -18,16 +18,16 @@ shared {{ factor }} inputs[STEP_QUADS * PITCH];
 shared {{ factor }} weights[STEP_WEIGHTS];
 
 // `depth` counts quads of input channels through all the taps. Past the end it gives zero.
-vec4 fetch_input(int batch, int bundle, int y, int x, int depth) {
+vec4 fetch_input(int batch, int channel_group, int y, int x, int depth) {
     int tap_y = min(depth, DEPTH - 1);
     int quad = take(tap_y, INPUT_QUADS), tap_x = take(tap_y, WINDOW_X);
-    vec4 value = load_input(batch, input_row(y, tap_y), input_column(x, tap_x * DILATION_X), bundle * INPUT_QUADS + quad);
+    vec4 value = load_input(batch, input_row(y, tap_y), input_column(x, tap_x * DILATION_X), channel_group * INPUT_QUADS + quad);
     return DEPTH % STEP_QUADS == 0 || depth < DEPTH ? real_lanes(value, quad) : vec4(0);
 }
 
 {% macro fetch(step) %}
 {% for i in input_loads %}
-    next_input{{ i }} = fetch_input(batch, bundle, y{{ i }}, x{{ i }}, {{ step }} * STEP_QUADS + own_depth);
+    next_input{{ i }} = fetch_input(batch, channel_group, y{{ i }}, x{{ i }}, {{ step }} * STEP_QUADS + own_depth);
 {% endfor %}
 {% for i in weight_loads %}
     next_weight{{ i }} = load_weights(first_weight + {{ step }} * STEP_WEIGHTS + UNSIGNED_REST(THREAD + {{ i }} * THREADS, STEP_WEIGHTS));
@@ -35,10 +35,10 @@ vec4 fetch_input(int batch, int bundle, int y, int x, int depth) {
 {% endmacro %}
 void main() {
     int part = GROUP;
-    int block = take(part, BLOCKS), bundle = take(part, BUNDLES);
+    int block = take(part, BLOCKS), channel_group = take(part, CHANNEL_GROUPS);
     int first_pixel = take(part, PICTURE_GROUPS) * GROUP_PIXELS, batch = take(part, BATCH);
     int first_step = PARTS > 1 ? part * PART_STEPS : 0, end_step = min(first_step + PART_STEPS, STEPS);
-    int first_weight = ({{ "batch" if weights_by_batch else "bundle" }} * BLOCKS + block) * STEPS * STEP_WEIGHTS;
+    int first_weight = ({{ "batch" if weights_by_batch else "channel_group" }} * BLOCKS + block) * STEPS * STEP_WEIGHTS;
 
     // Each thread has one place in loading the tiles, and another in multiplying them.
     int own_pixel = THREAD, down = THREAD;
@@ -100,7 +100,7 @@ void main() {
     y = first_pixel + down + {{ p }} * LANES_DOWN;
     x = take(y, OUTPUT_X);
     {% for q in quads %}
-    store_output(sum{{ p }}_{{ q }}, part * BATCH + batch, y, x, bundle, first_quad + {{ q }} * LANES_ACROSS, true);
+    store_output(sum{{ p }}_{{ q }}, part * BATCH + batch, y, x, channel_group, first_quad + {{ q }} * LANES_ACROSS, true);
     {% endfor %}
     {% endfor %}
 }

@@ -1,5 +1,5 @@
 {% include "include/kernel.glsl" %}
-{% set outer = "batch, bundle" if weighted else "batch" %}
+{% set outer = "batch, channel_group" if weighted else "batch" %}
 // A sliding window of any rank, one quad of results to a thread: pooling, or with weights a convolution.
 void main() {
 {% include "include/grid.glsl" %}
@@ -14,7 +14,7 @@ void main() {
         {% endfor %}
         if (inside) {
             {{ vector }} value = load_source({{ outer }}, {% for _ in axes %}from{{ loop.index0 }}, {% endfor %}{{ "channel" if weighted else "quad" }});
-            total = op_{{ function }}(total, value{{ " * load_weights(bundle, step, quad)" if weighted }});
+            total = op_{{ function }}(total, value{{ " * load_weights(channel_group, step, quad)" if weighted }});
         }
     }
     {% set place %}{{ outer }}, {% for _ in axes %}at{{ loop.index0 }}, {% endfor %}quad{% endset %}

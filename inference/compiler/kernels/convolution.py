@@ -7,13 +7,13 @@ from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.fusion import Layer, has_tuned_kernel, loaded_value
 from framefit.inference.compiler.kernels.kernel import Coordinates
 from framefit.inference.compiler.kernels.problem import POINT, Problem
-from framefit.inference.compiler.kernels.products import Ends, plan_problem
+from framefit.inference.compiler.kernels.products import LayerIO, plan_problem
 from framefit.inference.compiler.kernels.window import plan_direct_convolution
 from framefit.inference.compiler.views import ELEMENT_BYTES, View
 from framefit.inference.graph.movement import Pad, concat, expand, gather, iota, pad, reshape, take_ranges, transpose
 from framefit.inference.graph.reductions import matmul, reduce
 from framefit.inference.graph.value import Value
-from framefit.inference.graph.windows import Convolution, Window, convolve
+from framefit.inference.graph.windows import Convolution, SlidingWindow, convolve
 
 _LONGEST_INTEGER_SUM, _SHORT_SUM = 16_384, 2048
 _FEWEST_COLUMNS = 128  # In a piece of a matrix: the most that packing adds.
@@ -33,24 +33,24 @@ def plan_convolution(builder: Builder, layer: Layer, place: View) -> None:
         return builder.plan_instead(layer, spread.applied(dense, groups), place)
     source, weights = loaded_value(layer), core.inputs[1]
     depthwise = groups > 1 and weights.shape[1] == 1
-    bundles = 1 if depthwise else groups
+    channel_groups = 1 if depthwise else groups
     if spread is not None:
         channels = core.shape[1] // groups
         weights = pad(reshape(weights, (-1, channels, *weights.shape[1:])), {1: (0, -channels % 4)})
-    weights = reshape(weights, (bundles, -1, *weights.shape[-3:]))
+    weights = reshape(weights, (channel_groups, -1, *weights.shape[-3:]))
     size = (layer.upsampling or source).shape[2:]
     upsampling = (size[0] // source.shape[2], size[1] // source.shape[3])
-    problem = Problem(core.shape[0], size, window, weights, bundles, depthwise, upsampling, spread=spread)
+    problem = Problem(core.shape[0], size, window, weights, channel_groups, depthwise, upsampling, spread=spread)
     if layer.padding is not None:
         padding = layer.padding.primitive
         assert isinstance(padding, Pad)
-        problem = replace(problem, window=window.widened(padding.widths[2:]), padding=padding.mode)
+        problem = replace(problem, window=window.padded_by(padding.widths[2:]), padding=padding.mode)
     coordinates = {"batch": [0], "y": [2], "x": [3], "quad": [1]}
     # A small strided window reads each pixel of a picture's few planes too seldom to pay for interleaving them.
     step = math.prod(window.strides)
     reads_seldom = source.shape[1] < 4 and step > 1 and math.prod(window.size) <= 3 * step
     view = builder.view(source) if reads_seldom else builder.in_quads(source, 1)
-    plan_problem(builder, problem, Ends(layer, source, view, place, coordinates))
+    plan_problem(builder, problem, LayerIO(layer, source, view, place, coordinates))
 
 
 def _for_tuned_kernels(core: Value, primitive: Convolution, most_bytes: int) -> Value | None:
@@ -65,7 +65,7 @@ def _for_tuned_kernels(core: Value, primitive: Convolution, most_bytes: int) -> 
             return None
         under = iota(depth, 0, 2) * window.strides[0] + iota(taps, 1, 2) * window.dilations[0]
         slices = transpose(gather(pad(x, {2: window.pads[0]}), under, 2), (0, 2, 1, 3, 4, 5))
-        flat = Window(window.size[1:], window.strides[1:], window.dilations[1:], window.pads[1:])
+        flat = SlidingWindow(window.size[1:], window.strides[1:], window.dilations[1:], window.pads[1:])
         pictures = reshape(slices, (batch * depth, -1, *extents[1:]))
         y = convolve(pictures, reshape(weights, (outputs, -1, *flat.size)), flat, groups)
         return transpose(reshape(y, (batch, depth, *y.shape[1:])), (0, 2, 1, 3, 4))
@@ -103,7 +103,7 @@ def plan_matmul(builder: Builder, layer: Layer, place: View) -> None:
     problem = Problem(
         batch, (1, core.size // (batch * outputs)), POINT, weights, set_shape=leading if batch > 1 else ()
     )
-    plan_problem(builder, problem, Ends(layer, left, builder.in_quads(left, last), place, coordinates))
+    plan_problem(builder, problem, LayerIO(layer, left, builder.in_quads(left, last), place, coordinates))
 
 
 def _in_short_sums(left: Value, right: Value) -> Value:

@@ -1,15 +1,9 @@
 """Elementwise expressions, and copies between layouts."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.fusion import Layer
-from framefit.inference.compiler.kernels.kernel import Coordinates, Kernel, extent_of, memory_order, quads
-from framefit.inference.compiler.views import View
-
-if TYPE_CHECKING:
-    from framefit.inference.compiler.builder import Builder
+from framefit.inference.compiler.kernels.kernel import Coordinates, Kernel, extent_of, memory_order
+from framefit.inference.compiler.views import View, quads
 
 
 def plan_elementwise(builder: Builder, layer: Layer, place: View) -> None:

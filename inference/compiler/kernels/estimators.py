@@ -2,9 +2,9 @@
 
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.fusion import Layer
-from framefit.inference.compiler.kernels.kernel import Kernel, quads
+from framefit.inference.compiler.kernels.kernel import Kernel
 from framefit.inference.compiler.plan import Live, NoKernel
-from framefit.inference.compiler.views import View
+from framefit.inference.compiler.views import View, quads
 from framefit.inference.graph.estimators import EQUAL, GREATER, LESS, MISSING, TEST_BITS, Couple, Descend
 
 _MOST_CLASSES = 128  # A thread holds two numbers for each in registers.

@@ -1,24 +1,20 @@
 """What every planner uses to describe a dispatch: accessors, fused expressions and sizes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import ModelError
+from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.narrowing import fits_device
 from framefit.inference.compiler.plan import Accessor, Dispatch, Expression, Live, NoKernel, Statement
 from framefit.inference.compiler.views import View, device_type, glsl_type
 from framefit.inference.graph.value import Elementwise, Value
-
-if TYPE_CHECKING:
-    from framefit.inference.compiler.builder import Builder
 
 # A kernel's coordinates, each with the axes of a view that it walks, outermost first. The one named `quad` counts
 # in fours, and its axes must be a single run. If it has none, one element is copied to every lane.
@@ -27,10 +23,6 @@ Coordinates = Mapping[str, Sequence[int]]
 VECTORS = {"float": "vec4", "int": "ivec4", "uint": "uvec4"}
 _FUNCTIONS_THAT_LOOP, _LONGEST_FUNCTION_LOOP = ("op_remainder", "op_power"), 280
 _EFFORT_OF_AN_ACCESS = 24  # Moving an element takes about as long as this many operations.
-
-
-def quads(extent: int) -> int:
-    return -(-extent // 4)
 
 
 def extent_of(view: View, axes: Sequence[int]) -> int:

@@ -6,9 +6,9 @@ import numpy as np
 
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.fusion import Layer
-from framefit.inference.compiler.kernels.kernel import VECTORS, Kernel, quads
+from framefit.inference.compiler.kernels.kernel import VECTORS, Kernel
 from framefit.inference.compiler.plan import Live
-from framefit.inference.compiler.views import View, glsl_type
+from framefit.inference.compiler.views import View, glsl_type, quads
 from framefit.inference.graph.ordering import Argsort, Scatter, Suppress
 
 _MATRIX = {"row": [0], "item": [1]}

@@ -4,23 +4,23 @@ import math
 from dataclasses import dataclass
 
 from framefit.inference.base.arrays import Array, Shape
-from framefit.inference.compiler.kernels.kernel import quads
+from framefit.inference.compiler.views import quads
 from framefit.inference.graph.value import Value
-from framefit.inference.graph.windows import Spread, Window
+from framefit.inference.graph.windows import SlidingWindow, Spread
 
-POINT = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
+POINT = SlidingWindow((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
 _WIDEST_UNROLLED = 11
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A bundle is what ONNX calls a group."""
+    """A channel group is what ONNX calls a group. In the kernels, a plain group is always a work group."""
 
     batch: int
     input_size: Shape  # After upsampling.
-    window: Window
-    weights: Value  # (set, output channel, input channel, row, column), with a set for each bundle or each picture.
-    bundles: int = 1
+    window: SlidingWindow
+    weights: Value  # (set, output, input, row, column), with a set for each channel group or each picture.
+    channel_groups: int = 1
     depthwise: bool = False
     upsampling: Shape = (1, 1)
     padding: str = "constant"
@@ -52,7 +52,7 @@ class Problem:
 
     @property
     def copies(self) -> int:
-        return self.batch * self.bundles
+        return self.batch * self.channel_groups
 
     @property
     def taps(self) -> int:
@@ -75,7 +75,7 @@ class Problem:
     def name(self) -> str:
         """All that decides which recipe is fastest."""
         window = self.window
-        shapes = [(self.batch, self.bundles), self.output_size, (self.inputs, self.outputs)]
+        shapes = [(self.batch, self.channel_groups), self.output_size, (self.inputs, self.outputs)]
         shapes += [window.size, window.strides, window.dilations]
         kinds = ["depthwise"] * self.depthwise + ["varying"] * (self.weights.array is None)
         return " ".join([*("x".join(map(str, each)) for each in shapes), *kinds])
@@ -87,7 +87,7 @@ class Problem:
 
     def sizes(self) -> dict[str, int]:
         spread = self.spread or Spread((1, 1), (0, 0), self.output_size)
-        sizes = {"BATCH": self.batch, "BUNDLES": self.bundles, "INPUTS": self.inputs}
+        sizes = {"BATCH": self.batch, "CHANNEL_GROUPS": self.channel_groups, "INPUTS": self.inputs}
         sizes |= {"INPUT_QUADS": quads(self.inputs), "OUTPUT_QUADS": quads(self.outputs)}
         by_axis = {
             "INPUT": self.input_size,

@@ -10,13 +10,13 @@ from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.device_record import KernelFamily
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.kernels import recipes
-from framefit.inference.compiler.kernels.kernel import Coordinates, Kernel, group_size, quads
+from framefit.inference.compiler.kernels.kernel import Coordinates, Kernel, group_size
 from framefit.inference.compiler.kernels.problem import Problem
 from framefit.inference.compiler.kernels.recipes import Recipe, RowTile, SharedTile
 from framefit.inference.compiler.kernels.weights import packed_weights
 from framefit.inference.compiler.kernels.winograd import Winograd
 from framefit.inference.compiler.plan import Live
-from framefit.inference.compiler.views import View
+from framefit.inference.compiler.views import View, quads
 from framefit.inference.graph.value import Elementwise, Value
 
 _PICTURES = {"batch": [0], "y": [1], "x": [2], "quad": [3]}
@@ -24,7 +24,7 @@ _FEW_TILES = 16
 
 
 @dataclass(frozen=True)
-class Ends:
+class LayerIO:
     """Where a layer's data comes from and goes to. A recipe's temporaries lie between, as plain pictures."""
 
     layer: Layer
@@ -45,22 +45,22 @@ class Ends:
             kernel.finish(Layer(core=self.layer.core), temporary, _PICTURES)
 
 
-def plan_problem(builder: Builder, problem: Problem, ends: Ends) -> None:
-    core, output = ends.layer.core, ends.layer.output
+def plan_problem(builder: Builder, problem: Problem, io: LayerIO) -> None:
+    core, output = io.layer.core, io.layer.output
     assert core is not None
-    # A half model casts to floats where it needs their range, and fusion brings those steps to a kernel's ends.
+    # A half model casts to floats where it needs their range, and fusion brings those steps into this kernel.
     if output.dtype.itemsize <= core.dtype.itemsize and not _outgrows_halves(output):
-        builder.allow_halves(ends.place)
-    if ends.source.array is None and ends.source.dtype.itemsize <= core.dtype.itemsize:
-        builder.allow_halves(ends.source_view)
-    problem = replace(problem, spare_bytes=builder.layout.spare_bytes(ends.layer))
+        builder.allow_halves(io.place)
+    if io.source.array is None and io.source.dtype.itemsize <= core.dtype.itemsize:
+        builder.allow_halves(io.source_view)
+    problem = replace(problem, spare_bytes=builder.layouts.spare_bytes(io.layer))
     recipe = recipes.choose_recipe(problem, builder.device, builder.halves)
     if recipe.winograd is not None:
-        _plan_winograd(builder, recipe.winograd, recipe, ends)
+        _plan_winograd(builder, recipe.winograd, recipe, io)
     elif recipe.parts > 1:
-        _plan_in_parts(builder, problem, recipe, ends)
+        _plan_in_parts(builder, problem, recipe, io)
     else:
-        _multiply(builder, problem, recipe, ends)
+        _multiply(builder, problem, recipe, io)
     builder.dispatches[-1].problem = problem
 
 
@@ -74,16 +74,16 @@ def _pictures(*shape: int) -> View:
     return View.scratch(shape, np.dtype(np.float32), quad_axis=3)
 
 
-def _plan_in_parts(builder: Builder, problem: Problem, recipe: Recipe, ends: Ends) -> None:
-    sums = _pictures(recipe.parts * problem.batch, *problem.output_size, problem.bundles * problem.outputs)
-    _multiply(builder, replace(problem, spread=None), recipe, ends, result=sums)
+def _plan_in_parts(builder: Builder, problem: Problem, recipe: Recipe, io: LayerIO) -> None:
+    sums = _pictures(recipe.parts * problem.batch, *problem.output_size, problem.channel_groups * problem.outputs)
+    _multiply(builder, replace(problem, spread=None), recipe, io, result=sums)
     kernel = Kernel(builder)
     kernel.read("sums", sums, _PICTURES)
-    ends.store(kernel)
-    extents = (problem.batch, *problem.output_size, problem.bundles, quads(problem.outputs))
+    io.store(kernel)
+    extents = (problem.batch, *problem.output_size, problem.channel_groups, quads(problem.outputs))
     kernel.dispatch_grid(
         "convolution_parts",
-        dict(zip(("batch", "y", "x", "bundle", "quad"), extents, strict=True)),
+        dict(zip(("batch", "y", "x", "channel_group", "quad"), extents, strict=True)),
         problem.sizes() | {"PARTS": recipe.parts},
         operations=math.prod(sums.shape),
         loop_iterations=recipe.parts,
@@ -91,7 +91,7 @@ def _plan_in_parts(builder: Builder, problem: Problem, recipe: Recipe, ends: End
     )
 
 
-def _plan_winograd(builder: Builder, winograd: Winograd, recipe: Recipe, ends: Ends) -> None:
+def _plan_winograd(builder: Builder, winograd: Winograd, recipe: Recipe, io: LayerIO) -> None:
     problem, (rows, columns) = winograd.problem, winograd.axes
     sizes = problem.sizes() | dict(zip(("TILES_Y", "TILES_X"), winograd.tiles, strict=True))
     sizes |= {"TILE_Y": len(rows.results), "TILE_X": len(columns.results)}
@@ -112,15 +112,15 @@ def _plan_winograd(builder: Builder, winograd: Winograd, recipe: Recipe, ends: E
             _pictures(winograd.positions, 1, winograd.band_tiles, n) for n in (problem.inputs, problem.outputs)
         )
         kernel = Kernel(builder)
-        ends.load(kernel)
+        io.load(kernel)
         kernel.write("data", data, _PICTURES)
         transform(
             kernel, "input", band, problem.inputs, rows=rows.data, columns=columns.data, padding=problem.padding_mode
         )
-        _multiply(builder, winograd.products, recipe, ends, data, sums)
+        _multiply(builder, winograd.products, recipe, io, data, sums)
         kernel = Kernel(builder)
         kernel.read("sums", sums, _PICTURES)
-        ends.store(kernel)
+        io.store(kernel)
         spreads = problem.spread is not None
         transform(kernel, "output", band, problem.outputs, rows=rows.results, columns=columns.results, spreads=spreads)
 
@@ -129,15 +129,15 @@ def _multiply(
     builder: Builder,
     problem: Problem,
     recipe: Recipe,
-    ends: Ends,
+    io: LayerIO,
     source: View | None = None,
     result: View | None = None,
 ) -> None:
-    assert ends.layer.core is not None
+    assert io.layer.core is not None
     tile, kernel = recipe.tile, Kernel(builder)
-    ends.load(kernel, source)
-    ends.store(kernel, result)
-    weights = packed_weights(builder, problem, tile, ends.layer.core.inputs[1])
+    io.load(kernel, source)
+    io.store(kernel, result)
+    weights = packed_weights(builder, problem, tile, io.layer.core.inputs[1])
     kernel.read("weights", weights, {"quad": [0]})
     if isinstance(tile, SharedTile):
         halves = builder.halves and weights.storage in builder.may_be_halves and problem.mixing is None
@@ -150,7 +150,7 @@ def _multiply(
         operations=problem.operations,
         padding=problem.padding_mode,
         spreads=problem.spread is not None,
-        weights_by_batch=problem.sets > problem.bundles,
+        weights_by_batch=problem.sets > problem.channel_groups,
     )
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
-from framefit.inference.compiler.kernels.kernel import quads
 from framefit.inference.compiler.kernels.problem import Problem
 from framefit.inference.compiler.kernels.winograd import Winograd
+from framefit.inference.compiler.views import quads
 
 STEP_QUADS = 4  # The input quads that a shared-memory tile takes at a step.
 
@@ -113,7 +113,11 @@ def _even(width: int, most: int) -> int:
 
 def _winograds(problem: Problem, device: DeviceRecord, halves: bool) -> Iterator[Winograd]:
     window = problem.window
-    suits = window.strides == window.dilations == (1, 1) and problem.bundles == 1 and problem.weights.array is not None
+    suits = (
+        window.strides == window.dilations == (1, 1)
+        and problem.channel_groups == 1
+        and problem.weights.array is not None
+    )
     if not suits or min(problem.inputs, problem.outputs) < _FEWEST_WINOGRAD_CHANNELS[device.family]:
         return
     least, most = _WINOGRAD_BYTES[device.family]

@@ -15,10 +15,9 @@ from framefit.inference.compiler.kernels.kernel import (
     group_size,
     literal,
     memory_order,
-    quads,
 )
 from framefit.inference.compiler.plan import Live
-from framefit.inference.compiler.views import View, device_type, glsl_type
+from framefit.inference.compiler.views import View, device_type, glsl_type, quads
 from framefit.inference.graph.reductions import Reduce, SoftmaxStatistics, Statistics, neutral
 
 # The most items that one thread folds. Hardware wants many threads; software wants few stores.

@@ -6,9 +6,9 @@ import numpy as np
 
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.fusion import Layer
-from framefit.inference.compiler.kernels.kernel import VECTORS, Kernel, extent_of, memory_order, quads
+from framefit.inference.compiler.kernels.kernel import VECTORS, Kernel, extent_of, memory_order
 from framefit.inference.compiler.plan import NoKernel
-from framefit.inference.compiler.views import ELEMENT_BYTES, View, glsl_type
+from framefit.inference.compiler.views import ELEMENT_BYTES, View, glsl_type, quads
 from framefit.inference.graph.movement import Gather, Pad, gather, reshape, take_ranges
 from framefit.inference.graph.resampling import Resample, Taps
 from framefit.inference.graph.value import Value, call, constant

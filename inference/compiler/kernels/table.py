@@ -1,8 +1,9 @@
-"""Which planner serves each primitive. Views, concatenation and elementwise layers are the builder's own."""
+"""Which planner serves each primitive. Views and concatenation are the builder's own."""
 
 from framefit.inference.compiler.builder import Planner
 from framefit.inference.compiler.kernels.convolution import plan_convolution, plan_matmul
 from framefit.inference.compiler.kernels.custom import plan_custom
+from framefit.inference.compiler.kernels.elementwise import plan_elementwise
 from framefit.inference.compiler.kernels.estimators import plan_couple, plan_descend
 from framefit.inference.compiler.kernels.ordering import plan_argsort, plan_scatter, plan_suppress
 from framefit.inference.compiler.kernels.reduction import plan_reduction
@@ -14,7 +15,8 @@ from framefit.inference.graph.movement import Gather, Pad
 from framefit.inference.graph.ordering import Argsort, Scatter, Suppress
 from framefit.inference.graph.reductions import MatMul, Reduce, SoftmaxStatistics, Statistics
 from framefit.inference.graph.resampling import Resample
-from framefit.inference.graph.windows import Convolution, Pool
+from framefit.inference.graph.value import Elementwise
+from framefit.inference.graph.windows import Convolution, Pooling
 
 PLANNERS: dict[type, Planner] = {
     Argsort: plan_argsort,
@@ -24,10 +26,11 @@ PLANNERS: dict[type, Planner] = {
     Couple: plan_couple,
     Custom: plan_custom,
     Descend: plan_descend,
+    Elementwise: plan_elementwise,
     Gather: plan_gather,
     MatMul: plan_matmul,
     Pad: plan_resample,
-    Pool: plan_pool,
+    Pooling: plan_pool,
     Reduce: plan_reduction,
     Resample: plan_resample,
     SoftmaxStatistics: plan_reduction,

@@ -5,16 +5,16 @@ from typing import Any
 
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.fusion import Layer
-from framefit.inference.compiler.kernels.kernel import VECTORS, Kernel, literal, quads
-from framefit.inference.compiler.views import View, device_type, glsl_type
+from framefit.inference.compiler.kernels.kernel import VECTORS, Kernel, literal
+from framefit.inference.compiler.views import View, device_type, glsl_type, quads
 from framefit.inference.graph.reductions import neutral
 from framefit.inference.graph.value import Value
-from framefit.inference.graph.windows import Convolution, Pool, Window
+from framefit.inference.graph.windows import Convolution, Pooling, SlidingWindow
 
 
 def plan_pool(builder: Builder, layer: Layer, place: View) -> None:
     core = layer.core
-    assert core is not None and isinstance(core.primitive, Pool)
+    assert core is not None and isinstance(core.primitive, Pooling)
     spatial = {f"at{index}": [index + 2] for index in range(core.rank - 2)}
     coordinates = {"batch": [0], **spatial, "quad": [1]}
     kernel = Kernel(builder)
@@ -44,13 +44,13 @@ def plan_direct_convolution(builder: Builder, layer: Layer, place: View) -> None
     spatial = {f"at{index}": [index + 3] for index in range(core.rank - 2)}
     steps = math.prod(weights.shape[1:])
     kernel = Kernel(builder)
-    kernel.read("source", by_group(source), {"batch": [0], "bundle": [1], **spatial, "channel": [2]})
-    kernel.read("weights", by_group(weights, 0), {"bundle": [0], "step": range(2, core.rank + 1), "quad": [1]})
-    kernel.finish(layer, place, {"batch": [0], "bundle": [1], **spatial, "quad": [2]}, by_group)
+    kernel.read("source", by_group(source), {"batch": [0], "channel_group": [1], **spatial, "channel": [2]})
+    kernel.read("weights", by_group(weights, 0), {"channel_group": [0], "step": range(2, core.rank + 1), "quad": [1]})
+    kernel.finish(layer, place, {"batch": [0], "channel_group": [1], **spatial, "quad": [2]}, by_group)
     extents = dict(zip(spatial, core.shape[2:], strict=True))
     kernel.dispatch_grid(
         "window",
-        {"batch": core.shape[0], **extents, "bundle": groups, "quad": quads(core.shape[1] // groups)},
+        {"batch": core.shape[0], **extents, "channel_group": groups, "quad": quads(core.shape[1] // groups)},
         {"STEPS": steps},
         operations=layer.operations,
         loop_iterations=steps,
@@ -59,7 +59,7 @@ def plan_direct_convolution(builder: Builder, layer: Layer, place: View) -> None
     )
 
 
-def _options(core: Value, window: Window, function: str) -> dict[str, Any]:
+def _options(core: Value, window: SlidingWindow, function: str) -> dict[str, Any]:
     fields = zip(core.inputs[0].shape[2:], window.size, window.strides, window.dilations, window.pads, strict=True)
     return {
         "axes": [dict(zip(("extent", "size", "stride", "dilation", "pads"), axis, strict=True)) for axis in fields],

@@ -9,7 +9,7 @@ from framefit.inference.graph.lengths import product
 from framefit.inference.graph.movement import cast, normalize_axes, normalize_axis
 from framefit.inference.graph.reductions import neutral
 from framefit.inference.graph.value import Value, constant
-from framefit.inference.operators import selection
+from framefit.inference.operators import algebra, norms, selection  # noqa: F401
 from framefit.inference.operators.counted.dispatch import counted_form
 from framefit.inference.operators.elementwise import wide
 from framefit.inference.operators.reduction import as_tally

@@ -1,11 +1,10 @@
 """Reading a model, in steps short enough for a frame."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError, Message
 
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import InputError, ModelError
@@ -13,6 +12,7 @@ from framefit.inference.base.steps import Steps, complete, portion
 from framefit.inference.model.classifiers import give_tensor_outputs
 from framefit.inference.model.external import READ_BYTES, ExternalWeights
 from framefit.inference.model.file_faults import HEAD_BYTES, why_no_model
+from framefit.inference.model.formats import read_file
 from framefit.inference.model.model import Model, about
 from framefit.inference.model.nodes import sorted_nodes
 from framefit.inference.model.onnx_types import (
@@ -28,7 +28,6 @@ from framefit.inference.model.onnx_types import (
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto
 
 _LARGEST_FILE = 2**31 - 1
-_VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 
 
 def load_model(source: ModelSource) -> Model:
@@ -37,18 +36,18 @@ def load_model(source: ModelSource) -> Model:
 
 
 def loading_steps(source: ModelSource) -> Steps[Model]:
-    proto, name, path = onnx.ModelProto(), "the model", None
+    name, path = "the model", None
     if isinstance(source, onnx.ModelProto):
-        proto.CopyFrom(source)
+        proto = copied(source)
         if not proto.graph.output:
             raise ModelError(f"{name} holds no graph with outputs.")
     elif isinstance(source, bytes | bytearray | memoryview):
-        yield from portion(_parse(memoryview(source), proto, name), 0, 0.6)
+        proto = yield from portion(read_file(memoryview(source), name), 0, 0.6)
     elif isinstance(source, str | os.PathLike):
         path = Path(source)
         name = path.name
         data = yield from portion(_read(path), 0, 0.2)
-        yield from portion(_parse(memoryview(data), proto, name), 0.2, 0.6)
+        proto = yield from portion(read_file(memoryview(data), name), 0.2, 0.6)
         del data
     else:
         raise InputError(f"A model is loaded from a path, bytes or an onnx.ModelProto, not a {type(source).__name__}.")
@@ -78,50 +77,6 @@ def _read(path: Path) -> Steps[bytearray]:
     except ValueError as error:  # A null byte, or what the file system's encoding cannot hold.
         raise ModelError(f"{str(path)!r} cannot be the name of a file.") from error
     return data
-
-
-def _parse(data: memoryview, proto: onnx.ModelProto, name: str) -> Steps[None]:
-    """Merge one node or weight at a time. Parsing holds the GIL, so a thread would stall the frame just the same."""
-    done = 0
-    try:
-        for number, field, contents in _fields(data):
-            target: Message = proto.graph if number == onnx.ModelProto.GRAPH_FIELD_NUMBER else proto
-            for part in [field] if target is proto else (inner for _, inner, _ in _fields(contents)):
-                target.MergeFromString(bytes(part))
-                done += len(part)
-                yield done / len(data)
-    except DecodeError as error:
-        raise ModelError(f"{name} {why_no_model(name, bytes(data[:HEAD_BYTES]), cut_short=True)}.") from error
-    # The opsets come after the graph, so a file that ends between the two still parses.
-    if not proto.graph.output or not proto.opset_import:
-        raise ModelError(f"{name} {why_no_model(name, bytes(data[:HEAD_BYTES]), not proto.opset_import)}.")
-
-
-def _fields(data: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
-    """Split a protobuf message into its fields: the number, all the bytes, and the bytes after any length."""
-    end = 0
-    while end < len(data):
-        start = end
-        key, body = _varint(data, start)
-        if key & 7 == _SIZED:
-            length, body = _varint(data, body)
-            end = body + length
-        elif key & 7 == _VARINT:
-            end = _varint(data, body)[1]
-        else:
-            end = body + {_FIXED64: 8, _FIXED32: 4}.get(key & 7, len(data))
-        if end > len(data):
-            raise DecodeError("A field runs past the end.")
-        yield key >> 3, data[start:end], data[body:end]
-
-
-def _varint(data: memoryview, start: int) -> tuple[int, int]:
-    number = 0
-    for index, byte in enumerate(data[start : start + 10]):
-        number |= (byte & 127) << 7 * index
-        if byte < 128:
-            return number, start + index + 1
-    raise DecodeError("A number has no end.")
 
 
 def _check_graphs(proto: onnx.ModelProto) -> Steps[None]:

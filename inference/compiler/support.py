@@ -10,6 +10,7 @@ from framefit.inference.base.errors import ModelError
 from framefit.inference.base.limits import check_nesting, check_nodes
 from framefit.inference.model.model import Model, contents_of, full_name, is_standard
 from framefit.inference.model.nodes import subgraphs
+from framefit.inference.model.opsets import RENAMED, attributes_of
 from framefit.inference.operators.expansion import defined_schema, local_function, operator_for
 from framefit.inference.operators.registry import OLDEST_OPSET, OPERATORS
 from framefit.inference.operators.scope import SUPPLIED
@@ -46,7 +47,7 @@ def unsupported_parts(model: Model) -> list[str]:
 
 def is_supported(name: str) -> bool:
     """Whether a standard operator has a lowering or a definition, in the newest opset."""
-    return name in OPERATORS or defined_schema(name, onnx.defs.onnx_opset_version()) is not None
+    return RENAMED.get(name, name) in OPERATORS or defined_schema(name, onnx.defs.onnx_opset_version()) is not None
 
 
 def check_supported(model: Model) -> None:
@@ -75,7 +76,7 @@ def _problems(model: Model, nodes: Iterable[onnx.NodeProto], seen: set[tuple[str
         if (operator := operator_for(model, node)) is not None:
             # Outside the standard, a node may name the opset whose meaning it has.
             hidden = set(SUPPLIED) if is_standard(node.domain) else set(SUPPLIED) - {"opset"}
-            known = set(operator.signature.parameters) - hidden
+            known = attributes_of(full_name(node), set(operator.signature.parameters) - hidden)
         elif (function := local_function(model, node)) is not None:
             known = {*function.attribute, *(each.name for each in function.attribute_proto)}
             if (key := (node.domain, node.op_type, node.overload)) not in seen:

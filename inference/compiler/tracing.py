@@ -7,7 +7,6 @@ import numpy as np
 import onnx
 
 from framefit.inference.base.arrays import Array, Shape
-from framefit.inference.base.errors import ModelError
 from framefit.inference.base.steps import Steps, portion
 from framefit.inference.compiler.fusion import Layer, fuse
 from framefit.inference.compiler.rewriting import rewrite
@@ -15,7 +14,7 @@ from framefit.inference.graph.counts import packed
 from framefit.inference.graph.movement import Reshape
 from framefit.inference.graph.sequences import TensorSequence, tensors_in
 from framefit.inference.graph.value import NeedsValue, Value, constant
-from framefit.inference.model.model import Model, contents_of
+from framefit.inference.model.model import Model, about, contents_of
 from framefit.inference.model.nodes import names_used, sorted_nodes
 from framefit.inference.operators.registry import arguments_behind
 from framefit.inference.operators.scope import LoweringContext, Scope
@@ -59,7 +58,7 @@ class Tail:
         touched = [self.made.intersection([*names_used(node), *node.output]) for node in self.nodes]
         last = {name: index for index, names in enumerate(touched) for name in names if name not in outputs}
         held: dict[str, int] = {}
-        try:
+        with about(self.model.name):
             for index, node in enumerate(self.nodes):
                 scope.lower(node)
                 # A decoder makes gigabytes in all, so only what is still needed is kept and counts towards the limit.
@@ -68,8 +67,6 @@ class Tail:
                     del scope.values[name], held[name]
                 context.folded_bytes = sum(held.values())
             return {name: np.asarray(scope.output(name).array) for name in outputs}
-        except ModelError as error:
-            raise ModelError(f"{self.model.name}: {error}.") from error
 
 
 def _bytes(value: Value) -> int:
@@ -91,7 +88,7 @@ def trace(
 ) -> Steps[Trace]:
     """`contents` has the inputs that are taken as constants. `halves` is whether the precision is float16."""
     context, tail, inputs = LoweringContext(model, on_gpu=on_gpu), Tail(model), []
-    try:
+    with about(model.name):
         for index, (info, shape) in enumerate(zip(model.inputs, shapes, strict=True)):
             assert info.dtype is not None
             inputs.append(Value(shape, info.dtype, array=contents.get(index), origin=f"the input {info.name!r}"))
@@ -100,8 +97,6 @@ def trace(
         names = [info.name for info in model.outputs if info.name not in tail.made]
         names += [name for name in tail.needs(scope) if name not in names]
         outputs = [scope.output(name) for name in names]
-    except ModelError as error:
-        raise ModelError(f"{model.name}: {error}.") from error
 
     counts = {}
     for index, value in enumerate(list(outputs)):

@@ -14,7 +14,7 @@ from framefit.inference.compiler.shapes import Known, known_outputs
 from framefit.inference.model.model import Model, TensorInfo, contents_of, declare
 from framefit.inference.model.nodes import sorted_nodes
 from framefit.inference.model.onnx_types import add_weight, graphs_in
-from framefit.inference.model.upgrading import OPSET
+from framefit.inference.model.opsets import OPSET
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,12 +48,8 @@ def whole_proto(model: Model) -> onnx.ModelProto:
 
 def _write_side_file(model: Model, path: Path) -> onnx.ModelProto:
     """Gives the graph that refers to it."""
-    proto = copied(contents_of(model).proto)
-    moved = [
-        (each, contents_of(model).weights[each.name])
-        for each in proto.graph.initializer
-        if each.name in contents_of(model).weights
-    ]
+    proto, weights = copied(contents_of(model).proto), contents_of(model).weights
+    moved = [(each, weights[each.name]) for each in proto.graph.initializer if each.name in weights]
     inner = ((each, tensor_array(each)) for each in stored_tensors(proto) if each.data_type in NUMPY_TYPES)
     moved += ((tensor, array) for tensor, array in inner if array.nbytes >= SMALLEST_APART)
     offsets, end = [], 0

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -71,22 +72,28 @@ def _attend(
 
 def _self_attention(
     parts: Sequence[Value],
-    heads: int,
     past: Value | None,
     mask: Value | None,
     bias: Value | None,
-    scale: float,
-    penalty: float,
-    causal: int,
+    *,
+    num_heads: int,
+    do_rotary: int = 0,
+    mask_filter_value: float = -10000.0,
+    past_present_share_buffer: int = 0,
+    scale: float = 0.0,
+    unidirectional: int = 0,
 ) -> list[Value]:
-    query, key, value = (_heads(each, heads) for each in parts)
+    one_of("do_rotary", do_rotary, 0)
+    one_of("past_present_share_buffer", past_present_share_buffer, 0)
+    query, key, value = (_heads(each, num_heads) for each in parts)
     if past is not None:
         key, value = concat([part(past, 0, 0), key], 2), concat([part(past, 0, 1), value], 2)
-    y = _attend(query, key, value, mask, bias, scale, penalty, key.shape[2] - query.shape[2] if causal else None)
+    causal_after = key.shape[2] - query.shape[2] if unidirectional else None
+    y = _attend(query, key, value, mask, bias, scale, mask_filter_value, causal_after)
     return [y, stack([key, value], 0)] if key.shape == value.shape else [y]
 
 
-@operator("com.microsoft.Attention")
+@operator("com.microsoft.Attention", passes_to=_self_attention)
 def attention(
     x: Value,
     weights: Value,
@@ -95,21 +102,14 @@ def attention(
     past: Value | None = None,
     attention_bias: Value | None = None,
     *,
-    num_heads: int,
-    do_rotary: int = 0,
-    mask_filter_value: float = -10000.0,
-    past_present_share_buffer: int = 0,
     qkv_hidden_sizes: Sequence[int] = (),
-    scale: float = 0.0,
-    unidirectional: int = 0,
+    **attributes: Any,
 ) -> list[Value]:
-    one_of("do_rotary", do_rotary, 0)
-    one_of("past_present_share_buffer", past_present_share_buffer, 0)
     parts = _pieces(plus(matmul(x, weights), bias), qkv_hidden_sizes or [weights.shape[-1] // 3] * 3)
-    return _self_attention(parts, num_heads, past, mask, attention_bias, scale, mask_filter_value, unidirectional)
+    return _self_attention(parts, past, mask, attention_bias, **attributes)
 
 
-@operator("com.microsoft.QAttention")
+@operator("com.microsoft.QAttention", passes_to=_self_attention)
 def quantized_attention(
     x: Value,
     weights: Value,
@@ -120,19 +120,11 @@ def quantized_attention(
     x_zero: Value | None = None,
     weight_zero: Value | None = None,
     past: Value | None = None,
-    *,
-    num_heads: int,
-    do_rotary: int = 0,
-    mask_filter_value: float = -10000.0,
-    past_present_share_buffer: int = 0,
-    scale: float = 0.0,
-    unidirectional: int = 0,
+    **attributes: Any,
 ) -> list[Value]:
-    one_of("do_rotary", do_rotary, 0)
-    one_of("past_present_share_buffer", past_present_share_buffer, 0)
     product = integer_matmul_to_float(x, weights, x_scale, weight_scale, x_zero, weight_zero, bias)
     parts = _pieces(product, [weights.shape[-1] // 3] * 3)
-    return _self_attention(parts, num_heads, past, mask, None, scale, mask_filter_value, unidirectional)
+    return _self_attention(parts, past, mask, None, **attributes)
 
 
 @operator("com.microsoft.MultiHeadAttention")

@@ -120,7 +120,7 @@ def scan(
     opset: int,
     scope: Scope,
 ) -> list[Value]:
-    if opset < 9:  # Everything had a batch axis, and the first input was the length of each sequence.
+    if opset < 9:  # This has no newer form. Everything had a batch axis, and the first input was each one's length.
         if inputs[0] is not None:
             raise ModelError("sequence_lens is not supported")
         settings = {"body": body, "num_scan_inputs": num_scan_inputs, "scan_input_directions": directions}

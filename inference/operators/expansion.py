@@ -9,12 +9,14 @@ from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.value import Value
 from framefit.inference.model.model import Model, contents_of, full_name, is_standard
 from framefit.inference.model.onnx_types import type_code
+from framefit.inference.model.opsets import RENAMED
 from framefit.inference.operators.registry import OPERATORS, Operator
 
 
 def operator_for(model: Model, node: onnx.NodeProto) -> Operator | None:
     """A model's own function outranks an operator of the same name that is not standard."""
-    found = OPERATORS.get(full_name(node))
+    name = full_name(node)
+    found = OPERATORS.get(name) or OPERATORS.get(RENAMED.get(name, name))
     yields = found is not None and (found.is_custom or not is_standard(node.domain))
     return None if yields and local_function(model, node) else found
 

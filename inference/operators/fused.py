@@ -14,7 +14,7 @@ from framefit.inference.graph.movement import cast, expand, gather, iota, normal
 from framefit.inference.graph.reductions import matmul, reduce
 from framefit.inference.graph.value import Value, call, constant
 from framefit.inference.operators.algebra import gemm
-from framefit.inference.operators.convolution import Numbers, convolution
+from framefit.inference.operators.convolution import convolution
 from framefit.inference.operators.elementwise import clip, elu, gelu, hard_swish, softplus, where, wide
 from framefit.inference.operators.norms import layer_norm, root_mean_square_norm
 from framefit.inference.operators.recurrent import ACTIVATIONS
@@ -41,7 +41,7 @@ def plus(x: Value, bias: Value | None) -> Value:
     return x if bias is None else x + bias
 
 
-@operator("com.microsoft.FusedConv")
+@operator("com.microsoft.FusedConv", passes_to=convolution)
 def fused_convolution(
     x: Value,
     weights: Value,
@@ -50,32 +50,17 @@ def fused_convolution(
     *,
     activation: str = "",
     activation_params: Sequence[float] = (),
-    auto_pad: str = "NOTSET",
-    dilations: Numbers = (),
-    group: int = 1,
-    kernel_shape: Numbers = (),
-    pads: Numbers = (),
-    strides: Numbers = (),
+    **attributes: Any,
 ) -> Value:
     names = {"Clip": ("min", "max"), "HardSigmoid": ("alpha", "beta"), "LeakyRelu": ("alpha",)}.get(activation, ())
     if names and len(activation_params) != len(names):
         raise ModelError(f"{activation} takes {len(names)} activation_params, not {len(activation_params)}")
-    y = convolution(
-        x,
-        weights,
-        bias,
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
-    )
+    y = convolution(x, weights, bias, **attributes)
     order = names or ("alpha", "beta")
     return _activated(plus(y, residual), activation, **dict(zip(order, activation_params, strict=False)))
 
 
-@operator("com.microsoft.FusedGemm")
+@operator("com.microsoft.FusedGemm", passes_to=gemm)
 def fused_gemm(
     a: Value,
     b: Value,
@@ -85,12 +70,9 @@ def fused_gemm(
     activation_alpha: float | None = None,
     activation_beta: float | None = None,
     activation_gamma: float | None = None,
-    alpha: float = 1.0,
-    beta: float = 1.0,
-    transA: int = 0,
-    transB: int = 0,
+    **attributes: Any,
 ) -> Value:
-    y = gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    y = gemm(a, b, c, **attributes)
     return _activated(y, activation, alpha=activation_alpha, beta=activation_beta, gamma=activation_gamma)
 
 

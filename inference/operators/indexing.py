@@ -83,7 +83,7 @@ def scatter_rows(rows: Value, places: Value, updates: Value, reduction: str) -> 
     return cast(total / counts, rows.dtype)
 
 
-@operator("ScatterElements", "Scatter")
+@operator("ScatterElements")
 def scatter_elements(x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none") -> Value:
     places = _element_places(x, indices, normalize_axis(axis, x.rank))
     return reshape(scatter_rows(reshape(x, (x.size, 1)), places, updates, reduction), x.shape)
@@ -116,10 +116,10 @@ def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis
 
 
 @operator("OneHot")
-def one_hot(indices: Value, depth: Static, values: Value, *, axis: int = -1, opset: int) -> Value:
+def one_hot(indices: Value, depth: Static, values: Value, *, axis: int = -1) -> Value:
     axis, extent = normalize_axis(axis, indices.rank + 1), integers(depth)[0]
     places = reshape(cast(indices, np.int64), (*indices.shape[:axis], 1, *indices.shape[axis:]))
-    places = places if opset < 11 else where(places < 0, places + extent, places)
+    places = where(places < 0, places + extent, places)
     return where(call("equal", places, iota(extent, axis, places.rank)), part(values, 0, 1), part(values, 0, 0))
 
 

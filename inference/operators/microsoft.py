@@ -3,7 +3,7 @@
 import numpy as np
 
 from framefit.inference.base.errors import ModelError
-from framefit.inference.graph.movement import cast, concat, reshape, take_ranges, transpose
+from framefit.inference.graph.movement import cast, concat, normalize_axis, reshape, take_ranges, transpose
 from framefit.inference.graph.reductions import matmul
 from framefit.inference.graph.value import Value, call, constant
 from framefit.inference.operators.convolution import Numbers
@@ -48,7 +48,9 @@ def quantized_leaky_relu(
 def quantized_softmax(
     x: Value, x_scale: Value, x_zero: Value, scale: Value, zero: Value, *, axis: int = -1, opset: int
 ) -> Value:
-    return quantize(softmax(dequantize(x, x_scale, x_zero), axis=axis, opset=opset), scale, zero)
+    """Its attribute `opset` says whose Softmax it is. Before 13, that took in the axes after `axis` too."""
+    axes = range(normalize_axis(axis, x.rank), x.rank) if opset < 13 else [axis]
+    return quantize(softmax(dequantize(x, x_scale, x_zero), axis=axes), scale, zero)
 
 
 @operator("com.microsoft.QLinearGlobalAveragePool")

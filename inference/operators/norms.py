@@ -28,20 +28,19 @@ def _moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
     return mean, mean_over(deviation * deviation, axes)
 
 
-def _softmax_terms(x: Value, axis: int | None, opset: int) -> tuple[Value, Value]:
-    first = normalize_axis((1 if opset < 13 else -1) if axis is None else axis, x.rank)
-    return softmax_terms(wide(x), tuple(range(first, x.rank)) if opset < 13 else (first,))
+def _softmax_terms(x: Value, axis: int | Sequence[int]) -> tuple[Value, Value]:
+    return softmax_terms(wide(x), normalize_axes([axis] if isinstance(axis, int) else axis, x.rank))
 
 
 @operator("Softmax")
-def softmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
-    shifted, total = _softmax_terms(x, axis, opset)
+def softmax(x: Value, *, axis: int | Sequence[int] = -1) -> Value:
+    shifted, total = _softmax_terms(x, axis)
     return cast(call("exp", shifted) / total, x.dtype)
 
 
 @operator("LogSoftmax")
-def log_softmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
-    shifted, total = _softmax_terms(x, axis, opset)
+def log_softmax(x: Value, *, axis: int | Sequence[int] = -1) -> Value:
+    shifted, total = _softmax_terms(x, axis)
     return cast(shifted - call("log", total), x.dtype)
 
 
@@ -73,15 +72,11 @@ def root_mean_square_norm(
 
 @operator("GroupNormalization")
 def group_norm(
-    x: Value, gain: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1, opset: int
+    x: Value, gain: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Value:
     """Statistics have at least 32 bits, whatever `stash_type` asks."""
     groups = reshape(wide(x), (x.shape[0], num_groups, -1, *x.shape[2:]))
-    # Before opset 21 there was a gain for each group, not each channel.
-    gain, bias = (
-        reshape(cast(each, groups.dtype), (num_groups, 1 if opset < 21 else -1, *[1] * (x.rank - 2)))
-        for each in (gain, bias)
-    )
+    gain, bias = (reshape(cast(each, groups.dtype), (num_groups, -1, *[1] * (x.rank - 2))) for each in (gain, bias))
     return cast(reshape(standardize(groups, tuple(range(2, groups.rank)), epsilon) * gain + bias, x.shape), x.dtype)
 
 
@@ -95,13 +90,10 @@ def batch_norm(
     *,
     epsilon: float = 1e-5,
     momentum: float = 0.9,
-    spatial: int = 1,
     training_mode: int = 0,
 ) -> list[Value]:
     y = reshape(wide(x), (-1, 1)) if x.rank == 1 else wide(x)
-    gain, bias, *kept = (
-        per_channel(each, y) if spatial else cast(each, y.dtype) for each in (gain, bias, mean, variance)
-    )
+    gain, bias, *kept = (per_channel(each, y) for each in (gain, bias, mean, variance))
     used = _moments(y, (0, *range(2, y.rank))) if training_mode else kept
     scale = gain / call("sqrt", used[1] + epsilon)
     results = [cast(reshape(y * scale + (bias - used[0] * scale), x.shape), x.dtype)]

@@ -3,6 +3,7 @@
 import functools
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +29,7 @@ def _rounded_up(window: SlidingWindow, extents: Shape) -> SlidingWindow:
     return replace(window, pads=tuple(pads))
 
 
-@operator("MaxPool")
-def max_pool(
+def _windows(
     x: Value,
     *,
     kernel_shape: Numbers,
@@ -37,30 +37,23 @@ def max_pool(
     ceil_mode: int = 0,
     dilations: Numbers = (),
     pads: Numbers = (),
-    storage_order: int = 0,
     strides: Numbers = (),
-    outputs: int,
-) -> list[Value]:
+) -> tuple[SlidingWindow, SlidingWindow]:
+    """A pool's window as it is given, and with the padding that `ceil_mode` adds."""
     window = make_window(x, kernel_shape, strides, dilations, pads, auto_pad)
-    window = _rounded_up(window, x.shape[2:]) if ceil_mode else window
+    return window, _rounded_up(window, x.shape[2:]) if ceil_mode else window
+
+
+@operator("MaxPool", passes_to=_windows)
+def max_pool(x: Value, *, storage_order: int = 0, outputs: int, **attributes: Any) -> list[Value]:
+    _, window = _windows(x, **attributes)
     maxima = pool("maximum", x, window)
     return [maxima, _places_of_maxima(x, maxima, window, storage_order)] if outputs > 1 else [maxima]
 
 
-@operator("AveragePool")
-def average_pool(
-    x: Value,
-    *,
-    kernel_shape: Numbers,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-    dilations: Numbers = (),
-    pads: Numbers = (),
-    strides: Numbers = (),
-) -> Value:
-    window = make_window(x, kernel_shape, strides, dilations, pads, auto_pad)
-    whole = _rounded_up(window, x.shape[2:]) if ceil_mode else window
+@operator("AveragePool", passes_to=_windows)
+def average_pool(x: Value, *, count_include_pad: int = 0, **attributes: Any) -> Value:
+    window, whole = _windows(x, **attributes)
     overhangs = any(new[1] > old[1] for new, old in zip(whole.pads, window.pads, strict=True))
     if overhangs and count_include_pad and max(window.dilations) > 1:
         # Undilated, PyTorch and ONNX Runtime agree not to count the part of a window that ceil_mode adds.
@@ -78,20 +71,10 @@ def average_pool(
     return cast(sums / constant(functools.reduce(np.multiply.outer, counts), sums.dtype), x.dtype)
 
 
-@operator("LpPool")
-def norm_pool(
-    x: Value,
-    *,
-    kernel_shape: Numbers,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Numbers = (),
-    p: int = 2,
-    pads: Numbers = (),
-    strides: Numbers = (),
-) -> Value:
-    window = make_window(x, kernel_shape, strides, dilations, pads, auto_pad)
-    sums = pool("add", power_of(absolute(wide(x)), p), _rounded_up(window, x.shape[2:]) if ceil_mode else window)
+@operator("LpPool", passes_to=_windows)
+def norm_pool(x: Value, *, p: int = 2, **attributes: Any) -> Value:
+    _, window = _windows(x, **attributes)
+    sums = pool("add", power_of(absolute(wide(x)), p), window)
     return cast(power_of(sums, 1 / p), x.dtype)
 
 

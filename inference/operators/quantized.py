@@ -1,7 +1,9 @@
 """Quantisation, and exact products of 8-bit integers."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -105,36 +107,15 @@ def quantized_matmul(
     return _rounded(cast(integer_matmul(a, b, a_zero, b_zero), np.float32) * factor, reshape(zero, ()))
 
 
-@operator("ConvInteger")
+@operator("ConvInteger", passes_to=convolution)
 def integer_convolution(
-    x: Value,
-    weights: Value,
-    x_zero: Value | None = None,
-    weight_zero: Value | None = None,
-    *,
-    auto_pad: str = "NOTSET",
-    dilations: Sequence[int] = (),
-    group: int = 1,
-    kernel_shape: Sequence[int] = (),
-    pads: Sequence[int] = (),
-    strides: Sequence[int] = (),
+    x: Value, weights: Value, x_zero: Value | None = None, weight_zero: Value | None = None, **attributes: Any
 ) -> Value:
-    def product(a: Value, b: Value) -> Value:
-        return convolution(
-            a,
-            b,
-            auto_pad=auto_pad,
-            dilations=dilations,
-            group=group,
-            kernel_shape=kernel_shape,
-            pads=pads,
-            strides=strides,
-        )
-
+    product = partial(convolution, **attributes)
     return _exact(product, _centered(x, x_zero, 1), _centered(weights, weight_zero, 0), math.prod(weights.shape[1:]))
 
 
-@operator("QLinearConv")
+@operator("QLinearConv", passes_to=convolution)
 def quantized_convolution(
     x: Value,
     x_scale: Value,
@@ -145,26 +126,9 @@ def quantized_convolution(
     scale: Value,
     zero: Value,
     bias: Value | None = None,
-    *,
-    auto_pad: str = "NOTSET",
-    dilations: Sequence[int] = (),
-    group: int = 1,
-    kernel_shape: Sequence[int] = (),
-    pads: Sequence[int] = (),
-    strides: Sequence[int] = (),
+    **attributes: Any,
 ) -> Value:
-    sums = integer_convolution(
-        x,
-        weights,
-        x_zero,
-        weight_zero,
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
-    )
+    sums = integer_convolution(x, weights, x_zero, weight_zero, **attributes)
     sums = sums if bias is None else sums + _aligned(bias, sums, 1)
     factor = reshape(x_scale, ()) * _aligned(weight_scale, sums, 1) / reshape(scale, ())
     return _rounded(cast(sums, np.float32) * factor, reshape(zero, ()))

@@ -95,17 +95,11 @@ def multinomial(
 
 @operator("Dropout")
 def dropout(
-    x: Value,
-    ratio: Value | float = 0.5,
-    training_mode: Static | None = None,
-    *,
-    seed: int | None = None,
-    opset: int,
-    scope: Scope,
+    x: Value, ratio: Value | float = 0.5, training_mode: Static | None = None, *, seed: int | None = None, scope: Scope
 ) -> tuple[Value, Value]:
     if training_mode is None or not known(training_mode).any():
         kept = expand(constant(True), x.shape) if x.count is None else call("equal", x, x) | True
-        return x, kept if opset >= 10 else cast(kept, x.dtype)
+        return x, kept
     ratio = cast(as_value(ratio, x), np.float32)
     kept = _uniform(x.shape, seed, scope) > ratio
     return where(kept, x / cast(1 - ratio, x.dtype), 0), kept

@@ -76,11 +76,17 @@ def _unroll(
     cell: Callable[[_Direction], Step],
     inputs: tuple[Value, Value, Value, Value | None, Value | None],
     initial: Sequence[Value | None],
-    functions: list[Activation],
-    direction: str,
-    layout: int,
-    hidden_size: int,
+    usual_activations: Sequence[str],
+    *,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+    activations: Sequence[str] = (),
+    clip: float | None = None,
+    direction: str = "forward",
+    hidden_size: int = 0,
+    layout: int = 0,
 ) -> list[Value]:
+    functions = _activations(activations or usual_activations, activation_alpha, activation_beta, clip)
     one_of("direction", direction, "forward", "reverse", "bidirectional")
     x, input_weights, weights, biases, lengths = inputs
     swap = (1, 0, 2) if layout else (0, 1, 2)
@@ -112,7 +118,7 @@ def _unroll(
     return [every, *(transpose(stack(each, 0), swap) for each in zip(*finals, strict=True))]
 
 
-@operator("RNN")
+@operator("RNN", passes_to=_unroll)
 def rnn(
     x: Value,
     w: Value,
@@ -121,24 +127,17 @@ def rnn(
     lengths: Value | None = None,
     initial_h: Value | None = None,
     *,
-    activation_alpha: Sequence[float] = (),
-    activation_beta: Sequence[float] = (),
     activations: Sequence[str] = (),
-    clip: float | None = None,
-    direction: str = "forward",
-    hidden_size: int = 0,
-    layout: int = 0,
+    **attributes: Any,
 ) -> list[Value]:
     def cell(d: _Direction) -> Step:
         return lambda share, state: [d.activations[0](matmul(state[0], d.weights) + d.bias + share)]
 
-    functions = _activations(
-        activations[: w.shape[0]] or ["Tanh"] * w.shape[0], activation_alpha, activation_beta, clip
-    )
-    return _unroll(cell, (x, w, r, bias, lengths), [initial_h], functions, direction, layout, hidden_size)
+    names = activations[: w.shape[0]]
+    return _unroll(cell, (x, w, r, bias, lengths), [initial_h], ["Tanh"] * w.shape[0], activations=names, **attributes)
 
 
-@operator("GRU")
+@operator("GRU", passes_to=_unroll)
 def gru(
     x: Value,
     w: Value,
@@ -147,14 +146,8 @@ def gru(
     lengths: Value | None = None,
     initial_h: Value | None = None,
     *,
-    activation_alpha: Sequence[float] = (),
-    activation_beta: Sequence[float] = (),
-    activations: Sequence[str] = (),
-    clip: float | None = None,
-    direction: str = "forward",
-    hidden_size: int = 0,
-    layout: int = 0,
     linear_before_reset: int = 0,
+    **attributes: Any,
 ) -> list[Value]:
     def cell(d: _Direction) -> Step:
         (gate, squash), last_weights, last_bias = d.activations, d.gates(d.weights)[2], d.gates(d.bias)[2]
@@ -167,11 +160,10 @@ def gru(
 
         return step
 
-    functions = _activations(activations or ["Sigmoid", "Tanh"] * w.shape[0], activation_alpha, activation_beta, clip)
-    return _unroll(cell, (x, w, r, bias, lengths), [initial_h], functions, direction, layout, hidden_size)
+    return _unroll(cell, (x, w, r, bias, lengths), [initial_h], ["Sigmoid", "Tanh"] * w.shape[0], **attributes)
 
 
-@operator("LSTM")
+@operator("LSTM", passes_to=_unroll)
 def lstm(
     x: Value,
     w: Value,
@@ -182,14 +174,8 @@ def lstm(
     initial_c: Value | None = None,
     peepholes: Value | None = None,
     *,
-    activation_alpha: Sequence[float] = (),
-    activation_beta: Sequence[float] = (),
-    activations: Sequence[str] = (),
-    clip: float | None = None,
-    direction: str = "forward",
-    hidden_size: int = 0,
     input_forget: int = 0,
-    layout: int = 0,
+    **attributes: Any,
 ) -> list[Value]:
     def cell(d: _Direction) -> Step:
         gate, squash, release = d.activations
@@ -201,13 +187,11 @@ def lstm(
         def step(share: Value, state: list[Value]) -> list[Value]:
             admit, show, forget, candidate = d.gates(matmul(state[0], d.weights) + d.bias + share)
             admit = peeping(admit, 0, state[1])
-            memory = (1 - admit if input_forget else peeping(forget, 2, state[1])) * state[1] + admit * squash(
-                candidate
-            )
+            forget = 1 - admit if input_forget else peeping(forget, 2, state[1])
+            memory = forget * state[1] + admit * squash(candidate)
             return [peeping(show, 1, memory) * release(memory), memory]
 
         return step
 
-    names = activations or ["Sigmoid", "Tanh", "Tanh"] * w.shape[0]
-    functions = _activations(names, activation_alpha, activation_beta, clip)
-    return _unroll(cell, (x, w, r, bias, lengths), [initial_h, initial_c], functions, direction, layout, hidden_size)
+    usual = ["Sigmoid", "Tanh", "Tanh"] * w.shape[0]
+    return _unroll(cell, (x, w, r, bias, lengths), [initial_h, initial_c], usual, **attributes)

@@ -1,9 +1,9 @@
 """The table of operators.
 
-An operator's signature is its schema. Positional parameters are its inputs, and any parameter may be given by the
-attribute of the same name, which covers the arguments that moved from attribute to input between opsets. An
-attribute with no parameter is an error. Three keyword parameters are filled in if present: `opset`; `outputs`, the
-number of outputs that the node asks for; and `scope`, for lowering a subgraph.
+An operator's signature is its schema, in the newest opset. Positional parameters are its inputs, and any parameter may
+be given by the attribute of the same name. An attribute with no parameter is an error. Three keyword parameters are
+filled in if present: `opset`; `outputs`, the number of outputs that the node asks for; and `scope`, for lowering a
+subgraph.
 """
 
 import inspect
@@ -35,14 +35,27 @@ class Operator:
     signature: inspect.Signature
     is_custom: bool = False
 
+    @property
+    def is_built_in(self) -> bool:
+        """Ours know only the newest opset. One that a user puts in its place is given each node as it was written."""
+        return self.function.__module__.startswith("framefit.")
+
 
 # By name. One that is not standard has its domain first, as in com.example.Blur.
 OPERATORS: dict[str, Operator] = {}
 
 
-def operator(*names: str) -> Callable[[F], F]:
+def operator(*names: str, passes_to: Callable[..., object] | None = None) -> Callable[[F], F]:
+    """With `passes_to`, the operator's `**` parameter stands for the keyword-only parameters of that function."""
+
     def register(function: F) -> F:
-        OPERATORS.update(dict.fromkeys(names, Operator(function, inspect.signature(function))))
+        signature = inspect.signature(function)
+        if passes_to is not None:
+            own = {name: each for name, each in signature.parameters.items() if each.kind is not each.VAR_KEYWORD}
+            theirs = inspect.signature(passes_to).parameters.values()
+            passed = [each for each in theirs if each.kind is each.KEYWORD_ONLY and each.name not in own]
+            signature = signature.replace(parameters=[*own.values(), *passed])
+        OPERATORS.update(dict.fromkeys(names, Operator(function, signature)))
         return function
 
     return register

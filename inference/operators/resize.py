@@ -1,4 +1,4 @@
-"""Resize and Upsample, as tables of samples."""
+"""Resize, as tables of samples."""
 
 from collections.abc import Callable, Sequence
 
@@ -22,11 +22,6 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-@operator("Upsample")
-def upsample(x: Value, scales: Static, *, mode: str = "nearest") -> Value:
-    return resize(x, scales, mode=mode, opset=10)
-
-
 @operator("Resize")
 def resize(
     x: Value,
@@ -42,14 +37,13 @@ def resize(
     extrapolation_value: float = 0.0,
     keep_aspect_ratio_policy: str = "stretch",
     mode: str = "nearest",
-    nearest_mode: str = "round_prefer_floor",
-    opset: int,
+    nearest_mode: str | Sequence[str] = "round_prefer_floor",
 ) -> Value:
     one_of("mode", mode, "nearest", "linear", "cubic")
-    one_of("nearest_mode", nearest_mode, *_ROUNDINGS)
+    roundings = [nearest_mode] * x.rank if isinstance(nearest_mode, str) else nearest_mode
+    for rounding in roundings:
+        one_of("nearest_mode", rounding, *_ROUNDINGS)
     one_of("keep_aspect_ratio_policy", keep_aspect_ratio_policy, "stretch", "not_larger", "not_smaller")
-    if opset < 11:  # The second input was the scales.
-        scales, coordinate_transformation_mode = roi, "asymmetric"
     chosen = normalize_axes(range(x.rank) if axes is None else axes, x.rank)
     extents = np.array([x.shape[axis] for axis in chosen], np.float32)
     if len(integers(sizes) or known(scales)) != len(chosen):
@@ -80,8 +74,7 @@ def resize(
         if crops:
             outside = outside | ((places < 0) | (places > extent - 1)).reshape(-1, *[1] * (x.rank - axis - 1))
         if mode == "nearest":
-            rounding = nearest_mode if opset >= 11 else "floor" if factor > 1 else "ceil"
-            taps[axis] = Taps(np.clip(_ROUNDINGS[rounding](places), 0, extent - 1).astype(np.int64)[:, None])
+            taps[axis] = Taps(np.clip(_ROUNDINGS[roundings[axis]](places), 0, extent - 1).astype(np.int64)[:, None])
         else:
             sharpness = min(float(factor), 1.0) if antialias else 1.0
             taps[axis] = _filtered(

@@ -20,9 +20,10 @@ from framefit.inference.graph.value import NeedsValue, Value, constant, in_order
 from framefit.inference.model.model import Model, contents_of, is_standard
 from framefit.inference.model.nodes import sorted_nodes
 from framefit.inference.model.onnx_types import attribute_value, tensor_array
+from framefit.inference.model.opsets import Edit, has_changed
 from framefit.inference.operators.counted.dispatch import lower_counted
 from framefit.inference.operators.expansion import function_for, operator_for
-from framefit.inference.operators.registry import Operator
+from framefit.inference.operators.registry import OPERATORS, Operator, known
 from framefit.inference.operators.schemas import check_node
 
 SUPPLIED = ("opset", "outputs", "scope")
@@ -110,6 +111,10 @@ class Scope:
             raise ModelError(f"{self.describe(node)}: {str(error).rstrip('.')}") from error
         if extra := [name for name in node.output[len(results) :] if name]:
             raise ModelError(f"{self.describe(node)}: its output {extra[0]!r} is not supported")
+        self.values.update(zip(node.output, self._settled(inputs, results), strict=False))
+
+    def _settled(self, inputs: Sequence[Value | None], results: Sequence[Value]) -> list[Value]:
+        """An operator's results, with their origin and with the counts and lengths that follow from its inputs."""
         counts = [each.count.length.value for each in results if each.count is not None]
         for value in in_order([*results, *counts], _Labelled()):
             if not isinstance(value, TensorSequence):
@@ -118,7 +123,7 @@ class Scope:
             value.origin = self.origin
         for result in results:
             check_count_is_kept([each for each in inputs if each is not None], result)
-        self.values.update(zip(node.output, map(settled, results), strict=False))
+        return [settled(each) for each in results]
 
     def _count(self, inputs: Sequence[Value | None], results: Sequence[Value]) -> None:
         context = self.context
@@ -151,7 +156,9 @@ class Scope:
             else:
                 inputs = [each and as_tensor(each, "an input") for each in inputs]
             keywords = {name: attribute_value(each) for name, each in given.items()}
-            return self._call_operator(operator, node, inputs, keywords)
+            if is_standard(node.domain) and has_changed(node.op_type, self._opset) and operator.is_built_in:
+                return self._call_upgraded(operator, node, inputs, keywords)
+            return self._call(operator, inputs, keywords, len(node.output))
         function, defaults = function_for(self.context.model, node, given, inputs, self._opset)
         opset = next((each.version for each in function.opset_import if is_standard(each.domain)), self._opset)
         arguments = {name: value for name, value in zip(function.input, inputs, strict=False) if value is not None}
@@ -161,11 +168,27 @@ class Scope:
         found = iter(inner.lower_all(function.node, wanted))
         return [next(found) if output else constant(0) for output in node.output[: len(function.output)]]
 
-    def _call_operator(
+    def _call_upgraded(
         self, operator: Operator, node: onnx.NodeProto, inputs: list[Value | None], keywords: dict[str, Any]
     ) -> list[Value]:
+        rank = inputs[0].rank if inputs and inputs[0] else None
+        edit = Edit(node.op_type, self._opset, inputs, keywords, len(node.output), self._compute, rank, known)
+        edit.upgrade()
+        results = self._call(operator, edit.inputs, edit.attributes, edit.outputs)
+        for index, (op, operand, attributes) in edit.after.items():
+            results[index] = self._compute(op, self._settled(edit.inputs, results)[index], operand, **attributes)
+        return results
+
+    def _compute(self, op: str, *inputs: Value | None, **attributes: Any) -> Value:
+        if op == "Constant":  # Old models have thousands, and a whole call for each would slow their loading.
+            return constant(attributes["value"])
+        return self._settled(inputs, self._call(OPERATORS[op], list(inputs), attributes, 1))[0]
+
+    def _call(
+        self, operator: Operator, inputs: list[Value | None], keywords: dict[str, Any], outputs: int
+    ) -> list[Value]:
         parameters = operator.signature.parameters
-        supplied = zip(SUPPLIED, (self._opset, len(node.output), self), strict=True)
+        supplied = zip(SUPPLIED, (self._opset, outputs, self), strict=True)
         keywords = {name: value for name, value in supplied if name in parameters} | keywords
         while inputs and inputs[-1] is None:
             inputs.pop()

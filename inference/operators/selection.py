@@ -64,11 +64,9 @@ _arg_reduction("ArgMin", "minimum")
 
 
 @operator("Hardmax")
-def hardmax(x: Value, *, axis: int | None = None, opset: int) -> Value:
-    axis = normalize_axis((1 if opset < 13 else -1) if axis is None else axis, x.rank)
-    rows = x if opset >= 13 else reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
-    chosen = call("equal", _place_of("maximum", rows, axis, 0), iota(rows.shape[axis], axis, rows.rank))
-    return reshape(cast(chosen, x.dtype), x.shape)
+def hardmax(x: Value, *, axis: int = -1) -> Value:
+    axis = normalize_axis(axis, x.rank)
+    return cast(call("equal", _place_of("maximum", x, axis, 0), iota(x.shape[axis], axis, x.rank)), x.dtype)
 
 
 @operator("TopK")

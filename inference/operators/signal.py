@@ -16,15 +16,9 @@ _LONGEST_BY_MATRIX = 4096  # The matrix grows with the square of the length.
 
 @operator("DFT")
 def fourier(
-    x: Value,
-    dft_length: Static | None = None,
-    axis: Static | None = None,
-    *,
-    inverse: int = 0,
-    onesided: int = 0,
-    opset: int,
+    x: Value, dft_length: Static | None = None, axis: Static | None = None, *, inverse: int = 0, onesided: int = 0
 ) -> Value:
-    along = normalize_axis((1 if opset < 20 else -2) if axis is None else integers(axis)[0], x.rank)
+    along = normalize_axis(-2 if axis is None else integers(axis)[0], x.rank)
     if along == x.rank - 1 or x.shape[-1] not in (1, 2):
         raise ModelError(f"the last axis of {x} must hold a real part, or a real and an imaginary one")
     to_real = inverse and onesided
@@ -73,7 +67,7 @@ def short_time_fourier(
     )
     step = integers(frame_step)[0]
     frames = gather(signal, iota((signal.shape[1] - length) // step + 1, 0, 2) * step + iota(length, 1, 2), 1)
-    return fourier(frames if window is None else frames * reshape(window, (length, 1)), onesided=onesided, opset=20)
+    return fourier(frames if window is None else frames * reshape(window, (length, 1)), onesided=onesided)
 
 
 @operator("MelWeightMatrix")

@@ -1,6 +1,7 @@
 """Decision trees, forests and boosting: find each tree's leaf, look up its weights, and fold them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -30,21 +31,26 @@ def _reals(name: str, listed: Floats, tensor: Array | None, *lengths: int) -> Ar
 
 
 def _forest(
-    trees: Integers,
-    ids: Integers,
-    modes: Sequence[str],
-    features: Integers,
-    thresholds: Array,
-    if_true: Integers,
-    if_false: Integers,
-    missing: Integers,
+    *,
+    nodes_treeids: Integers,
+    nodes_nodeids: Integers,
+    nodes_modes: Sequence[str],
+    nodes_featureids: Integers,
+    nodes_truenodeids: Integers,
+    nodes_falsenodeids: Integers,
+    nodes_hitrates: Floats = (),
+    nodes_hitrates_as_tensor: Array | None = None,
+    nodes_missing_value_tracks_true: Integers = (),
+    nodes_values: Floats = (),
+    nodes_values_as_tensor: Array | None = None,
 ) -> Forest:
-    if not (count := len(modes)):
+    """The hit rates are only hints."""
+    if not (count := len(nodes_modes)):
         raise ModelError("it has no nodes")
-    for mode in sorted(set(modes)):
+    for mode in sorted(set(nodes_modes)):
         one_of("the mode", mode, *TESTS)
-    tests = np.fromiter(map(TESTS.__getitem__, modes), np.int64, count)
-    if (flags := numbers("nodes_missing_value_tracks_true", missing, np.int64, count, 0)).size:
+    tests = np.fromiter(map(TESTS.__getitem__, nodes_modes), np.int64, count)
+    if (flags := numbers("nodes_missing_value_tracks_true", nodes_missing_value_tracks_true, np.int64, count, 0)).size:
         tests[(flags != 0) & (tests != 0)] |= MISSING
 
     def column(name: str, given: Integers) -> Array:
@@ -52,13 +58,13 @@ def _forest(
 
     return Forest(
         Nodes(
-            column("treeids", trees),
-            column("nodeids", ids),
+            column("treeids", nodes_treeids),
+            column("nodeids", nodes_nodeids),
             tests,
-            column("featureids", features),
-            numbers("nodes_values", thresholds, np.float64, count),
-            column("truenodeids", if_true),
-            column("falsenodeids", if_false),
+            column("featureids", nodes_featureids),
+            _reals("nodes_values", nodes_values, nodes_values_as_tensor, count),
+            column("truenodeids", nodes_truenodeids),
+            column("falsenodeids", nodes_falsenodeids),
         )
     )
 
@@ -86,37 +92,24 @@ def _scores(x: Value, forest: Forest, table: Array, base: Array, fold: str = "SU
     return part(total + constant(base, rows.dtype) if base.size else total, 1, 0)
 
 
-@operator("ai.onnx.ml.TreeEnsembleRegressor")
+@operator("ai.onnx.ml.TreeEnsembleRegressor", passes_to=_forest)
 def tree_regressor(
     x: Value,
     *,
     n_targets: int,
-    nodes_treeids: Integers,
-    nodes_nodeids: Integers,
-    nodes_modes: Sequence[str],
-    nodes_featureids: Integers,
-    nodes_truenodeids: Integers,
-    nodes_falsenodeids: Integers,
     target_treeids: Integers,
     target_nodeids: Integers,
     target_ids: Integers,
     aggregate_function: str = "SUM",
     base_values: Floats = (),
     base_values_as_tensor: Array | None = None,
-    nodes_hitrates: Floats = (),
-    nodes_hitrates_as_tensor: Array | None = None,
-    nodes_missing_value_tracks_true: Integers = (),
-    nodes_values: Floats = (),
-    nodes_values_as_tensor: Array | None = None,
     post_transform: str = "NONE",
     target_weights: Floats = (),
     target_weights_as_tensor: Array | None = None,
+    **nodes: Any,
 ) -> Value:
-    """The hit rates are only hints."""
     one_of("post_transform", post_transform, "NONE")
-    thresholds = _reals("nodes_values", nodes_values, nodes_values_as_tensor)
-    children = nodes_truenodeids, nodes_falsenodeids, nodes_missing_value_tracks_true
-    forest = _forest(nodes_treeids, nodes_nodeids, nodes_modes, nodes_featureids, thresholds, *children)
+    forest = _forest(**nodes)
     weights = _reals("target_weights", target_weights, target_weights_as_tensor)
     table = _leaf_table(forest, "target", target_treeids, target_nodeids, target_ids, weights, n_targets)
     base = _reals("base_values", base_values, base_values_as_tensor, n_targets, 0)
@@ -135,16 +128,10 @@ def _one_of_two(labels: Value, score: Value, never_negative: bool, post_transfor
     return [label, both + constant([1, 0], np.float32) if is_probability else transformed(both, post_transform)]
 
 
-@operator("ai.onnx.ml.TreeEnsembleClassifier")
+@operator("ai.onnx.ml.TreeEnsembleClassifier", passes_to=_forest)
 def tree_classifier(
     x: Value,
     *,
-    nodes_treeids: Integers,
-    nodes_nodeids: Integers,
-    nodes_modes: Sequence[str],
-    nodes_featureids: Integers,
-    nodes_truenodeids: Integers,
-    nodes_falsenodeids: Integers,
     class_treeids: Integers,
     class_nodeids: Integers,
     class_ids: Integers,
@@ -153,16 +140,11 @@ def tree_classifier(
     class_weights: Floats = (),
     class_weights_as_tensor: Array | None = None,
     classlabels_int64s: Integers = (),
-    nodes_hitrates: Floats = (),
-    nodes_hitrates_as_tensor: Array | None = None,
-    nodes_missing_value_tracks_true: Integers = (),
-    nodes_values: Floats = (),
-    nodes_values_as_tensor: Array | None = None,
     post_transform: str = "NONE",
+    **nodes: Any,
 ) -> list[Value]:
-    labels, thresholds = class_labels(classlabels_int64s), _reals("nodes_values", nodes_values, nodes_values_as_tensor)
-    children = nodes_truenodeids, nodes_falsenodeids, nodes_missing_value_tracks_true
-    forest = _forest(nodes_treeids, nodes_nodeids, nodes_modes, nodes_featureids, thresholds, *children)
+    labels = class_labels(classlabels_int64s)
+    forest = _forest(**nodes)
     weights = _reals("class_weights", class_weights, class_weights_as_tensor)
     width = 1 if labels.size == 2 and not any(class_ids) else labels.size
     table = _leaf_table(forest, "class", class_treeids, class_nodeids, class_ids, weights, width)

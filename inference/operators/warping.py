@@ -56,7 +56,6 @@ def _interpolated(x: Value, batch: Value, taps: Sequence[Sequence[Tap]]) -> Valu
 def grid_sample(
     x: Value, grid: Value, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
 ) -> Value:
-    mode = {"bilinear": "linear", "bicubic": "cubic"}.get(mode, mode)
     one_of("mode", mode, "nearest", "linear", "cubic")
     one_of("padding_mode", padding_mode, "zeros", "border", "reflection")
     data, last = wide(x) if x.dtype.kind == "f" else cast(x, np.float32), x.rank - 1
@@ -86,15 +85,14 @@ def roi_align(
     rois: Value,
     batch_indices: Value,
     *,
-    coordinate_transformation_mode: str | None = None,
+    coordinate_transformation_mode: str = "half_pixel",
     mode: str = "avg",
     output_height: int = 1,
     output_width: int = 1,
     sampling_ratio: int = 0,
     spatial_scale: float = 1.0,
-    opset: int,
 ) -> Value:
-    convention = coordinate_transformation_mode or ("half_pixel" if opset >= 16 else "output_half_pixel")
+    convention = coordinate_transformation_mode
     one_of("coordinate_transformation_mode", convention, "half_pixel", "output_half_pixel")
     one_of("mode", mode, "avg", "max")
     corners = wide(rois) * spatial_scale - (0.5 if convention == "half_pixel" else 0)

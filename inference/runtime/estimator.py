@@ -16,6 +16,8 @@ from framefit.inference.devices.timing import QueueTraits
 _LEAST_JITTER, _MOST_JITTER = 0.02, 0.2
 _CLOCK_DRIFT = 0.03
 _SURE, _UNSURE = 0.03, 0.3
+# A stall, such as a driver's late compile, must not pass for a change of clock. It shows most in the shortest work.
+_SHORTEST_EVIDENCE, _LARGEST_DROP = 0.0003, math.log(8)
 
 
 @dataclass(slots=True)
@@ -68,12 +70,12 @@ class Estimator:
         return self._fresh.get(cost, cost.doubt)
 
     def _learn_slowness(self, samples: Sequence[Sample]) -> None:
-        if samples:
+        if sum(each.count * self.seconds(each.cost) for each in samples) > _SHORTEST_EVIDENCE:
             weights = [1 / (self._variance(each.cost) + self._noise(each)) for each in samples]
             surprise = sum(w * self._surprise(each) for w, each in zip(weights, samples, strict=True)) / sum(weights)
             variance = 1 / sum(weights) + _CLOCK_DRIFT**2
             jumped = surprise**2 > 9 * variance
-            self.slowness *= math.exp(surprise if jumped else surprise * _CLOCK_DRIFT**2 / variance)
+            self.slowness *= math.exp(min(surprise, _LARGEST_DROP) if jumped else surprise * _CLOCK_DRIFT**2 / variance)
             # Jitter creeps towards what readings usually scatter by, and so is not moved by one change of clock.
             jitter = self._jitter * (1.05 if surprise**2 > variance else 0.975)
             self._jitter = min(max(jitter, _LEAST_JITTER), _MOST_JITTER)

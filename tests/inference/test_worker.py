@@ -247,10 +247,11 @@ def test_an_owned_output_keeps_its_capacity(worker):
     assert_array_equal(tensor.numpy(), X)
 
 
-def test_summary(deep, backend):
-    for _ in deep.start_manual_schedule(ZEROS):
-        pass
-    deep.flush_schedule(blocking=True)
+def test_summary(deep, backend, gpu):
+    for _ in range(1 if gpu.blocks else 3):  # On a queue, readings are set aside while timestamps are in doubt.
+        for _ in deep.start_manual_schedule(ZEROS):
+            pass
+        deep.flush_schedule(blocking=True)
     text = deep.summary()
     assert text.count("convolution_1x1 + add") == 6
     assert "6 layers" in text

@@ -203,6 +203,17 @@ def test_a_machine_too_busy_to_watch_on_is_not_watched_for_ever():
     assert not gpu.meter.uses_fences
 
 
+def test_a_stall_in_one_small_layer_says_nothing_about_the_others():
+    gpu = SimulatedGpu()
+    gpu.play(200)
+    stalls = [0, 0, 0, 0.1]
+    small = Work(lambda first, count: gpu.execute(count, 1e-5 + stalls.pop(0)), Cost(1e3))
+    for _ in range(4):
+        Job([small], 1, gpu.meter).drive()
+        gpu.frame += 12
+    assert gpu.play(4).mean() >= 0.8
+
+
 def test_a_true_leap_in_speed_does_not_discredit_timestamps():
     gpu = SimulatedGpu()
     gpu.slowness = 8

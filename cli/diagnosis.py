@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from framefit.engine.windows import has_display
-from framefit.inference.devices.opengl.headless import driver_advice
+from framefit.inference.embedding import driver_advice
 
 _PROBE_SECONDS = 240
 _TOLERANCE = 1e-3

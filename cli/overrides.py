@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from framefit.cli.options import Options
-from framefit.engine import Component, MLComponent
+from framefit.engine import MLComponent
+from framefit.engine.core.component import Component
 from framefit.engine.core.spelling import suggestion
 from framefit.engine.scripting.values import COMMON_INPUTS, Reader, inputs_of
 from framefit.inference import InputError
@@ -18,7 +19,7 @@ _log = logging.getLogger("framefit")
 
 
 @dataclass
-class _Setting:
+class _Assignment:
     owner: str  # The name of an object, or nothing for all.
     kind: str
     name: str
@@ -26,7 +27,7 @@ class _Setting:
     was_used: bool = False
 
     @classmethod
-    def parse(cls, flag: str) -> "_Setting":
+    def parse(cls, flag: str) -> "_Assignment":
         key, equals, text = flag.partition("=")
         if not equals or "." not in key:
             raise InputError(f"--set is like Spin.speed=90, or cube.Spin.speed=90 for one object, not {flag!r}.")
@@ -56,15 +57,15 @@ class _Setting:
 class Overrides:
     def __init__(self, options: Options) -> None:
         self._backend, self._budget = options.backend, options.budget
-        self._settings = [_Setting.parse(flag) for flag in options.set or ()]
+        self._assignments = [_Assignment.parse(flag) for flag in options.set or ()]
         self._reader = Reader(Path.cwd(), _find_nothing)
 
     def apply(self, component: Component) -> None:
         kinds = [kind.__name__ for kind in type(component).__mro__]
-        for setting in self._settings:
-            if setting.kind in kinds and setting.owner in ("", component.scene_object.name):
-                setattr(component, setting.name, setting.value_for(type(component), self._reader))
-                setting.was_used = True
+        for assignment in self._assignments:
+            if assignment.kind in kinds and assignment.owner in ("", component.scene_object.name):
+                setattr(component, assignment.name, assignment.value_for(type(component), self._reader))
+                assignment.was_used = True
         if isinstance(component, MLComponent):
             self.apply_to_model(component)
 
@@ -74,13 +75,15 @@ class Overrides:
     def check_unused(self) -> None:
         """A script may yet add the component, so only a name that cannot be right is an error."""
         known = {kind.__name__: kind for kind in _subclasses(Component)}
-        for setting in self._settings:
-            if setting.kind not in known:
-                raise InputError(f"--set: there is no component {setting.kind!r}.{suggestion(setting.kind, known)}")
-            if not setting.was_used:
-                setting.value_for(known[setting.kind], self._reader)
-                place = f"an object called {setting.owner!r}" if setting.owner else "any object"
-                _log.warning("--set has changed nothing so far: there is no %s on %s.", setting.kind, place)
+        for assignment in self._assignments:
+            if assignment.kind not in known:
+                raise InputError(
+                    f"--set: there is no component {assignment.kind!r}.{suggestion(assignment.kind, known)}"
+                )
+            if not assignment.was_used:
+                assignment.value_for(known[assignment.kind], self._reader)
+                place = f"an object called {assignment.owner!r}" if assignment.owner else "any object"
+                _log.warning("--set has changed nothing so far: there is no %s on %s.", assignment.kind, place)
 
 
 def _subclasses(kind: type[Component]) -> Iterator[type[Component]]:

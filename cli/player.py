@@ -14,8 +14,13 @@ from framefit.cli.options import Options, parse_size
 from framefit.cli.overrides import Overrides
 from framefit.cli.recording import Recording
 from framefit.cli.saving import saving, tell
-from framefit.engine import App, Component, MLComponent, ModelState, TextureSource
-from framefit.engine.host import Host, Settings
+from framefit.engine import App, MLComponent, ModelState, TextureSource
+from framefit.engine.core.component import Component
+from framefit.engine.core.lifecycle import Lifecycle
+from framefit.engine.core.loop import Loop
+from framefit.engine.host import Host
+from framefit.engine.sources.components import feed_of, is_loading
+from framefit.engine.sources.files import CutShort, raise_or_warn
 from framefit.inference import FramefitError, InputError, StateError
 
 SCREENSHOT_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".webp": "WEBP"}
@@ -29,20 +34,19 @@ class Player(Host):
         self._options, self._on_open = options, on_open
         self._size = None if options.size is None else parse_size(options.size)
         self._overrides = Overrides(options)
-        self._app: App
         self._steps: _Steps | None = None
         self._failure: Exception | None = None
         self._has_opened = self._is_over = self._was_ended_here = False
 
-    def settings(self, asked: Settings) -> Settings:
-        (window, size, fps), options = asked, self._options
+    def settings(self, window: str, size: tuple[int, int], fps: float) -> tuple[str, tuple[int, int], float]:
+        options = self._options
         return options.window or window, self._size or size, fps if options.fps is None else options.fps
 
-    def opened(self, app: App) -> None:
-        self._app, self._has_opened = app, True
+    def opened(self, app: App, loop: Loop) -> None:
+        self._app, self._loop, self._has_opened = app, loop, True
         if self._on_open is not None:
             self._on_open(app)
-        app.scene._before_awake = self._prepare
+        loop[Lifecycle].before_awake = self._prepare
 
     def before_frames(self) -> None:
         if self._is_over and self._was_ended_here:
@@ -112,7 +116,7 @@ class Player(Host):
             if ml.state is ModelState.LOADING_ERROR and ml.error is not None:
                 raise ml.error
         for source in scene.find_components(TextureSource):
-            if (error := source._opened().error) is not None and not source.is_ready:
+            if (error := feed_of(source).error) is not None and not source.is_ready:
                 raise error
         for stopped, cause in scene.errors.items():
             if type(stopped).__module__.startswith("framefit.") and isinstance(cause, FramefitError):
@@ -166,7 +170,13 @@ class Player(Host):
             component.on_loading_failed = component.on_loading_failed or self._fail
             component.on_running_failed = component.on_running_failed or self._fail
         elif isinstance(component, TextureSource):
-            component.on_failed = component.on_failed or self._fail
+            component.on_failed = component.on_failed or self._source_failed
+
+    def _source_failed(self, error: Exception) -> None:
+        if isinstance(error, CutShort):
+            raise_or_warn(error)
+        else:
+            self._fail(error)
 
     def _fail(self, error: Exception) -> None:
         self._failure = self._failure or error
@@ -179,7 +189,7 @@ class Player(Host):
     def _is_loading(self) -> bool:
         find = self._app.scene.find_components
         return any(ml.is_active and ml.state is ModelState.LOADING for ml in find(MLComponent)) or any(
-            source._is_loading for source in find(TextureSource)
+            is_loading(source) for source in find(TextureSource)
         )
 
     @contextmanager
@@ -190,9 +200,9 @@ class Player(Host):
         def on_signal(number: int, frame: FrameType | None) -> None:
             self._end()
             received.append(number)
-            if len(received) == 2 and self._app._in_frame:
+            if len(received) == 2 and self._loop.in_frame:
                 raise StateError("It was interrupted.")  # This stops just that script, and shows where it was.
-            if len(received) > 1 and (self._app._in_frame or not getattr(self._steps, "gi_running", False)):
+            if len(received) > 1 and (self._loop.in_frame or not getattr(self._steps, "gi_running", False)):
                 raise KeyboardInterrupt
 
         previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}

@@ -1,10 +1,10 @@
 """A frame loop with scene objects and components, which runs models within a budget."""
 
+from typing import TYPE_CHECKING
+
 from framefit.engine.app import App
 from framefit.engine.core.clock import Clock
-from framefit.engine.core.component import Component
-from framefit.engine.core.scene import Scene
-from framefit.engine.core.scene_object import SceneObject
+from framefit.engine.core.scene import Scene, SceneObject
 from framefit.engine.core.transform import Transform
 from framefit.engine.ml.budget import Budget
 from framefit.engine.ml.builders import InputBuilder, OutputBuilder, TransformerBuilder
@@ -28,6 +28,16 @@ from framefit.engine.sources.components import (
     WebcamSource,
     source_for,
 )
+
+if TYPE_CHECKING:
+    from framefit.engine.core import component
+
+    class Component(component.Component):
+        """A script on a scene object. The core cannot name `App`, so type checkers are told of it here."""
+
+        app: App
+else:
+    from framefit.engine.core.component import Component
 
 __all__ = [
     "App",

@@ -1,31 +1,35 @@
 """The frame loop."""
 
 import math
-import threading
+from functools import partial
 from numbers import Real
-from typing import Literal, Self
+from typing import Self
 
 import moderngl
 import numpy as np
 from numpy.typing import NDArray
 
-from framefit.engine.core.clock import Clock, Pacer, Time
-from framefit.engine.core.input import Input
+from framefit.engine.core.clock import Clock, Pacer, advance_time
+from framefit.engine.core.hierarchy import Hierarchy
+from framefit.engine.core.input import Input, InputState
+from framefit.engine.core.lifecycle import Lifecycle
+from framefit.engine.core.loop import Loop
 from framefit.engine.core.scene import Scene
-from framefit.engine.core.script_errors import ScriptErrors
+from framefit.engine.core.script_errors import OnError, ScriptErrors
 from framefit.engine.host import join, waiting_host
 from framefit.engine.ml.budget import Budget, checked_budget
 from framefit.engine.ml.scheduler import MLScheduler
 from framefit.engine.ml.timing import FrameTiming
-from framefit.engine.profiling.overlay import Overlay
+from framefit.engine.overlay.error_panel import ErrorPanel
+from framefit.engine.overlay.overlay import Overlay, OverlayView
+from framefit.engine.overlay.panel import panel_scale
 from framefit.engine.profiling.profiler import Profiler
+from framefit.engine.profiling.recorder import Recorder
 from framefit.engine.rendering.draw import Draw
 from framefit.engine.rendering.pipeline import Pipeline
 from framefit.engine.windows import open_window, window_size
 from framefit.inference import InputError, Readback, StateError, poll_readbacks
 from framefit.inference.embedding import find_gpu
-
-OnError = Literal["raise", "show"]
 
 
 class App:
@@ -44,30 +48,33 @@ class App:
         clock: Clock | None = None,
     ) -> None:
         self._host = waiting_host()
-        window, size, self.fps = self._host.settings((window, size, fps))
+        window, size, self.fps = self._host.settings(window, size, fps)
+        self._errors = ScriptErrors()
         self.on_error = on_error
-        self.ml_budget = None
         self.fullscreen = fullscreen  # It applies at the top of the next frame. F11 switches it.
-        self._thread = threading.get_ident()
         self._clock = clock or Clock()
         self._pacer = Pacer(self._clock)
         self._window = open_window(window, size, title, vsync)
         self._gpu = find_gpu(self._window.context)
         self._wanted_size: tuple[int, int] | None = None
-        self._frame_start: float | None = None
-        self._quitting = self._closing = self._closed = self._in_frame = False
-        self._errors = ScriptErrors()
+        self._quitting = self._closing = False
 
-        self.time = Time()
-        self.input = Input()
-        self.scene = Scene(self)
+        self._loop = loop = Loop(self._gpu, self._clock.now, self._period, self._errors)
+        self._recorder = loop.add(Recorder(self._gpu, loop.now))
+        self._lifecycle = loop.add(Lifecycle(loop, self._recorder))
+        self._hierarchy = loop.add(Hierarchy(self._lifecycle))
+        self._ml, self._pipeline = MLScheduler(loop), Pipeline(self._lifecycle)
+        self._input_state = InputState()
+
+        self.time = loop.time
+        self.input = Input(self._input_state)
+        self.scene = Scene(self, self._hierarchy)
         self.draw = self._gpu.service(Draw)
-        self.profiler = Profiler(self._gpu, self._clock.now)
-        self.overlay = Overlay(self)
-        self._ml = MLScheduler(self)
-        self._pipeline = Pipeline(self)
+        self.profiler = Profiler(self._recorder)
+        self._overlay_view, self._error_panel = OverlayView(self, loop), ErrorPanel(self._errors, self.draw)
+        self.overlay = Overlay(self._overlay_view)
         self._shape_window()
-        join(self._host, self)
+        join(self._host, self, loop)
 
     @property
     def context(self) -> moderngl.Context:
@@ -80,7 +87,7 @@ class App:
 
     @size.setter
     def size(self, value: tuple[int, int]) -> None:
-        self._check_open()
+        self._loop.check_open()
         self._wanted_size = window_size(value)
 
     @property
@@ -111,22 +118,22 @@ class App:
     @property
     def on_error(self) -> OnError:
         """What an exception in a script does: "raise" out of `step` and `run`, or "show" and stop only that script."""
-        return self._on_error
+        return self._errors.on_error
 
     @on_error.setter
     def on_error(self, value: OnError) -> None:
         if value not in ("raise", "show"):
             raise InputError(f"on_error is 'raise' or 'show', not {value!r}.")
-        self._on_error = value
+        self._errors.on_error = value
 
     @property
     def ml_budget(self) -> Budget | None:
         """Shared by all ML components, on top of their own budgets."""
-        return self._ml_budget
+        return self._ml.budgets.shared
 
     @ml_budget.setter
     def ml_budget(self, value: Budget | None) -> None:
-        self._ml_budget = checked_budget(value)
+        self._ml.budgets.shared = checked_budget(value)
 
     @property
     def is_running(self) -> bool:
@@ -156,7 +163,7 @@ class App:
 
     def capture_frame_async(self) -> Readback:
         """The next frame to be drawn, as `capture_frame` gives it. It runs no frame, and never waits."""
-        self._check_open()
+        self._loop.check_open()
         return self._pipeline.capture_async()
 
     def quit(self) -> None:
@@ -167,8 +174,8 @@ class App:
         """Destroy the scene and close the window. Twice is fine."""
         if self._closing:
             return
-        self._check_thread()
-        if self._in_frame:
+        self._loop.check_thread()
+        if self._loop.in_frame:
             raise StateError("An app cannot be closed in the middle of a frame. Call app.quit().")
         try:
             self._host.closing()
@@ -181,72 +188,54 @@ class App:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    @property
     def _period(self) -> float:
         """The seconds that a frame should take."""
         screen = self._window.refresh_rate if self.vsync else 0
         return 1 / min(filter(None, (self.fps, screen)), default=60)
 
-    @property
-    def _ui_scale(self) -> float:
-        """Pixels a point for the engine's own panels, in halves. They always fit a window that is 960×540 or more."""
-        fitting = min(self.size[0] / 960, self.size[1] / 540)
-        return max(1.0, math.floor(2 * min(fitting, max(self.density, 0.75 * fitting))) / 2)
-
     def _tear_down(self) -> None:
         self._closing = True
         try:
-            self.scene._clear()
+            self._hierarchy.clear()
         finally:
-            self._closed = True
-            self.profiler._close()
-            self.overlay._close()
+            self._loop.is_closed = True
+            self._recorder.close()
+            self._overlay_view.close()
             self._pipeline.close()
             self._window.close()
 
-    def _check_thread(self) -> None:
-        if threading.get_ident() != self._thread:
-            raise StateError("An app and its scene are used from one thread: the one that made the app.")
-
-    def _check_open(self) -> None:
-        self._check_thread()
-        if self._closed:
-            raise StateError("This app has been closed.")
-
     def _check_usable(self) -> None:
-        self._check_open()
-        if self._in_frame or self._closing:
+        self._loop.check_open()
+        if self._loop.in_frame or self._closing:
             raise StateError("A frame cannot start inside another, or while the app closes.")
         self._gpu.activate()
 
     def _frame(self, paced: bool = False, capture: list[NDArray[np.uint8]] | None = None) -> None:
         self._check_usable()
-        profiler, start, waited, presenting = self.profiler, self._clock.now(), 0.0, 0.0
-        self._in_frame = True
-        profiler._begin_frame(start)
+        loop, start, waited, presenting = self._loop, self._clock.now(), 0.0, 0.0
+        loop.in_frame = True
+        self._recorder.begin_frame(start)
         try:
-            fixed_steps = self.time._begin_frame(0.0 if self._frame_start is None else start - self._frame_start)
-            self._frame_start = start
+            fixed_steps = advance_time(self.time, 0.0 if loop.frame_start is None else start - loop.frame_start)
+            loop.frame_start = start
             self._take_input()
-            self._simulate(fixed_steps)
-            profiler._enter("OnRender")
-            self._pipeline.render(self._draw_on_top)
-            if capture is not None:
-                capture.append(self._pipeline.capture())
+            self._update(fixed_steps)
+            self._late_update()
+            self._render(capture)
             waited, presenting = self._present(paced)
         finally:  # Also after an error, so that a caller who goes on gets a whole next frame.
-            self._in_frame = False
+            loop.in_frame = False
             work = self._clock.now() - start - waited
-            profiler._end_frame(work, self._period)
+            self._recorder.end_frame(work, self._period())
             self._ml.end_frame(work, work - presenting)
         self._host.after_frame()
 
     def _take_input(self) -> None:
         self._shape_window()
         self._quitting |= self._window.poll(self.input)
-        self.input._begin_frame()
+        self._input_state.begin_frame(self.input)
         self.fullscreen ^= self.input.was_pressed("f11")
-        self.overlay._take_input()
+        self._overlay_view.take_input(self._input_state)
 
     def _shape_window(self) -> None:
         self.fullscreen = bool(self.fullscreen)
@@ -256,38 +245,50 @@ class App:
             size, self._wanted_size = self._wanted_size, None
             self._window.resize(size)
 
-    def _simulate(self, fixed_steps: int) -> None:
-        self.profiler._enter("Update")
-        self.scene._start_new()
+    def _update(self, fixed_steps: int) -> None:
+        self._recorder.enter("Update")
+        self._lifecycle.start_new()
         self._ml.reach(FrameTiming.UPDATE)
         for _ in range(fixed_steps):
-            with self.time._fixed():
-                self.scene._call("fixed_update")
-        self.scene._call("update")
+            # As in Unity, `delta` is the fixed step inside `fixed_update`.
+            delta, self.time.delta = self.time.delta, self.time.fixed_delta
+            try:
+                self._lifecycle.call("fixed_update")
+            finally:
+                self.time.delta = delta
+        self._lifecycle.call("update")
         try:
             poll_readbacks()
         except Exception as error:
-            self.scene._fail(self.scene._culprit(error), error)
-        self.scene._coroutines.step()
+            self._lifecycle.blame(error)
+        self._lifecycle.coroutines.step()
 
-        self.profiler._enter("LateUpdate")
+    def _late_update(self) -> None:
+        self._recorder.enter("LateUpdate")
         self._ml.reach(FrameTiming.LATE_UPDATE)
-        self.scene._call("late_update")
-        self.scene._destroy_doomed()
+        self._lifecycle.call("late_update")
+        self._hierarchy.destroy_doomed()
+
+    def _render(self, capture: list[NDArray[np.uint8]] | None) -> None:
+        self._recorder.enter("OnRender")
+        self._pipeline.render(self._window, partial(self._ml.reach, FrameTiming.ON_RENDER), self._draw_on_top)
+        if capture is not None:
+            capture.append(self._pipeline.capture(self._window))
 
     def _draw_on_top(self) -> None:
-        if self.overlay.visible or self._errors.problems:
-            self.profiler._enter("Overlay")
-        self.overlay._draw()
-        self._errors.draw(self.draw, self.size, self._ui_scale)
+        if self.overlay.visible or self._errors.shown:
+            self._recorder.enter("Overlay")
+            scale = panel_scale(self.size, self.density)
+            self._overlay_view.draw(self._window.framebuffer, scale)
+            self._error_panel.draw(self.size, scale)
 
     def _present(self, paced: bool) -> tuple[float, float]:
         """Wait, then present, so that frames reach the screen evenly. It returns the seconds of waiting and of work."""
-        before = self.profiler._enter("Wait")
+        before = self._recorder.enter("Wait")
         if paced and self.fps:
             self._gpu.submit_queued()
             self._pacer.wait(1 / self.fps)
-        after = self.profiler._enter("Present")
+        after = self._recorder.enter("Present")
         self._window.present()
         end = self._clock.now()
         return (end - before, 0.0) if self.vsync else (after - before, end - after)

@@ -1,29 +1,27 @@
 """How the command line takes part in an app, even one that a script opens and drives itself."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from framefit.engine.app import App
-
-Settings = tuple[str, tuple[int, int], float]  # The kind of window, its size, and the frame rate.
+from framefit.engine.core.loop import Loop
 
 
 class Host:
-    """This one changes nothing."""
+    """The default host leaves the app's settings as the script gave them.
 
-    def settings(self, asked: Settings) -> Settings:
-        return asked
+    `framefit run` replaces it, to apply its flags and to save what they ask for.
+    """
 
-    def opened(self, app: App) -> None:
-        pass
+    def settings(self, window: str, size: tuple[int, int], fps: float) -> tuple[str, tuple[int, int], float]:
+        return window, size, fps
+
+    def opened(self, app: Any, loop: Loop) -> None:
+        """The `App` has been made, and its scene is still empty."""
 
     def before_frames(self) -> None:
-        """At each call of `step` and `run`."""
+        """The script has called `step` or `run`."""
 
     def after_frame(self) -> None:
         pass
@@ -49,7 +47,7 @@ def waiting_host() -> Host:
     return _waiting.get() or Host()
 
 
-def join(host: Host, app: App) -> None:
+def join(host: Host, app: object, loop: Loop) -> None:
     """Only once the app has opened, since a script may go on to try another kind of window."""
     _waiting.set(None)
-    host.opened(app)
+    host.opened(app, loop)

@@ -3,8 +3,6 @@
 import math
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -86,14 +84,8 @@ class Time:
         self._unstepped -= steps * self.fixed_delta
         return steps
 
-    @contextmanager
-    def _fixed(self) -> Iterator[None]:
-        """As in Unity, `delta` is the fixed step inside `fixed_update`."""
-        delta, self.delta = self.delta, self.fixed_delta
-        try:
-            yield
-        finally:
-            self.delta = delta
+
+advance_time = Time._begin_frame  # noqa: SLF001  Only the app moves time on.
 
 
 class Pacer:

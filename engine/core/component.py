@@ -1,46 +1,56 @@
 """The base of every script."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Never, TypeVar
+from typing import Any, Never, Protocol
 
-from framefit.engine.core.clock import check_seconds
+import moderngl
+
+from framefit.engine.core.clock import Time, check_seconds
 from framefit.engine.core.coroutines import Routine, Task, Wait
+from framefit.engine.core.hierarchy import Hierarchy
+from framefit.engine.core.input import Input
+from framefit.engine.core.lifecycle import FRAME_HOOKS, C, Hooks, state_of
+from framefit.engine.core.scene import Scene, SceneObject
 from framefit.engine.core.spelling import suggestion
+from framefit.engine.core.transform import Transform
 from framefit.inference import InputError, StateError
 
-if TYPE_CHECKING:
-    import moderngl
 
-    from framefit.engine.app import App
-    from framefit.engine.core.clock import Time
-    from framefit.engine.core.input import Input
-    from framefit.engine.core.scene_object import SceneObject
-    from framefit.engine.core.transform import Transform
+class AppLike(Protocol):
+    """What the engine's own components know of the app. Users' scripts see the whole `App`."""
 
-C = TypeVar("C", bound="Component")
+    scene: Scene
+    time: Time
+    input: Input
+    size: tuple[int, int]
+    draw: Any  # These three come from packages that are built on this one.
+    profiler: Any
+    overlay: Any
 
-FRAME_HOOKS = ("fixed_update", "update", "late_update", "on_render_image", "on_render")
+    @property
+    def context(self) -> moderngl.Context: ...
+
+    @property
+    def density(self) -> float: ...
+
+    @property
+    def is_running(self) -> bool: ...
+
+    def quit(self) -> None: ...
 
 
-class Component:
+class Component(Hooks):
     """A script on a scene object. Override the hooks that you need.
 
     An annotated class attribute is a script input, which can be set by keyword: `Spin(speed=90)`.
     """
 
-    # The prefix keeps these clear of the names that scripts give their own attributes.
-    _engine_object: SceneObject | None = None
     _engine_enabled = True
     _engine_execution_order = 0.0
-    _engine_awoken = _engine_started = _engine_destroyed = _engine_failed = False
-    _engine_active = False  # It has had `on_enable`, and no `on_disable` since.
-    _engine_live = False  # It is active and started, and has not failed.
 
     def __init__(self, *unnamed: Never, **inputs: Any) -> None:
         known = [name for cls in type(self).__mro__ for name in inspect.get_annotations(cls) if name[0] != "_"]
@@ -78,13 +88,13 @@ class Component:
 
     @cached_property
     def scene_object(self) -> SceneObject:
-        if self._engine_object is None:
-            raise StateError(f"This {type(self).__name__} is not in a scene yet. Add it with add_component first.")
-        return self._engine_object
+        scene_object: SceneObject = state_of(self).scene_object
+        return scene_object
 
     @cached_property
-    def app(self) -> App:
-        return self.scene_object.scene.app
+    def app(self) -> AppLike:
+        app: AppLike = self.scene_object.scene.app
+        return app
 
     @cached_property
     def transform(self) -> Transform:
@@ -105,21 +115,22 @@ class Component:
 
     @enabled.setter
     def enabled(self, value: bool) -> None:
-        if self._engine_object is None:
+        if (state := self._engine_state) is None:
             self._engine_enabled = bool(value)
-        elif not self._engine_destroyed:
-            self.app._check_thread()
+        elif not state.is_destroyed:
+            state.loop.check_thread()
             self._engine_enabled = bool(value)
-            self._engine_object.scene._sync(self)
+            state.sync()
 
     @property
     def is_active(self) -> bool:
         """Whether it, its object and all that object's parents are enabled, and no exception has stopped it."""
-        return self._engine_active and not self._engine_failed
+        state = self._engine_state
+        return state is not None and state.is_enabled and not state.has_failed
 
     @property
     def is_destroyed(self) -> bool:
-        return self._engine_destroyed
+        return self._engine_state is not None and self._engine_state.is_destroyed
 
     @property
     def execution_order(self) -> float:
@@ -129,8 +140,8 @@ class Component:
     @execution_order.setter
     def execution_order(self, value: float) -> None:
         self._engine_execution_order = checked_rank("execution_order", value)
-        if self._engine_object is not None:
-            self._engine_object.scene._forget_selections(self)
+        if self._engine_state is not None:
+            self._engine_state.lifecycle.forget_selections(self)
 
     def get_component(self, kind: type[C]) -> C | None:
         """The first component of a class on the same object."""
@@ -138,18 +149,19 @@ class Component:
 
     def start_coroutine(self, routine: Routine) -> Task:
         """Run a generator or an `async def` call up to its first wait. It goes on in later frames, after `update`."""
-        self.app._check_open()
-        if self._engine_destroyed:
+        state = state_of(self)
+        state.loop.check_open()
+        if state.is_destroyed:
             raise StateError(f"This {type(self).__name__} has been destroyed.")
-        return self.scene_object.scene._coroutines.add(self, routine)
+        return state.lifecycle.coroutines.add(state, routine)
 
     def stop_coroutine(self, task: Task) -> None:
         if not isinstance(task, Task):
             raise InputError(f"stop_coroutine takes what start_coroutine returned, not {task!r}.")
-        self.scene_object.scene._coroutines.stop(task)
+        state_of(self).lifecycle.coroutines.stop(task)
 
     def stop_all_coroutines(self) -> None:
-        self.scene_object.scene._coroutines.stop_all(self)
+        state_of(self).lifecycle.coroutines.stop_all(state_of(self))
 
     def wait_frames(self, count: int = 1) -> Wait:
         """Something to await or yield."""
@@ -173,41 +185,11 @@ class Component:
 
     def destroy(self, delay: float = 0) -> None:
         """Remove this component after the next `late_update`, or the first that is `delay` seconds from now."""
-        self.scene_object.scene._doom(self, delay)
+        state_of(self).loop[Hierarchy].doom(state_of(self), delay)
 
     def clear_error(self) -> None:
         """Let a script that an exception stopped run again. If `awake` or `start` failed, it is repeated."""
-        self.scene_object.scene._revive(self)
-
-    def awake(self) -> None:
-        """When it is added."""
-
-    def on_enable(self) -> None:
-        """After `awake`, and whenever it is enabled again."""
-
-    def start(self) -> Any:
-        """At the top of its first frame. It may be an `async def` or a generator, and then runs as a coroutine."""
-
-    def fixed_update(self) -> None:
-        """Once for every `time.fixed_delta` that has passed."""
-
-    def update(self) -> None:
-        """Once a frame."""
-
-    def late_update(self) -> None:
-        """Once a frame, after every `update`."""
-
-    def on_render_image(self, source: moderngl.Texture, destination: moderngl.Framebuffer) -> None:
-        """A post effect: draw what the cameras drew, `source`, into `destination`, which is bound."""
-
-    def on_render(self) -> None:
-        """Draw over the frame, with `app.draw` or with moderngl."""
-
-    def on_disable(self) -> None:
-        """When it is disabled, and before `on_destroy`."""
-
-    def on_destroy(self) -> None:
-        """When it, its object or the app goes away."""
+        state_of(self).revive()
 
 
 def checked_rank(name: str, value: float) -> float:

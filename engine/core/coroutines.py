@@ -1,16 +1,11 @@
 """Scripts that span frames."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Coroutine, Generator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from framefit.engine.core.clock import Time
 from framefit.inference import InputError, StateError
-
-if TYPE_CHECKING:
-    from framefit.engine.core.component import Component
-    from framefit.engine.core.lifecycle import Lifecycle
 
 Routine = Generator[Any, Any, Any] | Coroutine[Any, Any, Any]
 
@@ -35,32 +30,41 @@ class Wait:
         return (yield self)
 
 
-class Task:
-    """A running coroutine. Another can await or yield it, and gets what it returns."""
+class Task(Wait):
+    """A running coroutine. Another can await or yield it, and gets what it returns.
 
-    def __init__(self, owner: Component, routine: Routine, is_start: bool) -> None:
-        self._owner, self._is_start = owner, is_start
-        self._name = f"{type(owner).__name__}.{getattr(routine, '__name__', 'coroutine')}"
-        self._stack = [routine]  # A routine that yields another waits for it.
+    It is done once it has returned, failed or been stopped.
+    """
+
+
+class Owner(Protocol):
+    """The engine's side of the component that started a coroutine."""
+
+    component: Any
+
+    @property
+    def is_active(self) -> bool: ...
+
+    def guard(self, name: str, function: Callable[[], object]) -> bool: ...
+
+
+class _TaskState:
+    def __init__(self, owner: Owner, routine: Routine, if_failed: Callable[[], None] | None) -> None:
+        self.owner, self.if_failed = owner, if_failed
+        self.name = f"{type(owner.component).__name__}.{getattr(routine, '__name__', 'coroutine')}"
+        self.stack = [routine]  # A routine that yields another waits for it.
+        self.frame = 0  # This is the last in which it ran.
+        self.is_running = self.is_done = False
         self._awaited: Any = None
-        self._frame = 0  # The last in which it ran.
-        self._is_running = self._is_done = False
         self._value: Any = None
-        self._error: Exception | None = StateError(f"The coroutine {self._name} has not returned.")
-
-    def done(self) -> bool:
-        """Whether it has returned, failed or been stopped."""
-        return self._is_done
+        self._error: Exception | None = StateError(f"The coroutine {self.name} has not returned.")
 
     def result(self) -> Any:
         if self._error is not None:
             raise self._error
         return self._value
 
-    def __await__(self) -> Generator[Any, Any, Any]:
-        return (yield self)
-
-    def _resume(self) -> None:
+    def resume(self) -> None:
         """If what it waits for is done, run to its next wait. An error of that thing is raised where it waited."""
         value, error = None, None
         try:
@@ -70,14 +74,14 @@ class Task:
                 value = self._awaited.result() if hasattr(self._awaited, "result") else None
         except Exception as raised:
             error = raised
-        while self._stack:
+        while self.stack:
             try:
-                yielded = self._stack[-1].send(value) if error is None else self._stack[-1].throw(error)
+                yielded = self.stack[-1].send(value) if error is None else self.stack[-1].throw(error)
             except StopIteration as stop:
-                self._stack.pop()
+                self.stack.pop()
                 value, error = stop.value, None
             except Exception as raised:
-                self._stack.pop()
+                self.stack.pop()
                 value, error = None, raised
             else:
                 if yielded is None or hasattr(yielded, "done"):
@@ -85,59 +89,66 @@ class Task:
                     return
                 value, error = None, None
                 if is_routine(yielded):
-                    self._stack.append(yielded)
+                    self.stack.append(yielded)
                 else:
                     error = InputError(
                         f"A coroutine cannot yield {yielded!r}. Yield nothing to wait a frame, or wait_seconds(...), "
                         "another coroutine, or anything with a done() method."
                     )
-        self._value, self._error, self._is_done = value, error, True
+        self._value, self._error, self.is_done = value, error, True
         if error is not None:
             raise error
 
-    def _close(self) -> None:
-        while self._stack:
-            self._stack.pop().close()
+    def close(self) -> None:
+        while self.stack:
+            self.stack.pop().close()
 
 
 class Coroutines:
     """Steps each task once a frame, in the order that they were started."""
 
-    def __init__(self, lifecycle: Lifecycle) -> None:
-        self._lifecycle = lifecycle
-        self._tasks: dict[Task, None] = {}
+    def __init__(self, time: Time) -> None:
+        self._time = time
+        self._tasks: dict[Task, _TaskState] = {}
+        self._by_owner: dict[Owner, dict[Task, None]] = {}  # Destroying one component must not search them all.
 
-    def add(self, owner: Component, routine: Routine, is_start: bool = False) -> Task:
+    def add(self, owner: Owner, routine: Routine, if_failed: Callable[[], None] | None = None) -> Task:
         if not is_routine(routine):
             raise InputError(f"start_coroutine takes the result of calling a generator or async def, not {routine!r}.")
-        task = Task(owner, routine, is_start)
-        self._tasks[task] = None
-        self._run(task)
+        state = _TaskState(owner, routine, if_failed)
+        task = Task(lambda: state.is_done, state.result)
+        self._tasks[task] = state
+        self._by_owner.setdefault(owner, {})[task] = None
+        self._run(task, state)
         return task
 
     def step(self) -> None:
-        frame = self._lifecycle.app.time.frame
+        frame = self._time.frame
         for task in list(self._tasks):
-            if task._frame < frame and task._owner.is_active and not task._is_done:
-                self._run(task)
+            if (state := self._tasks.get(task)) and state.frame < frame and state.owner.is_active and not state.is_done:
+                self._run(task, state)
 
     def stop(self, task: Task) -> None:
-        task._is_done = True
-        if not task._is_running:  # One that stops itself goes on to its next wait.
-            self._tasks.pop(task, None)
-            if task._stack:
-                self._lifecycle._guard(task._owner, task._name, task._close)
+        if (state := self._tasks.get(task)) is None:
+            return
+        state.is_done = True
+        if not state.is_running:  # One that stops itself goes on to its next wait.
+            del self._tasks[task], self._by_owner[state.owner][task]
+            if not self._by_owner[state.owner]:
+                del self._by_owner[state.owner]
+            if state.stack:
+                state.owner.guard(state.name, state.close)
 
-    def stop_all(self, owner: Component) -> None:
-        for task in [task for task in self._tasks if task._owner is owner]:
+    def stop_all(self, owner: Owner) -> None:
+        for task in list(self._by_owner.get(owner, ())):
             self.stop(task)
 
-    def _run(self, task: Task) -> None:
-        task._frame, task._is_running = self._lifecycle.app.time.frame, True
+    def _run(self, task: Task, state: _TaskState) -> None:
+        state.frame, state.is_running = self._time.frame, True
         try:
-            if not self._lifecycle._guard(task._owner, task._name, task._resume) and task._is_start:
-                self._lifecycle._start_again(task._owner)
+            if not state.owner.guard(state.name, state.resume) and state.if_failed is not None:
+                state.if_failed()
         finally:
-            task._is_running = False
-            if task._is_done:
+            state.is_running = False
+            if state.is_done:
                 self.stop(task)

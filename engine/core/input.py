@@ -25,6 +25,39 @@ MOUSE_BUTTONS = ("mouse_left", "mouse_middle", "mouse_right")
 _NAMES = frozenset(KEYS + MOUSE_BUTTONS)
 
 
+class InputState:
+    """The engine's side of `Input`: the events that wait for the next frame, and what the keys did in this one."""
+
+    def __init__(self) -> None:
+        self.events: deque[Callable[[], None]] = deque()
+        self.held: set[str] = set()
+        self.pressed: set[str] = set()
+        self.released: set[str] = set()
+
+    def begin_frame(self, seen: "Input") -> None:
+        seen.mouse_delta = seen.mouse_wheel = (0.0, 0.0)
+        seen.text, seen.dropped_files = "", ()
+        self.pressed.clear()
+        self.released.clear()
+        for _ in range(len(self.events)):
+            self.events.popleft()()
+
+    def swallow(self, name: str) -> None:
+        """Keep a press from the scripts, and its release with it."""
+        for names in (self.held, self.pressed, self.released):
+            names.discard(name)
+
+    def press(self, name: str) -> None:
+        if name not in self.held:
+            self.held.add(name)
+            self.pressed.add(name)
+
+    def release(self, name: str) -> None:
+        if name in self.held:
+            self.held.remove(name)
+            self.released.add(name)
+
+
 class Input:
     """What the user did, which changes only between frames.
 
@@ -32,72 +65,45 @@ class Input:
     script or another thread may call those too.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, state: InputState) -> None:
         self.mouse_position = (0.0, 0.0)  # In the pixels of `app.size`, from the top left.
         self.mouse_delta = (0.0, 0.0)
         self.mouse_wheel = (0.0, 0.0)  # Notches in this frame. Right and away from the user are positive.
         self.text = ""  # What was typed in this frame, by the user's own layout.
         self.dropped_files: tuple[Path, ...] = ()  # In this frame.
-        self._has_position = False
-        self._events: deque[Callable[[], None]] = deque()
-        self._held: set[str] = set()
-        self._pressed: set[str] = set()
-        self._released: set[str] = set()
+        self._state, self._has_position = state, False
 
     def is_held(self, name: str) -> bool:
-        return _checked(name) in self._held
+        return _checked(name) in self._state.held
 
     def was_pressed(self, name: str) -> bool:
         """True for the one frame in which it went down."""
-        return _checked(name) in self._pressed
+        return _checked(name) in self._state.pressed
 
     def was_released(self, name: str) -> bool:
-        return _checked(name) in self._released
+        return _checked(name) in self._state.released
 
     def axis(self, negative: str, positive: str) -> int:
         """-1, 0 or 1, by which of two keys is held."""
         return self.is_held(positive) - self.is_held(negative)
 
     def press(self, name: str) -> None:
-        self._events.append(partial(self._press, _checked(name)))
+        self._state.events.append(partial(self._state.press, _checked(name)))
 
     def release(self, name: str) -> None:
-        self._events.append(partial(self._release, _checked(name)))
+        self._state.events.append(partial(self._state.release, _checked(name)))
 
     def move_mouse(self, x: float, y: float) -> None:
-        self._events.append(partial(self._move, float(x), float(y)))
+        self._state.events.append(partial(self._move, float(x), float(y)))
 
     def scroll(self, x: float, y: float) -> None:
-        self._events.append(partial(self._scroll, float(x), float(y)))
+        self._state.events.append(partial(self._scroll, float(x), float(y)))
 
     def type_text(self, text: str) -> None:
-        self._events.append(partial(self._type, str(text)))
+        self._state.events.append(partial(self._type, str(text)))
 
     def drop_file(self, path: str | os.PathLike[str]) -> None:
-        self._events.append(partial(self._drop, Path(path)))
-
-    def _begin_frame(self) -> None:
-        self.mouse_delta = self.mouse_wheel = (0.0, 0.0)
-        self.text, self.dropped_files = "", ()
-        self._pressed.clear()
-        self._released.clear()
-        for _ in range(len(self._events)):
-            self._events.popleft()()
-
-    def _swallow(self, name: str) -> None:
-        """Keep a press from the scripts, and its release with it."""
-        for names in (self._held, self._pressed, self._released):
-            names.discard(name)
-
-    def _press(self, name: str) -> None:
-        if name not in self._held:
-            self._held.add(name)
-            self._pressed.add(name)
-
-    def _release(self, name: str) -> None:
-        if name in self._held:
-            self._held.remove(name)
-            self._released.add(name)
+        self._state.events.append(partial(self._drop, Path(path)))
 
     def _move(self, x: float, y: float) -> None:
         if self._has_position:  # The first sight of the pointer is no movement.

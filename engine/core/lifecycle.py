@@ -3,219 +3,305 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, Protocol, TypeVar
 
-from framefit.engine.core.component import FRAME_HOOKS, Component
+import moderngl
+
 from framefit.engine.core.coroutines import Coroutines, is_routine
+from framefit.engine.core.loop import Loop
 from framefit.engine.core.script_errors import user_frames
+from framefit.inference import StateError
 
-if TYPE_CHECKING:
-    from framefit.engine.app import App
+C = TypeVar("C", bound="Hooks")
+
+FRAME_HOOKS = ("fixed_update", "update", "late_update", "on_render_image", "on_render")
+
+
+class Hooks:
+    """The base of `Component`: the methods that the engine calls."""
+
+    # The prefix keeps this clear of the names that scripts give their own attributes.
+    _engine_state: ComponentState | None = None
+
+    def awake(self) -> None:
+        """When it is added."""
+
+    def on_enable(self) -> None:
+        """After `awake`, and whenever it is enabled again."""
+
+    def start(self) -> Any:
+        """At the top of its first frame. It may be an `async def` or a generator, and then runs as a coroutine."""
+
+    def fixed_update(self) -> None:
+        """Once for every `time.fixed_delta` that has passed."""
+
+    def update(self) -> None:
+        """Once a frame."""
+
+    def late_update(self) -> None:
+        """Once a frame, after every `update`."""
+
+    def on_render_image(self, source: moderngl.Texture, destination: moderngl.Framebuffer) -> None:
+        """A post effect: draw what the cameras drew, `source`, into `destination`, which is bound."""
+
+    def on_render(self) -> None:
+        """Draw over the frame, with `app.draw` or with moderngl."""
+
+    def on_disable(self) -> None:
+        """When it is disabled, and before `on_destroy`."""
+
+    def on_destroy(self) -> None:
+        """When it, its object or the app goes away."""
+
+
+def find_state(component: Hooks) -> ComponentState | None:
+    """It is None until the component has been added to an object."""
+    return component._engine_state  # noqa: SLF001
+
+
+def state_of(component: Hooks) -> ComponentState:
+    if (state := find_state(component)) is None:
+        raise StateError(f"This {type(component).__name__} is not in a scene yet. Add it with add_component first.")
+    return state
+
+
+class SpanRecorder(Protocol):
+    """The part of the profiler that times scripts."""
+
+    timeline: Any  # The frame's innermost loop appends to its `fields` directly, to save a call for each script.
+
+    def add(self, name: str, kind: Literal["script"], start: float) -> None: ...
+
+
+@dataclass(eq=False, slots=True)
+class ComponentState:
+    """The engine's side of a component that is in a scene."""
+
+    loop: Loop
+    lifecycle: Lifecycle
+    component: Any  # It is None once destroyed, so that the component is freed without the garbage collector.
+    scene_object: Any
+    siblings: list[ComponentState]  # These are all the components of its object.
+    is_awake: bool = False
+    is_enabled: bool = False  # It has had `on_enable`, and no `on_disable` since.
+    is_started: bool = False
+    has_failed: bool = False
+    is_live: bool = False  # It is enabled and started, and has not failed.
+    is_destroyed: bool = False
+
+    @property
+    def is_active(self) -> bool:
+        return self.is_enabled and not self.has_failed
+
+    def sync(self) -> None:
+        """Call `on_enable` or `on_disable` if one is due. A script that has failed gets it when it is revived."""
+        wanted = self.is_awake and not self.is_destroyed and self.component.enabled and self.scene_object.is_active
+        changed = wanted != self.is_enabled and not self.has_failed
+        if changed:
+            self.is_enabled = wanted
+        self.is_live = self.is_started and self.is_active
+        if changed:
+            self.invoke("on_enable" if wanted else "on_disable")
+
+    def start(self) -> None:
+        def start() -> None:
+            if is_routine(routine := self.component.start()):
+                self.lifecycle.coroutines.add(self, routine, if_failed=self._start_again)
+
+        del self.lifecycle.unstarted[self]
+        self.is_started = self.is_live = True
+        if not self.guard(f"{type(self.component).__name__}.start", start):
+            self._start_again()
+
+    def _start_again(self) -> None:
+        self.is_started = self.is_live = False
+        self.lifecycle.unstarted[self] = None
+
+    def destroy(self) -> None:
+        try:
+            try:
+                was_enabled, self.is_enabled = self.is_enabled, False
+                self.component.enabled = self.is_live = False
+                if was_enabled:
+                    self.invoke("on_disable")
+            finally:
+                self.is_destroyed = True
+                self.invoke("on_destroy")
+        finally:
+            self.lifecycle.remove(self)
+
+    def invoke(self, hook: str, *arguments: object) -> bool:
+        """Call one hook, and say whether it got through."""
+        if not _overrides(self.component, hook):
+            return True
+        return self.guard(f"{type(self.component).__name__}.{hook}", getattr(self.component, hook), *arguments)
+
+    def guard(self, name: str, function: Callable[..., object], *arguments: object) -> bool:
+        """Call anything on this component's account, timed under a name, and say whether it got through."""
+        start = self.loop.now()
+        try:
+            function(*arguments)
+        except Exception as error:
+            self.fail(error)
+            return False
+        finally:
+            self.lifecycle.recorder.add(name, "script", start)
+        return True
+
+    def call_back(self, callback: Callable[..., Any], *arguments: object) -> None:
+        """Call a function that some script gave to this component. It may be an `async def`."""
+        lifecycle, start = self.lifecycle, self.loop.now()
+        owner = lifecycle.find(getattr(callback, "__self__", None))
+        if owner is not None and owner.has_failed:
+            return
+        try:
+            if is_routine(routine := callback(*arguments)):
+                lifecycle.coroutines.add(owner or self, routine)
+        except Exception as error:
+            if any(error is argument for argument in arguments):  # It was handed an error, and chose to raise it.
+                raise
+            (owner or lifecycle.culprit(error) or self).fail(error)
+        finally:
+            name = getattr(callback, "__qualname__", type(callback).__name__).replace(".<locals>", "")
+            lifecycle.recorder.add(name, "script", start)
+
+    def fail(self, error: Exception) -> None:
+        """Raise the error, or show it and stop the script, as `app.on_error` says."""
+        if self.loop.errors.on_error == "raise":
+            raise error
+        if not self.has_failed:
+            self.has_failed, self.is_live = True, False
+            self.loop.errors.show(self.component, error, f"{type(self.component).__name__} has stopped")
+
+    def revive(self) -> None:
+        self.loop.check_open()
+        if self.has_failed and not self.is_destroyed:
+            self.has_failed = False
+            self.loop.errors.clear(self.component)
+            self.is_awake = self.is_awake or self.invoke("awake")
+            self.sync()
 
 
 class Lifecycle:
-    """The half of a `Scene` that scripts do not see."""
+    """All the components of a scene."""
 
-    def __init__(self, app: App) -> None:
-        self.app = app
-        self._components: dict[Component, None] = {}
-        self._unstarted: dict[Component, None] = {}
-        self._coroutines = Coroutines(self)
-        self._before_awake: Callable[[Component], None] | None = None
-        # Each of these is replaced, never changed, so that a loop over one can add and remove components.
-        self._by_kind: dict[type, list[Component]] = {}
-        self._by_hook: dict[str, list[tuple[Component, str | None]]] = {}
+    def __init__(self, loop: Loop, recorder: SpanRecorder) -> None:
+        self.loop, self.recorder = loop, recorder
+        self.coroutines = Coroutines(loop.time)
+        self.before_awake: Callable[[Any], None] = lambda component: None
+        self.unstarted: dict[ComponentState, None] = {}
+        self._states: dict[Hooks, ComponentState] = {}
+        # Each list is replaced, never changed, so that a loop over one can add and remove components.
+        self._by_kind: dict[type, list[Any]] = {}
+        self._by_hook: dict[str, list[tuple[ComponentState, str | None]]] = {}
 
-    def _add(self, component: Component) -> None:
-        self._components[component] = self._unstarted[component] = None
-        self._forget_selections(component)
+    def add(self, component: Hooks, scene_object: object, siblings: list[ComponentState]) -> None:
+        state = ComponentState(self.loop, self, component, scene_object, siblings)
+        self._states[component] = component._engine_state = state  # noqa: SLF001
+        self.unstarted[state] = None
+        siblings.append(state)
+        self.forget_selections(component)
         try:
-            if self._before_awake is not None:
-                self._before_awake(component)
-            self._wake(component)
+            self.before_awake(component)
+            state.is_awake = state.invoke("awake")
         except BaseException:
-            self._unlist(component)  # The caller never gets it, so it must not stay.
+            self.remove(state)  # The caller never gets it, so it must not stay.
             raise
-        self._sync(component)
+        state.sync()
 
-    def _wake(self, component: Component) -> None:
-        component._engine_awoken = self._invoke(component, "awake")
+    def remove(self, state: ComponentState) -> None:
+        state.is_destroyed = True
+        del self._states[state.component]
+        self.unstarted.pop(state, None)
+        state.siblings.remove(state)
+        self.forget_selections(state.component)
+        try:
+            self.coroutines.stop_all(state)
+        finally:
+            self.loop.errors.clear(state.component)
+            state.component = None
 
-    def _sync(self, component: Component) -> None:
-        """Call `on_enable` or `on_disable` if one is due. A script that has failed gets it when it is revived."""
-        assert component._engine_object is not None
-        wanted = component._engine_awoken and component._engine_enabled and component._engine_object.is_active
-        changed = wanted != component._engine_active and not component._engine_failed
-        if changed:
-            component._engine_active = wanted
-        component._engine_live = component._engine_started and component.is_active
-        if changed:
-            self._invoke(component, "on_enable" if wanted else "on_disable")
-
-    def _start_new(self) -> None:
+    def start_new(self) -> None:
         """Start what is new, and what those starts add. A disabled component waits until it is enabled."""
-        tried: set[Component] = set()
-        while ready := [each for each in self._unstarted if each.is_active and each not in tried]:
-            for component in sorted(ready, key=_order):
-                if component.is_active:
-                    tried.add(component)
-                    del self._unstarted[component]
-                    component._engine_started = component._engine_live = True
-                    if not self._guard(component, f"{type(component).__name__}.start", self._start, component):
-                        self._start_again(component)
+        tried: set[ComponentState] = set()
+        while ready := [each for each in self.unstarted if each.is_active and each not in tried]:
+            for state in sorted(ready, key=_order):
+                if state.is_active:
+                    tried.add(state)
+                    state.start()
 
-    def _start(self, component: Component) -> None:
-        if is_routine(routine := component.start()):
-            self._coroutines.add(component, routine, is_start=True)
-
-    def _start_again(self, component: Component) -> None:
-        component._engine_started = component._engine_live = False
-        self._unstarted[component] = None
-
-    def _remove(self, component: Component) -> None:
-        try:
-            try:
-                component._engine_enabled = component._engine_live = False
-                if component._engine_active:
-                    component._engine_active = False
-                    self._invoke(component, "on_disable")
-            finally:
-                component._engine_destroyed = True
-                self._invoke(component, "on_destroy")
-        finally:
-            self._unlist(component)
-
-    def _unlist(self, component: Component) -> None:
-        assert component._engine_object is not None
-        component._engine_destroyed = True
-        del self._components[component]
-        self._unstarted.pop(component, None)
-        component._engine_object._components.remove(component)
-        self._forget_selections(component)
-        try:
-            self._coroutines.stop_all(component)
-        finally:
-            self.app._errors.clear(component)
-
-    def _forget_selections(self, component: Component) -> None:
-        self._by_kind = {kind: found for kind, found in self._by_kind.items() if not isinstance(component, kind)}
-        for hook in FRAME_HOOKS:
-            if _overrides(component, hook):
-                self._by_hook.pop(hook, None)
-
-    def _of_kind(self, kind: type) -> list[Component]:
-        if kind not in self._by_kind:
-            self._by_kind[kind] = [component for component in self._components if isinstance(component, kind)]
-        return self._by_kind[kind]
-
-    def _callers(self, hook: str) -> list[tuple[Component, str | None]]:
-        """Those that override a hook, in order. Neighbours of one class are timed together: the last has the name."""
-        if hook not in self._by_hook:
-            ordered = sorted((each for each in self._components if _overrides(each, hook)), key=_order)
-            self._by_hook[hook] = [
-                (each, None if type(each) is type(after) else f"{type(each).__name__}.{hook}")  # type: ignore[misc]
-                for each, after in pairwise([*ordered, None])
-            ]
-        return self._by_hook[hook]
-
-    def _with_hook(self, hook: str) -> Iterator[Component]:
-        """The components that override a hook and are running, judged as each one's turn comes."""
-        return (component for component, _ in self._callers(hook) if component._engine_live)
-
-    def _call(self, hook: str) -> None:
-        """`_invoke` for every component, written out because it is the frame's innermost loop."""
-        now, timeline = self.app.profiler._now, self.app.profiler._timeline
+    def call(self, hook: str) -> None:
+        """`invoke` for every component, written out because it is the frame's innermost loop."""
+        now, timeline = self.loop.now, self.recorder.timeline
         fields, start, ran = timeline.fields, now(), False
-        for component, name in self._callers(hook):
-            if component._engine_live:
+        for state, name in self._callers(hook):
+            if state.is_live:
                 ran = True
                 try:
-                    getattr(component, hook)()
+                    getattr(state.component, hook)()
                 except Exception as error:
-                    self._fail(component, error)
+                    state.fail(error)
             if name and ran:
                 end = now()
                 fields += name, "script", start, end
                 start, ran = end, False
         timeline.trim()
 
-    def _invoke(self, component: Component, hook: str, *arguments: object) -> bool:
-        """Call one hook of one component, and say whether it got through."""
-        return not _overrides(component, hook) or self._guard(
-            component, f"{type(component).__name__}.{hook}", getattr(component, hook), *arguments
-        )
+    def with_hook(self, hook: str) -> Iterator[ComponentState]:
+        """The components that override a hook and are running, judged as each one's turn comes."""
+        return (state for state, _ in self._callers(hook) if state.is_live)
 
-    def _guard(self, component: Component, name: str, function: Callable[..., object], *arguments: object) -> bool:
-        """Call anything on a component's account, timed under a name, and say whether it got through."""
-        profiler = self.app.profiler
-        start = profiler._now()
-        try:
-            function(*arguments)
-        except Exception as error:
-            self._fail(component, error)
-            return False
-        finally:
-            profiler._add(name, "script", start)
-        return True
+    def of_kind(self, kind: type[C]) -> list[C]:
+        if kind not in self._by_kind:
+            self._by_kind[kind] = [component for component in self._states if isinstance(component, kind)]
+        return self._by_kind[kind]
 
-    def _call_back(self, holder: Component, callback: Callable[..., Any], *arguments: object) -> None:
-        """Call a function that some script gave to `holder`. It may be an `async def`."""
-        owner = self._ours(getattr(callback, "__self__", None))
-        if owner is not None and owner._engine_failed:
-            return
-        profiler = self.app.profiler
-        start = profiler._now()
-        try:
-            if is_routine(routine := callback(*arguments)):
-                self._coroutines.add(owner or holder, routine)
-        except Exception as error:
-            if any(error is argument for argument in arguments):  # It was handed an error, and chose to raise it.
-                raise
-            self._fail(owner or self._culprit(error) or holder, error)
-        finally:
-            name = getattr(callback, "__qualname__", type(callback).__name__).replace(".<locals>", "")
-            profiler._add(name, "script", start)
+    def forget_selections(self, component: Hooks) -> None:
+        self._by_kind = {kind: found for kind, found in self._by_kind.items() if not isinstance(component, kind)}
+        for hook in FRAME_HOOKS:
+            if _overrides(component, hook):
+                self._by_hook.pop(hook, None)
 
-    def _culprit(self, error: Exception) -> Component | None:
+    def find(self, thing: object) -> ComponentState | None:
+        return self._states.get(thing) if isinstance(thing, Hooks) else None
+
+    def culprit(self, error: Exception) -> ComponentState | None:
         """The script whose method, or whose lambda, raised an error."""
         selves = (frame.f_locals.get("self") for frame, _ in user_frames(error))
-        return next(filter(None, map(self._ours, selves)), None)
+        return next(filter(None, map(self.find, selves)), None)
 
-    def _ours(self, thing: object) -> Component | None:
-        return thing if isinstance(thing, Component) and thing in self._components else None
-
-    def _fail(self, component: Component | None, error: Exception) -> None:
-        """Raise the error, or show it and stop the script, as `app.on_error` says."""
-        if self.app.on_error == "raise":
+    def blame(self, error: Exception) -> None:
+        """Fail the script that raised an error. If there is none, the error is only raised or shown."""
+        if (culprit := self.culprit(error)) is not None:
+            culprit.fail(error)
+        elif self.loop.errors.on_error == "raise":
             raise error
-        if component is None:
-            self.app._errors.show(None, error)
-        elif not component._engine_failed:
-            assert component._engine_object is not None
-            component._engine_failed, component._engine_live = True, False
-            self.app._errors.show(component, error, f"{type(component).__name__} has stopped")
+        else:
+            self.loop.errors.show(None, error)
 
-    def _revive(self, component: Component) -> None:
-        self.app._check_open()
-        if component._engine_failed and not component._engine_destroyed:
-            component._engine_failed = False
-            self.app._errors.clear(component)
-            if not component._engine_awoken:
-                self._wake(component)
-            self._sync(component)
-
-    def _reloaded(self) -> None:
+    def reloaded(self) -> None:
         """The scripts' classes have changed."""
         self._by_kind, self._by_hook = {}, {}
-        self.app._errors.clear(None)
-        for component in list(self._components):
-            self._revive(component)
+        self.loop.errors.clear(None)
+        for state in list(self._states.values()):
+            state.revive()
+
+    def _callers(self, hook: str) -> list[tuple[ComponentState, str | None]]:
+        """Those that override a hook, in order. Neighbours of one class are timed together: the last has the name."""
+        if hook not in self._by_hook:
+            ordered = sorted((state for each, state in self._states.items() if _overrides(each, hook)), key=_order)
+            kinds = pairwise([*(type(state.component) for state in ordered), object])
+            names = (None if kind is after else f"{kind.__name__}.{hook}" for kind, after in kinds)
+            self._by_hook[hook] = list(zip(ordered, names, strict=True))
+        return self._by_hook[hook]
 
 
-def _order(component: Component) -> float:
-    return component._engine_execution_order
+def _order(state: ComponentState) -> float:
+    order: float = state.component.execution_order
+    return order
 
 
-def _overrides(component: Component, hook: str) -> bool:
-    return getattr(type(component), hook) is not getattr(Component, hook)
+def _overrides(component: Hooks, hook: str) -> bool:
+    return getattr(type(component), hook) is not getattr(Hooks, hook)

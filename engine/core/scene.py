@@ -1,34 +1,26 @@
-"""Making, finding and destroying the objects of an app."""
+"""A scene and its objects, as scripts see them."""
 
 from __future__ import annotations
 
-from collections import deque
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import Any
 
-from framefit.engine.core.clock import check_seconds
-from framefit.engine.core.component import C, Component
-from framefit.engine.core.lifecycle import Lifecycle
-from framefit.engine.core.scene_object import SceneObject, check_kind, find_by_path
-from framefit.engine.core.transform import Vector
-from framefit.inference import InputError
-
-if TYPE_CHECKING:
-    from framefit.engine.app import App
+from framefit.engine.core.hierarchy import Hierarchy, ObjectState
+from framefit.engine.core.lifecycle import C, Hooks, find_state
+from framefit.engine.core.transform import Transform, Vector, set_parent
+from framefit.inference import InputError, StateError
 
 
-class Scene(Lifecycle):
+class Scene:
     """Everything in an app."""
 
-    def __init__(self, app: App) -> None:
-        super().__init__(app)
-        self._objects: dict[SceneObject, None] = {}
-        self._doomed: deque[SceneObject | Component] = deque()
-        self._doomed_later: dict[SceneObject | Component, float] = {}  # Each with its time.
+    def __init__(self, app: Any, hierarchy: Hierarchy) -> None:
+        self.app, self._hierarchy = app, hierarchy
 
     @property
-    def errors(self) -> dict[Component, BaseException]:
+    def errors(self) -> dict[Any, BaseException]:
         """The scripts that an exception has stopped, each with its exception."""
-        return {key: each.error for key, each in self.app._errors.problems.items() if isinstance(key, Component)}
+        return {key: each.error for key, each in self._hierarchy.loop.errors.shown.items() if isinstance(key, Hooks)}
 
     def create_object(
         self,
@@ -40,60 +32,157 @@ class Scene(Lifecycle):
     ) -> SceneObject:
         if not isinstance(name, str):
             raise InputError(f"An object's name is a string, not {name!r}.")
-        made = SceneObject(self, name, tag)
+        made = SceneObject(self, name, tag, self._hierarchy, state := ObjectState())
         made.transform.position = position
         made.set_parent(parent, keep_world=False)
-        self._objects[made] = None
+        self._hierarchy.objects[made] = state
         return made
 
     def find_object(self, name: str) -> SceneObject | None:
         """The first object with a name, or with a path such as "robot/arm"."""
-        return find_by_path(list(self._objects), name)
+        return _find_by_path(list(self._hierarchy.objects), name)
 
     def find_objects(self, name: str | None = None, *, tag: str | None = None) -> list[SceneObject]:
         """Those with a name, or a tag, or both. With neither, all of them."""
-        return [each for each in self._objects if name in (None, each.name) and tag in (None, each.tag)]
+        return [each for each in self._hierarchy.objects if name in (None, each.name) and tag in (None, each.tag)]
 
     def find_component(self, kind: type[C]) -> C | None:
         return next(iter(self.find_components(kind)), None)
 
     def find_components(self, kind: type[C]) -> list[C]:
         """Every component of a class, enabled or not, in the order that they were added."""
-        check_kind(kind)
-        return list(self._of_kind(kind))  # type: ignore[arg-type]
+        _check_kind(kind)
+        return list(self._hierarchy.lifecycle.of_kind(kind))
 
-    def _doom(self, doomed: SceneObject | Component, delay: float) -> None:
-        if not check_seconds("A delay", delay):
-            self._doomed.append(doomed)
-        elif not doomed.is_destroyed:
-            moment = self.app.time.elapsed + delay - 1e-9
-            self._doomed_later[doomed] = min(moment, self._doomed_later.get(doomed, moment))
 
-    def _destroy_doomed(self) -> None:
-        later, now = self._doomed_later, self.app.time.elapsed
-        self._doomed += sorted((each for each, moment in later.items() if moment <= now), key=later.__getitem__)
-        while self._doomed:
-            doomed = self._doomed.popleft()
-            later.pop(doomed, None)
-            if doomed.is_destroyed:
-                continue
-            if isinstance(doomed, Component):
-                self._remove(doomed)
-            else:
-                doomed._destroyed = True
-                del self._objects[doomed]
-                if doomed._parent is not None:
-                    del doomed._parent._children[doomed]
-                self._doomed += [*doomed._components, *doomed._children]
+class SceneObject:
+    """A named transform that carries components. Make one with `scene.create_object`."""
 
-    def _clear(self) -> None:
-        """Everything gets its `on_destroy`, even if another's raises. The first error is raised at the end."""
-        errors = []
-        while self._objects or self._doomed:
-            self._doomed += self._objects
-            try:
-                self._destroy_doomed()
-            except Exception as error:
-                errors.append(error)
-        if errors:
-            raise errors[0]
+    # So that assigning a wrong name, such as `position`, is an error.
+    __slots__ = ("__weakref__", "_hierarchy", "_parent", "_state", "name", "scene", "tag", "transform")
+
+    def __init__(self, scene: Scene, name: str, tag: str | None, hierarchy: Hierarchy, state: ObjectState) -> None:
+        self.scene, self.name, self.tag = scene, name, tag
+        self.transform = Transform()
+        self._hierarchy, self._state = hierarchy, state
+        self._parent: SceneObject | None = None
+
+    def __repr__(self) -> str:
+        return f"<SceneObject {self.name!r}>"
+
+    @property
+    def parent(self) -> SceneObject | None:
+        """Assigning keeps the object where it is in the world."""
+        return self._parent
+
+    @parent.setter
+    def parent(self, parent: SceneObject | None) -> None:
+        self.set_parent(parent)
+
+    @property
+    def children(self) -> list[SceneObject]:
+        return list(self._state.children)
+
+    @property
+    def enabled(self) -> bool:
+        """Disabling an object stops its components and its children's. Their own `enabled` stays as it is."""
+        return self._state.enabled
+
+    @enabled.setter
+    def enabled(self, value: bool) -> None:
+        self._hierarchy.loop.check_thread()
+        self._state.enabled = bool(value)
+        self._state.sync()
+
+    @property
+    def is_active(self) -> bool:
+        """Whether it and all its parents are enabled."""
+        return self._state.is_active and not self._state.is_destroyed
+
+    @property
+    def is_destroyed(self) -> bool:
+        return self._state.is_destroyed
+
+    def set_parent(self, parent: SceneObject | None, *, keep_world: bool = True) -> None:
+        """Without `keep_world` it keeps its local position, rotation and scale, and so moves."""
+        self._check_alive(self)
+        if parent is not None:
+            if not isinstance(parent, SceneObject) or parent.scene is not self.scene:
+                raise InputError(f"A parent is an object of the same scene, or None, not {parent!r}.")
+            self._check_alive(parent)
+            if self in _lineage(parent):
+                raise InputError(f"{parent.name!r} is {self.name!r} or lies inside it, so it cannot be its parent.")
+        set_parent(self.transform, parent.transform if parent else None, keep_world)
+        state = self._state
+        if state.parent is not None:
+            del state.parent.children[self]
+        self._parent, state.parent = parent, self._hierarchy.objects.get(parent)
+        if state.parent is not None:
+            state.parent.children[self] = state
+        state.sync()
+
+    def find_child(self, path: str) -> SceneObject | None:
+        """A child by its name, or a deeper object by a path such as "arm/hand"."""
+        return _find_by_path(self.children, path)
+
+    def add_component(self, component: C) -> C:
+        if not isinstance(component, Hooks):
+            raise InputError(f"add_component takes an instance of a Component, not {component!r}.")
+        if (added := find_state(component)) is not None:
+            raise StateError(f"This {type(component).__name__} is already on {added.scene_object.name!r}.")
+        self._check_alive(self)
+        self._hierarchy.lifecycle.add(component, self, self._state.components)
+        return component
+
+    def get_component(self, kind: type[C]) -> C | None:
+        return next(iter(self.get_components(kind)), None)
+
+    def get_components(self, kind: type[C]) -> list[C]:
+        """Those of a class on this object, enabled or not."""
+        return _components(kind, self._state)
+
+    def get_component_in_children(self, kind: type[C]) -> C | None:
+        return next(iter(self.get_components_in_children(kind)), None)
+
+    def get_components_in_children(self, kind: type[C]) -> list[C]:
+        """On this object and on everything below it, depth first."""
+        return _components(kind, *self._state.family())
+
+    def get_component_in_parent(self, kind: type[C]) -> C | None:
+        """On this object, or on the nearest one above it."""
+        return next((component for each in _lineage(self) for component in each.get_components(kind)), None)
+
+    def destroy(self, delay: float = 0) -> None:
+        """Remove it and its children after the next `late_update`, or the first that is `delay` seconds from now."""
+        self._hierarchy.doom(self, delay)
+
+    def _check_alive(self, thing: SceneObject) -> None:
+        self._hierarchy.loop.check_open()
+        if thing.is_destroyed:
+            raise StateError(f"{thing.name!r} has been destroyed.")
+
+
+def _lineage(thing: SceneObject | None) -> Iterator[SceneObject]:
+    while thing is not None:
+        yield thing
+        thing = thing.parent
+
+
+def _components(kind: type[C], *objects: ObjectState) -> list[C]:
+    _check_kind(kind)
+    return [state.component for each in objects for state in each.components if isinstance(state.component, kind)]
+
+
+def _check_kind(kind: object) -> None:
+    if not isinstance(kind, type):
+        raise InputError(f"Components are found by their class, such as Camera, not by {kind!r}.")
+
+
+def _find_by_path(candidates: list[SceneObject], path: str) -> SceneObject | None:
+    for candidate in candidates:
+        if candidate.name == path:
+            return candidate
+        prefix = f"{candidate.name}/"
+        if path.startswith(prefix) and (found := candidate.find_child(path.removeprefix(prefix))):
+            return found
+    return None

@@ -1,29 +1,25 @@
-"""Exceptions in scripts: where they came from, logging each once, and showing them over the frame."""
+"""Exceptions in scripts: where they came from, and logging each once."""
 
 import linecache
 import logging
 import sysconfig
 import traceback
-from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from types import FrameType
+from typing import Literal
 
-from framefit.engine.profiling.panel import DIM, TEXT, Panel
-from framefit.engine.rendering.draw import Draw
 from framefit.inference import FramefitError
 
 _log = logging.getLogger("framefit")
 
-_MOST_SHOWN, _MOST_LINES = 3, 4
-_ALARM, _BACKGROUND = "#ff8095", "#2a0c14f0"
+OnError = Literal["raise", "show"]
 
 
 @dataclass(frozen=True)
-class Problem:
-    """Equal problems, as from many instances of one script, are logged and shown as one."""
+class ShownError:
+    """Equal errors, as from many instances of one script, are logged and shown as one."""
 
     title: str
     message: str
@@ -34,8 +30,9 @@ class Problem:
 
 class ScriptErrors:
     def __init__(self) -> None:
-        self.problems: dict[Hashable, Problem] = {}
-        self._panel: Panel | None = None
+        self.shown: dict[Hashable, ShownError] = {}
+        self.changes = 0  # It tells the panel when to be laid out again.
+        self.on_error: OnError = "raise"
 
     def show(self, key: Hashable, error: BaseException, title: str = "") -> None:
         """Show an error until its key is cleared, or is given another."""
@@ -43,41 +40,17 @@ class ScriptErrors:
         words = (
             error.msg if isinstance(error, SyntaxError) else str(traceback.TracebackException(type(error), error, None))
         )
-        problem = Problem(title, f"{type(error).__name__}: {words}".removesuffix(": "), *_place(error), error)
-        if problem not in self.problems.values():
-            place = f"{problem.path}, line {problem.line}" if problem.path else ""
+        entry = ShownError(title, f"{type(error).__name__}: {words}".removesuffix(": "), *_place(error), error)
+        if entry not in self.shown.values():
+            place = f"{entry.path}, line {entry.line}" if entry.path else ""
             trace = None if isinstance(error, FramefitError) and not place else error
-            _log.error("%s", ": ".join(filter(None, (title, place, problem.message))), exc_info=trace)
-        self.problems[key], self._panel = problem, None
+            _log.error("%s", ": ".join(filter(None, (title, place, entry.message))), exc_info=trace)
+        self.shown[key] = entry
+        self.changes += 1
 
     def clear(self, key: Hashable) -> None:
-        if self.problems.pop(key, None) is not None:
-            self._panel = None
-
-    def draw(self, draw: Draw, size: tuple[int, int], scale: float) -> None:
-        if self.problems:
-            if self._panel is None or (self._panel.window, self._panel.scale) != (size, scale):
-                self._panel = self._lay_out(Panel(draw, size, scale))
-            self._panel.draw()
-
-    def _lay_out(self, panel: Panel) -> Panel:
-        width, height = (side / panel.scale for side in panel.window)
-        counts = Counter(self.problems.values())
-        lines: list[tuple[str, str]] = []
-        for problem, count in list(counts.items())[:_MOST_SHOWN]:
-            place = f"{Path(problem.path).name}, line {problem.line}" if problem.path else ""
-            heading = "   ".join(filter(None, (place, problem.title, f"({count} of them)" if count > 1 else "")))
-            lines += [(heading, _ALARM), (linecache.getline(problem.path, problem.line).strip(), DIM)]
-            lines += [(line, TEXT) for line in panel.wrap(problem.message, width - 48, 14, _MOST_LINES)]
-        if len(counts) > _MOST_SHOWN:
-            lines.append((f"and {len(counts) - _MOST_SHOWN} more in the log", _ALARM))
-        lines = [line for line in lines if line[0]]
-        top = height - 26 - 19 * len(lines)
-        panel.rect(10, top, width - 20, height - 10 - top, _BACKGROUND)
-        panel.rect(10, top, 4, height - 10 - top, _ALARM)
-        for index, (text, color) in enumerate(lines):
-            panel.text(text, 24, top + 8 + 19 * index, 14, color, room=width - 48)
-        return panel
+        if self.shown.pop(key, None) is not None:
+            self.changes += 1
 
 
 def user_frames(error: BaseException) -> Iterator[tuple[FrameType, int]]:

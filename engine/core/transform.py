@@ -97,7 +97,7 @@ class Transform:
 
     def inverse_transform_point(self, point: Vector) -> glm.vec3:
         """From the world's space to this object's."""
-        return glm.vec3(self._inverse_matrix * glm.vec4(_vector(point), 1))
+        return glm.vec3(_inverse(self.matrix) * glm.vec4(_vector(point), 1))
 
     def translate(self, x: float | Vector = 0, y: float = 0, z: float = 0, *, space: Space = "self") -> None:
         """Move along the object's own axes, or those of another `space`. One vector can stand for all three."""
@@ -148,27 +148,30 @@ class Transform:
     def _parent_rotation(self) -> glm.quat:
         return glm.quat() if self._parent is None else self._parent.world_rotation
 
-    @property
-    def _inverse_matrix(self) -> glm.mat4:
-        if not glm.determinant(matrix := self.matrix):
-            raise InputError("No point of the world can be placed in an object whose scale is 0.")
-        return glm.inverse(matrix)
-
     def _set_parent(self, parent: "Transform | None", keep_world: bool) -> None:
         if not keep_world:
             self._parent = parent
             return
         # Under a parent that is scaled unevenly and turned, the exact result would be a shear. This is the nearest.
-        local = self.matrix if parent is None else parent._inverse_matrix @ self.matrix
+        local = self.matrix if parent is None else _inverse(parent.matrix) @ self.matrix
         rotation, self._parent = self.world_rotation, parent
         self._position, self.world_rotation = glm.vec3(local[3]), rotation
         axes = glm.mat3_cast(self.rotation)
         self._scale = glm.vec3(*(glm.dot(glm.vec3(local[index]), axes[index]) for index in range(3)))
 
 
+set_parent = Transform._set_parent  # noqa: SLF001  Scripts set the parent of the object.
+
+
 def euler_rotation(x: float, y: float, z: float) -> glm.quat:
     """About X, then Y, then Z."""
     return glm.quat(glm.radians(glm.vec3(x, y, z)))
+
+
+def _inverse(matrix: glm.mat4) -> glm.mat4:
+    if not glm.determinant(matrix):
+        raise InputError("No point of the world can be placed in an object whose scale is 0.")
+    return glm.inverse(matrix)
 
 
 def _vector(value: Vector) -> glm.vec3:

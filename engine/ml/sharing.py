@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 _LOWEST_WEIGHT = 1 / 16
 
 
-class Pool:
+class Quota:
     """Each step down in priority gets a quarter as much, down to a sixteenth. What one leaves, the next can use.
 
     A share too small to be worth submitting is saved up over several frames, so nobody starves.

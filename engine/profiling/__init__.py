@@ -1,1 +1,1 @@
-"""Measuring frames, and showing the measurements."""
+"""Measuring frames: the report, the trace, and what the overlay reads."""

@@ -9,6 +9,7 @@ import moderngl
 import numpy as np
 
 from framefit.engine.core.component import Component
+from framefit.engine.core.lifecycle import state_of
 from framefit.engine.rendering.textures import new_texture, upload
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Canvas(Component):
 
         if pygame.font:  # A build of pygame can lack it.
             pygame.font.init()
-        self._texture = new_texture(self.app._gpu, self.size or self.app.size, "A canvas")
+        self._texture = new_texture(state_of(self).loop.gpu, self.size or self.app.size, "A canvas")
         self.size = width, height = self._texture.size
         self._pixels = np.zeros((height, width, 4), np.uint8)
         self._surface = pygame.image.frombuffer(self._pixels.data, self.size, "RGBA")
@@ -37,12 +38,12 @@ class Canvas(Component):
 
     @property
     def surface(self) -> pygame.Surface:
-        self.scene_object  # noqa: B018  It raises before the canvas is in a scene.
+        state_of(self)  # It raises before the canvas is in a scene.
         return self._surface
 
     @property
     def texture(self) -> moderngl.Texture:
-        self.scene_object  # noqa: B018
+        state_of(self)
         return self._texture
 
     def flush(self) -> None:

@@ -31,14 +31,14 @@ class Camera(Component):
 
     @property
     def texture(self) -> moderngl.Texture:
-        if (target := self._checked_target()) is None:
+        if (target := _checked_target(self)) is None:
             raise StateError("A camera that draws to the screen has no texture. Give it a target.")
         return target.texture
 
     @property
     def view_projection(self) -> glm.mat4:
         """From the world to GL's clip space, for shaders of your own."""
-        width, height = self._area()[2:]
+        width, height = camera_area(self)[2:]
         aspect, half = max(width, 1) / max(height, 1), self.orthographic_size
         if half is None and 0 < self.field_of_view < 180 and 0 < self.near < self.far < math.inf:
             projection = glm.perspective(glm.radians(self.field_of_view), aspect, self.near, self.far)
@@ -55,27 +55,25 @@ class Camera(Component):
         """From (..., xyz) to (..., xy), in pixels from the top left of what it draws to. Behind the camera is NaN."""
         matrix = np.array(self.view_projection.to_list())
         clip = np.asarray(points, np.float64) @ matrix[:3] + matrix[3]
-        left, top, width, height = self._area()
+        left, top, width, height = camera_area(self)
         flat = clip[..., :2] / np.where(clip[..., 3:] > 0, clip[..., 3:], np.nan)
         return np.asarray((flat * (0.5, -0.5) + 0.5) * (width, height) + (left, top))
 
-    @property
-    def _covers_screen(self) -> bool:
-        return self.target is None and self.background is not None and self.viewport == (0, 0, 1, 1)
 
-    def _checked_target(self) -> RenderTarget | None:
-        if not isinstance(self.target, RenderTarget | None):
-            raise InputError(f"A camera's target is a RenderTarget((width, height)) or None, not {self.target!r}.")
-        return self.target
+def _checked_target(camera: Camera) -> RenderTarget | None:
+    if not isinstance(camera.target, RenderTarget | None):
+        raise InputError(f"A camera's target is a RenderTarget((width, height)) or None, not {camera.target!r}.")
+    return camera.target
 
-    def _area(self) -> tuple[int, int, int, int]:
-        """`viewport` in pixels."""
-        if len(self.viewport) != 4 or not all(0 <= part <= 1 for part in self.viewport):
-            raise InputError(f"A viewport is (left, top, width, height), each from 0 to 1, not {self.viewport}.")
-        left, top, width, height = self.viewport
-        across, down = (self._checked_target() or self.app).size
-        x, y = round(left * across), round(top * down)
-        return x, y, round((left + width) * across) - x, round((top + height) * down) - y
+
+def camera_area(camera: Camera) -> tuple[int, int, int, int]:
+    """`viewport` in pixels."""
+    if len(camera.viewport) != 4 or not all(0 <= part <= 1 for part in camera.viewport):
+        raise InputError(f"A viewport is (left, top, width, height), each from 0 to 1, not {camera.viewport}.")
+    left, top, width, height = camera.viewport
+    across, down = (_checked_target(camera) or camera.app).size
+    x, y = round(left * across), round(top * down)
+    return x, y, round((left + width) * across) - x, round((top + height) * down) - y
 
 
 class Light(Component):

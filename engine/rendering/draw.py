@@ -122,13 +122,12 @@ class Draw:
             self._atlas.texture.repeat_x ^= True
             self._submit(quads, self._atlas.texture, blend=True)
 
-    def _begin(self, size: tuple[int, int]) -> None:
-        self._size = size
-        self._program["target_size"].value = size
-
-    def _end(self) -> None:
+    def _set_target(self, size: tuple[int, int] | None) -> None:
+        """Allow drawing on a framebuffer of that size, or with None forbid it."""
         self._pending.clear()
-        self._size = None
+        self._size = size
+        if size is not None:
+            self._program["target_size"].value = size
 
     def _target_size(self) -> tuple[int, int]:
         if self._size is None:
@@ -176,6 +175,9 @@ class Draw:
             self._buffer.write(batch)
             self._array.render(moderngl.TRIANGLE_STRIP, 4, instances=len(batch))
         self._context.enable_only(moderngl.NOTHING)
+
+
+set_target = Draw._set_target  # noqa: SLF001  Only the pipeline says when scripts may draw.
 
 
 def checked_numbers(what: str, values: Sequence[float], names: tuple[str, ...]) -> tuple[float, ...]:

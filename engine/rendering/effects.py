@@ -11,6 +11,7 @@ import numpy as np
 
 from framefit import shaders
 from framefit.engine.core.component import Component
+from framefit.engine.core.lifecycle import state_of
 from framefit.engine.core.spelling import suggestion
 from framefit.engine.core.watching import FileWatch, read_text
 from framefit.engine.rendering.color import rgba
@@ -64,15 +65,15 @@ class PostEffect(Component):
             raise InputError("A PostEffect takes either shader, the path of a file, or code.")
         watch = None if self.shader is None else FileWatch(Path(self.shader))
         name, code = (str(watch.path), read_text(watch.path)) if watch else ("A PostEffect's code", str(self.code))
-        self._use(_Program(self.app._gpu, name, code))
+        self._use(_Program(state_of(self).loop.gpu, name, code))
         self._loaded, self._watch = (self.shader, self.code), watch
 
     def _reload(self, watch: FileWatch, values: dict[str, Any]) -> None:
         try:
-            program = _Program(self.app._gpu, str(watch.path), read_text(watch.path))
+            program = _Program(state_of(self).loop.gpu, str(watch.path), read_text(watch.path))
             program.set_uniforms(values)
         except InputError as error:
-            self.app._errors.show(watch, error, "The last good shader goes on")
+            state_of(self).loop.errors.show(watch, error, "The last good shader goes on")
         else:
             program.words |= self.uniforms.keys()  # Taking a uniform out of the file is no mistake.
             self._use(program)
@@ -80,7 +81,7 @@ class PostEffect(Component):
     def _use(self, program: "_Program | None") -> None:
         if self._program is not None:
             self._program.free()
-            self.app._errors.clear(self._watch)
+            state_of(self).loop.errors.clear(self._watch)
         self._program = program
 
 

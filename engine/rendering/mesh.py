@@ -112,9 +112,10 @@ class Mesh:
         except ValueError:
             raise InputError(f"{what} of shape {np.shape(values)} do not fit {shape}.") from None
 
-    def _vertices(self) -> NDArray[np.float32]:
-        """Position, normal, colour and uv of each corner."""
-        return np.concatenate([self.triangles, self.normals, self.colors, self.uvs], axis=2)
+
+def vertices_of(mesh: Mesh) -> NDArray[np.float32]:
+    """Position, normal, colour and uv of each corner."""
+    return np.concatenate([mesh.triangles, mesh.normals, mesh.colors, mesh.uvs], axis=2)
 
 
 def _unit(vectors: ArrayLike) -> NDArray[np.float32]:

@@ -9,10 +9,10 @@ import numpy as np
 from pyglm import glm
 
 from framefit import shaders
-from framefit.engine.core.scene import Scene
+from framefit.engine.core.lifecycle import Lifecycle, state_of
 from framefit.engine.rendering.color import rgba
-from framefit.engine.rendering.components import Camera, InstanceRenderer, Light, MeshRenderer
-from framefit.engine.rendering.mesh import Mesh
+from framefit.engine.rendering.components import Camera, InstanceRenderer, Light, MeshRenderer, camera_area
+from framefit.engine.rendering.mesh import Mesh, vertices_of
 from framefit.engine.rendering.textures import current_texture
 from framefit.inference import InputError, Tensor
 from framefit.inference.embedding import Gpu, buffer_of
@@ -40,12 +40,12 @@ class Renderer:
         self._told: set[moderngl.Program] = set()  # The programs that have been given them.
         self._has_light = False
 
-    def draw(self, scene: Scene, camera: Camera, screen: moderngl.Framebuffer) -> None:
-        left, top, width, height = camera._area()
+    def draw(self, lifecycle: Lifecycle, camera: Camera, screen: moderngl.Framebuffer) -> None:
+        left, top, width, height = camera_area(camera)
         framebuffer = camera.target.framebuffer if camera.target else screen
         context, whole = self._gpu.context, framebuffer.viewport
         self._view = {"view_projection": camera.view_projection, "eye": camera.transform.world_position}
-        self._add_lights([light for light in scene.find_components(Light) if light.is_active])
+        self._add_lights([light for light in lifecycle.of_kind(Light) if light.is_active])
         self._told.clear()
         layers = [camera.layers] if isinstance(camera.layers, str) else camera.layers
         framebuffer.viewport = framebuffer.scissor = (left, whole[3] - top - height, width, height)
@@ -53,12 +53,12 @@ class Renderer:
             framebuffer.use()
             _clear(framebuffer, None if camera.background is None else rgba(camera.background))
             context.enable_only(moderngl.DEPTH_TEST | moderngl.CULL_FACE)
-            for shown in scene.find_components(MeshRenderer):
+            for shown in lifecycle.of_kind(MeshRenderer):
                 if shown.is_active and shown.mesh is not None and (layers is None or shown.layer in layers):
                     try:
                         self._draw_mesh(shown, shown.mesh, framebuffer)
                     except Exception as error:
-                        scene._fail(shown, error)
+                        state_of(shown).fail(error)
         finally:
             context.enable_only(moderngl.NOTHING)
             framebuffer.viewport = framebuffer.scissor = whole
@@ -118,7 +118,7 @@ class Renderer:
         if not isinstance(mesh, Mesh):
             raise InputError(f"mesh takes a Mesh, such as Mesh.cube(), not {mesh!r}.")
         if mesh not in self._buffers:
-            self._buffers[mesh] = buffer = self._gpu.context.buffer(mesh._vertices())
+            self._buffers[mesh] = buffer = self._gpu.context.buffer(vertices_of(mesh))
             self._gpu.own(mesh, buffer.release)
         return self._buffers[mesh]
 

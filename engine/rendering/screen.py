@@ -27,15 +27,8 @@ class ScreenImage(Component):
         x, y = checked_numbers("A point", point, POINT)
         if (texture := current_texture(self.texture)) is None:
             raise StateError("This ScreenImage has no picture yet.")
-        left, top, width, height = fitted(np.array(texture.size, np.float64), self._place, self.fit)
+        left, top, width, height = fitted(np.array(texture.size, np.float64), _place(self), self.fit)
         return (x - left) * texture.width / (width or 1), (y - top) * texture.height / (height or 1)
-
-    @property
-    def _place(self) -> list[int]:
-        return _in_pixels("A ScreenImage's rect", self.rect, RECT, self.app.size)
-
-    def _show(self) -> None:
-        self.app.draw.image(self.texture, self._place, fit=self.fit, color=self.color, blend=self.blend)
 
 
 class ScreenText(Component):
@@ -51,6 +44,14 @@ class ScreenText(Component):
         place = _in_pixels("A ScreenText's position", self.position, POINT, self.app.size)
         size = min(round(self.size * self.app.density), max(self.size, LARGEST_TEXT))
         self.app.draw.text(self.text, place, size=size, color=self.color, align=self.align)
+
+
+def draw_image(image: ScreenImage) -> None:
+    image.app.draw.image(image.texture, _place(image), fit=image.fit, color=image.color, blend=image.blend)
+
+
+def _place(image: ScreenImage) -> list[int]:
+    return _in_pixels("A ScreenImage's rect", image.rect, RECT, image.app.size)
 
 
 def _in_pixels(what: str, place: tuple[float, ...], names: tuple[str, ...], size: tuple[int, int]) -> list[int]:

@@ -1,6 +1,7 @@
 """Whatever has a picture to give, and pictures on their way between NumPy and textures."""
 
 from collections.abc import Iterable
+from functools import singledispatch
 from numbers import Integral
 from typing import Protocol
 
@@ -8,8 +9,6 @@ import moderngl
 import numpy as np
 from numpy.typing import NDArray
 
-from framefit.engine.ml.component import MLComponent
-from framefit.engine.ml.placeholders import OutputPlaceholder, is_built
 from framefit.inference import InputError, StateError
 from framefit.inference.embedding import Gpu, is_released
 
@@ -21,15 +20,19 @@ class HasTexture(Protocol):
     def texture(self) -> moderngl.Texture | None: ...
 
 
-# An ML component stands for its first output.
-TextureLike = moderngl.Texture | HasTexture | MLComponent
+class HasOutputs(Protocol):
+    """An ML component, which stands for its first output."""
+
+    def get_output(self) -> HasTexture: ...
 
 
+TextureLike = moderngl.Texture | HasTexture | HasOutputs
+
+
+@singledispatch
 def current_texture(source: TextureLike | None) -> moderngl.Texture | None:
-    """None while there is nothing to show, as before a model's first result or a source's first frame."""
-    if isinstance(source, MLComponent):
-        return None if source.output_frame is None else source.get_output().texture
-    if (isinstance(source, OutputPlaceholder) and not is_built(source)) or not getattr(source, "is_ready", True):
+    """None while there is nothing to show, as before a source's first frame. The ml package registers its own kinds."""
+    if not getattr(source, "is_ready", True):
         return None
     texture = getattr(source, "texture", source)
     if not isinstance(texture, moderngl.Texture | None):

@@ -3,8 +3,8 @@
 from typing import Literal, get_args
 
 from framefit.engine.core.component import Component
-from framefit.engine.core.scene_object import SceneObject
-from framefit.engine.ml.component import MLComponent
+from framefit.engine.core.scene import SceneObject
+from framefit.engine.ml.component import MLComponent, driver_of
 from framefit.engine.ml.timing import FrameTiming, ModelState
 from framefit.inference import InputError
 from framefit.inference.embedding import check_choice
@@ -65,11 +65,10 @@ class Behavior(Component):
                 times, self._waited = divmod(self._waited + self.time.delta, self.seconds)
                 return times > 0
             case "loading_finished":
-                ml, before = self._model_of(self.source), self._seen
-                self._seen = ml._built if _is_built(ml) else None
+                before, self._seen = self._seen, driver_of(self._model_of(self.source)).idle
                 return self._seen not in (None, before)
             case "running_finished":
-                before, self._seen = self._seen, self._model_of(self.source)._reported
+                before, self._seen = self._seen, driver_of(self._model_of(self.source)).reported
                 return self._seen not in (0, before)
         return False
 
@@ -87,7 +86,7 @@ class Behavior(Component):
         elif ml.state is ModelState.IDLE:
             ml.run_scheduled(self.recurring, self.run_start, self.run_end)
         else:
-            return _is_built(ml)
+            return ml.state is ModelState.RUNNING
         return True
 
     def _model_of(self, given: Component | SceneObject | None) -> MLComponent:
@@ -99,7 +98,3 @@ class Behavior(Component):
                 f"A Behavior from {self.trigger} to {self.response} needs an MLComponent, and {name} has none."
             )
         return found
-
-
-def _is_built(ml: MLComponent) -> bool:
-    return ml.state in (ModelState.IDLE, ModelState.RUNNING)

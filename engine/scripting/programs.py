@@ -7,10 +7,10 @@ from pathlib import Path
 
 from framefit.engine.app import App
 from framefit.engine.scripting.patching import DEFINITIONS
-from framefit.engine.scripting.scripts import Source, blaming, import_from, opens_app, parse, reloader_of
+from framefit.engine.scripting.scripts import ModuleFile, blaming, import_from, opens_app, parse, reloader_of
 
 
-class _Program(Source):
+class _ProgramFile(ModuleFile):
     """It is still running when it reloads, so nothing that could start it again may run."""
 
     def _runnable(self) -> ast.Module:
@@ -34,7 +34,7 @@ def run_program(path: Path) -> None:
 
 def watch_program(app: App) -> None:
     """From inside `run_program`: reload it when it is saved."""
-    reloader_of(app).watch(_Program(sys.modules["__main__"], has_run=True))
+    reloader_of(app).watch(_ProgramFile(sys.modules["__main__"], has_run=True))
 
 
 def _only_declares(statement: ast.stmt) -> bool:

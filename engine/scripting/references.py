@@ -7,11 +7,10 @@ from typing import Any
 import moderngl
 
 from framefit.engine.core.component import Component
-from framefit.engine.core.scene_object import SceneObject
+from framefit.engine.core.scene import SceneObject
 from framefit.engine.core.spelling import suggestion
-from framefit.engine.ml.component import MLComponent
+from framefit.engine.ml.component import MLComponent, driver_of
 from framefit.engine.ml.placeholders import InputPlaceholder
-from framefit.engine.ml.timing import ModelState
 from framefit.engine.rendering.components import Camera
 from framefit.engine.rendering.textures import TextureLike, current_texture
 from framefit.inference import InputError
@@ -30,8 +29,7 @@ class ModelOutput:
 
     @property
     def texture(self) -> moderngl.Texture | None:
-        is_built = self.ml.state in (ModelState.IDLE, ModelState.RUNNING)
-        return self.ml.get_output(self.name).texture if is_built else None
+        return self.ml.get_output(self.name).texture if driver_of(self.ml).idle else None
 
 
 class InputLink(Component):

@@ -11,18 +11,27 @@ import moderngl
 
 from framefit.engine.app import App
 from framefit.engine.core.component import Component
-from framefit.engine.core.scene_object import SceneObject
+from framefit.engine.core.scene import SceneObject
 from framefit.engine.core.spelling import suggestion
 from framefit.engine.core.watching import read_text
 from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputPlaceholder, Placeholder
+from framefit.engine.rendering import canvas, components, effects, screen
+from framefit.engine.scripting import behavior
 from framefit.engine.scripting.references import Declared, InputLink, find
 from framefit.engine.scripting.scripts import blaming, components_in, load_module
 from framefit.engine.scripting.values import COMMON_INPUTS, Located, Reader, inputs_of
-from framefit.engine.sources.components import TextureSource
+from framefit.engine.sources import components as sources
+from framefit.engine.sources.components import TextureSource, feed_of, is_loading
 from framefit.inference import FramefitError, InputError
 
 VERSION = 1
+BUILT_IN = {"MLComponent": MLComponent} | {
+    name: kind
+    for module in (canvas, components, effects, screen, sources, behavior)
+    for name, kind in components_in(module).items()
+    if kind is not TextureSource
+}
 
 _DEEPEST = 64
 _Triple = tuple[float, float, float]
@@ -66,8 +75,7 @@ class _Loader:
         self.objects: dict[str, tuple[SceneObject, list[Declared]]] = {}
         self._app, self._folder = app, folder
         self._reader = Reader(folder, lambda name, kinds: find(name, kinds, self.objects))
-        self._kinds = components_in(importlib.import_module("framefit.engine"))
-        del self._kinds[TextureSource.__name__]
+        self._kinds = dict(sorted(BUILT_IN.items()))
 
     def load(self, document: dict[str, Any]) -> None:
         # Before the other keys, which a newer format may have changed.
@@ -86,7 +94,7 @@ class _Loader:
         for thing, each in placed:
             self._run(each, thing.add_component, each.component)
         for _, each in placed:  # By now they are all decoding.
-            if isinstance(source := each.component, TextureSource) and (source._is_loading or source._opened().error):
+            if isinstance(source := each.component, TextureSource) and (is_loading(source) or feed_of(source).error):
                 self._run(each, getattr, source, "texture")
         for thing, link in links:
             thing.add_component(link)

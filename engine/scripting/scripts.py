@@ -10,13 +10,14 @@ from types import ModuleType
 
 from framefit.engine.app import App
 from framefit.engine.core.component import Component
+from framefit.engine.core.lifecycle import state_of
 from framefit.engine.core.script_errors import user_frames
 from framefit.engine.core.watching import FileWatch, read_text
 from framefit.engine.scripting.patching import run_changes, statements_in
 from framefit.inference import FramefitError, InputError
 
 
-class Source:
+class ModuleFile:
     """A module's file, and which of its statements have run."""
 
     def __init__(self, module: ModuleType, has_run: bool) -> None:
@@ -44,54 +45,54 @@ class Reloader(Component):
     """Watches scripts, and the modules beside them that they import."""
 
     def awake(self) -> None:
-        self._sources: dict[Path, Source] = {}
+        self._files: dict[Path, ModuleFile] = {}
         self._folders: set[Path] = set()
         self._modules_seen = 0
         self._imported_before = set(sys.modules)
 
     def on_destroy(self) -> None:
         """The next app reads the files afresh."""
-        for source in self._sources.values():
-            if source.module.__name__ not in self._imported_before:
-                sys.modules.pop(source.module.__name__, None)
+        for script in self._files.values():
+            if script.module.__name__ not in self._imported_before:
+                sys.modules.pop(script.module.__name__, None)
 
     def load(self, path: Path) -> ModuleType:
         path = path.absolute()
         self._folders.add(path.parent)
         import_from(path.parent)
         self._find_imports()
-        if path not in self._sources:
+        if path not in self._files:
             module = ModuleType(_free_name(path))
             module.__file__, sys.modules[module.__name__] = str(path), module
-            self.watch(source := Source(module, has_run=False))
-            source.run()
+            self.watch(script := ModuleFile(module, has_run=False))
+            script.run()
             self._find_imports()
-        return self._sources[path].module
+        return self._files[path].module
 
-    def watch(self, source: Source) -> None:
-        self._folders.add(source.path.parent)
-        self._sources[source.path] = source
+    def watch(self, script: ModuleFile) -> None:
+        self._folders.add(script.path.parent)
+        self._files[script.path] = script
 
     def update(self) -> None:
         if len(sys.modules) != self._modules_seen:
             self._find_imports()
-        saved = [source for source in self._sources.values() if source.watch.was_saved(self.time.unscaled_delta)]
-        if saved and all([self._reload(source) for source in saved]):  # noqa: C419  Each must be tried.
-            for other in reversed(list(self._sources.values())):  # It may have imported a value that has changed.
+        saved = [script for script in self._files.values() if script.watch.was_saved(self.time.unscaled_delta)]
+        if saved and all([self._reload(script) for script in saved]):  # noqa: C419  Each must be tried.
+            for other in reversed(list(self._files.values())):  # It may have imported a value that has changed.
                 if other not in saved:
                     self._reload(other)
-            self.app.scene._reloaded()
+            state_of(self).lifecycle.reloaded()
 
-    def _reload(self, source: Source) -> bool:
+    def _reload(self, script: ModuleFile) -> bool:
         try:
-            source.run()
+            script.run()
         except FramefitError as error:
             cause = error.__cause__ or error
             if isinstance(cause, SyntaxError):
                 cause.__traceback__ = None  # It is all our own calls.
-            self.app._errors.show(source.path, cause, "It did not reload")
+            state_of(self).loop.errors.show(script.path, cause, "It did not reload")
             return False
-        self.app._errors.clear(source.path)
+        state_of(self).loop.errors.clear(script.path)
         return True
 
     def _find_imports(self) -> None:
@@ -100,10 +101,10 @@ class Reloader(Component):
         for name, module in list(sys.modules.items()):
             file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
             for folder in self._folders:
-                if isinstance(file, str) and file.startswith(str(folder)) and Path(file) not in self._sources:
+                if isinstance(file, str) and file.startswith(str(folder)) and Path(file) not in self._files:
                     place = folder.joinpath(*name.split("."))
                     if file in (f"{place}.py", str(place / "__init__.py")):
-                        self._sources[Path(file)] = Source(module, has_run=True)
+                        self._files[Path(file)] = ModuleFile(module, has_run=True)
 
 
 def load_module(app: App, path: Path) -> ModuleType:

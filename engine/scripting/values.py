@@ -17,7 +17,7 @@ import moderngl
 from pyglm import glm
 
 from framefit.engine.core.component import Component
-from framefit.engine.core.scene_object import SceneObject
+from framefit.engine.core.scene import SceneObject
 from framefit.engine.core.spelling import suggestion
 from framefit.engine.ml.budget import Budget
 from framefit.engine.rendering.color import Color, rgba

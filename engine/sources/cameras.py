@@ -16,13 +16,13 @@ _log = logging.getLogger("framefit")
 
 def camera_frames(device: int | str, size: tuple[int, int] | None, controls: Controls, max_side: int) -> Frames:
     av, (address, driver) = import_av("A camera"), camera_address(device)
-    from framefit.engine.sources.conversion import Converter
+    from framefit.engine.sources.conversion import FrameConverter
 
     options = {"video_size": "{}x{}".format(*size)} if size else {}
     if driver == "avfoundation":
         options["framerate"] = "30"  # Its default is 29.97, which cameras refuse.
     name = f"The camera {address if driver == 'v4l2' else device}"
-    converter = Converter(name, max_side, warn := Warner(name), is_camera=True)
+    converter = FrameConverter(name, max_side, warn := Warner(name), is_camera=True)
     wait_for_closed_feeds()  # A source that was destroyed just now may still hold this camera.
     try:
         with av.open(address, format=driver, options=options) as container:

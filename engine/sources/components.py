@@ -14,11 +14,12 @@ from numpy.typing import ArrayLike
 
 from framefit.engine.core.component import Component
 from framefit.engine.core.coroutines import is_routine
+from framefit.engine.core.lifecycle import state_of
 from framefit.engine.rendering.textures import new_texture, texture_size, upload
 from framefit.engine.sources.arrays import as_rgba
 from framefit.engine.sources.cameras import camera_frames
 from framefit.engine.sources.feed import AT_ONCE, Controls, Feed, Frame, Frames, wait_for_closed_feeds
-from framefit.engine.sources.files import Warner
+from framefit.engine.sources.files import CutShort, Warner, raise_or_warn
 from framefit.engine.sources.pictures import is_still_picture, read_picture
 from framefit.engine.sources.settings import check_setting
 from framefit.engine.sources.video import video_frames
@@ -29,6 +30,7 @@ class TextureSource(Component):
     """The base of the sources. Each starts to decode, on a thread, when it is added.
 
     A failure calls `on_failed` with the error, or with no callback is raised as any script's would be.
+    A video that is only cut short is then a warning.
     """
 
     on_failed: Callable[[Exception], object] | None = None
@@ -77,9 +79,7 @@ class TextureSource(Component):
         self._show_what_is_due()
         if not self._has_reported and (error := self._failure()) is not None:
             self._has_reported = True
-            if self.on_failed is None:
-                raise error
-            result: Any = self.on_failed(error)
+            result: Any = (self.on_failed or raise_or_warn)(error)
             if is_routine(result):
                 self.start_coroutine(result)
 
@@ -88,10 +88,6 @@ class TextureSource(Component):
             self._feed.close()
         if not self.app.is_running:  # No frame is left to stall, and the program may go on to delete the file.
             wait_for_closed_feeds()
-
-    @property
-    def _is_loading(self) -> bool:
-        return not (self._opened().is_spent or self.is_ready)
 
     def _opened(self) -> Feed:
         if self._feed is None:
@@ -115,10 +111,17 @@ class TextureSource(Component):
         if (frame := self._due_frame()) is not None:
             size = frame.pixels.shape[1], frame.pixels.shape[0]
             if self._texture is None:
-                self._texture = new_texture(self.app._gpu, size, "A frame")
+                self._texture = new_texture(state_of(self).loop.gpu, size, "A frame")
             if size != self._texture.size:
                 raise StateError(f"The file of this {type(self).__name__} has been replaced by one of another size.")
             upload(self._texture, frame.pixels)
+
+
+feed_of = TextureSource._opened  # noqa: SLF001  Scene files and the command line wait for first frames.
+
+
+def is_loading(source: TextureSource) -> bool:
+    return not (feed_of(source).is_spent or source.is_ready)
 
 
 class _DecodedSource(TextureSource):
@@ -206,7 +209,7 @@ class VideoSource(_FileSource):
 
     def _failure(self) -> Exception | None:
         if self._is_on_last and not self.loop:
-            return InputError(f"{self._file()} is cut short. All that it has was played.") if self._is_cut else None
+            return CutShort(f"{self._file()} is cut short. All that it has was played.") if self._is_cut else None
         return super()._failure()
 
 
@@ -244,7 +247,7 @@ class ArraySource(TextureSource):
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_first_size = name == "size" and self._has_started and self.size is None and value is not None
-        super().__setattr__(name, texture_size(self.app._gpu, value, "A frame") if is_first_size else value)
+        super().__setattr__(name, texture_size(state_of(self).loop.gpu, value, "A frame") if is_first_size else value)
         if is_first_size:
             self._start_black()
 
@@ -257,7 +260,7 @@ class ArraySource(TextureSource):
 
     def _begin(self) -> None:
         if self.size is not None:
-            self.size = texture_size(self.app._gpu, self.size, "A frame")
+            self.size = texture_size(state_of(self).loop.gpu, self.size, "A frame")
             self._start_black()
         if self.frames is not None:
             self._opened().decode(_read_arrays(self.frames, weakref.WeakMethod(self._frame)))

@@ -41,7 +41,7 @@ class _Input(NamedTuple):
     crop: Crop
 
 
-class Converter:
+class FrameConverter:
     """Every frame comes out at the size of the first. One of another shape is fitted into that, between black bars."""
 
     def __init__(self, name: object, max_side: int, warn: Warner, is_camera: bool = False) -> None:

@@ -24,6 +24,17 @@ class Warner:
             _log.warning("%s", printable(f"{self._name} {trouble}"))
 
 
+class CutShort(InputError):
+    """A video has been played to its end, which came too soon."""
+
+
+def raise_or_warn(error: Exception) -> None:
+    """This is what becomes of a source's failure that no script has asked to hear of."""
+    if not isinstance(error, CutShort):
+        raise error
+    _log.warning("%s", printable(str(error)))
+
+
 def check_file(path: Path) -> None:
     try:
         if not stat.S_ISREG(path.stat().st_mode):  # To open a pipe could take for ever.

@@ -14,7 +14,7 @@ from framefit.engine.rendering.textures import Pixels
 from framefit.engine.sources.feed import Controls, Frame, Frames
 from framefit.engine.sources.files import Warner, check_file
 from framefit.engine.sources.pictures import is_animation, is_picture, read_animation, read_picture
-from framefit.engine.sources.timeline import Timeline
+from framefit.engine.sources.timestamps import Timestamps
 from framefit.inference import InputError
 
 _SHORTEST_LAP = 0.04  # Seconds.
@@ -87,20 +87,20 @@ class _Animation:
 class _Video:
     def __init__(self, path: Path, max_side: int, warn: Warner) -> None:
         import_av(f"Playing {path.name}")
-        from framefit.engine.sources.conversion import Converter
+        from framefit.engine.sources.conversion import FrameConverter
 
         self.is_cut = False
-        self._path, self._warn, self._converter = path, warn, Converter(path, max_side, warn)
+        self._path, self._warn, self._converter = path, warn, FrameConverter(path, max_side, warn)
 
     def shots(self) -> Generator[_Shot]:
         from framefit.engine.sources.decoding import Decoder
 
-        decoder, timeline = Decoder(self._path, self._warn), Timeline()
+        decoder, stamps = Decoder(self._path, self._warn), Timestamps()
         with closing(decoder.frames()) as frames:
             for each, following in pairwise(chain(frames, [None])):
                 assert each is not None
                 next_stamp = None if following is None else following.stamp
-                seconds = timeline.place(each.stamp, each.period, next_stamp, decoder.stamps_can_jump)
+                seconds = stamps.place(each.stamp, each.period, next_stamp, decoder.stamps_can_jump)
                 yield _Shot(
                     seconds, each.period, partial(self._converter.pixels, each.frame, each.pixel_aspect, each.crop)
                 )

@@ -16,6 +16,7 @@ from PIL import Image, ImageSequence
 
 from framefit.cli import main, playing, recording
 from framefit.engine import App
+from media import numbered, write
 from support import ROOT, FakeClock, no_display
 
 SCRIPT = """
@@ -322,3 +323,11 @@ def test_closing_the_window_still_writes_everything(game, tmp_path, display):
     with started(game, tmp_path, display, "--set", "Slide.quits=True") as process:
         assert (process.communicate(timeout=120)[1], process.returncode) == ("", 0)
     check_outputs(tmp_path)
+
+
+def test_a_cut_video_does_not_end_the_run(run, tmp_path, caplog):
+    path = write(tmp_path / "v.mp4", numbered(2), muxer={"movflags": "faststart"}, max_b_frames=0)
+    path.write_bytes(path.read_bytes()[:-9])
+    (tmp_path / "cut.toml").write_text('version = 1\n[objects.film.VideoSource]\npath = "v.mp4"\nloop = false')
+    assert "12 frames" in run("cut.toml")
+    assert caplog.text.count("v.mp4 is cut short") == 1

@@ -1,5 +1,9 @@
 """Generators and `async def` scripts."""
 
+import gc
+import sys
+import weakref
+
 import numpy as np
 import pytest
 
@@ -169,3 +173,46 @@ def test_an_ml_callback_may_be_async(app, script):
     ml.wait_on_loading()
     app.run(3)
     assert frames == [1, 3]
+
+
+class Sleeper(Component):
+    async def start(self):
+        await self.wait_seconds(1000)
+
+
+def test_destroying_objects_takes_steps_in_proportion_to_their_number(app):
+    def lines_run(count):
+        level, lines = app.scene.create_object(), []
+        for _ in range(count):
+            app.scene.create_object(parent=level).add_component(Sleeper())
+        app.step()
+        level.destroy()
+
+        def trace(*event):
+            lines.append(None)
+            return trace
+
+        earlier = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            app.step()
+        finally:
+            sys.settrace(earlier)
+        return len(lines)
+
+    assert lines_run(1000) < 11 * lines_run(100)
+
+
+def test_what_is_destroyed_is_freed_without_the_garbage_collector(app):
+    thing = app.scene.create_object()
+    references = [weakref.ref(each) for each in (thing, thing.add_component(Sleeper()))]
+    references.append(weakref.ref(thing.add_component(MLComponent())))
+    app.step()
+    gc.disable()
+    try:
+        thing.destroy()
+        del thing
+        app.step()
+        assert [each() for each in references] == [None] * 3
+    finally:
+        gc.enable()

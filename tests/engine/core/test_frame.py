@@ -28,7 +28,8 @@ def test_the_order_of_a_frame(app, clock, monkeypatch):
         app._ml, "reach", lambda point, before_order=None: before_order is None and log.append(point.name)
     )
     monkeypatch.setattr(app._pipeline._renderer, "draw", lambda *arguments: log.append("camera"))
-    monkeypatch.setattr(app.overlay, "_draw", lambda *arguments: log.append("overlay"))
+    app.overlay.visible = True
+    monkeypatch.setattr(app._overlay_view, "draw", lambda *arguments: log.append("overlay"))
     monkeypatch.setattr(app._window, "present", lambda: log.append("present"))
     script = add(app, recorder(log))
     script.start_coroutine(log.append("coroutine") for _ in range(2))

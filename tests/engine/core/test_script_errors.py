@@ -54,7 +54,7 @@ def shown(app, monkeypatch):
         drawn, real = [], app.draw.text
         with monkeypatch.context() as patch:
             patch.setattr(app.draw, "text", lambda text, *a, **k: (drawn.append(text), real(text, *a, **k)))
-            app._errors._panel = None
+            app._error_panel._laid_out_for = None
             app.step()
         return drawn
 

@@ -18,7 +18,7 @@ GROUP_SECONDS = 5e-5
 @pytest.fixture
 def start(app, clock, gpu, monkeypatch):
     """Starts a component that runs again and again, and counts its results."""
-    monkeypatch.setattr(app._ml.meter, "_CORES", 2)
+    monkeypatch.setattr(app._ml.budgets.meter, "_CORES", 2)
     monkeypatch.setattr(
         gpu.gl, "dispatch", lambda groups, y, z: setattr(clock, "seconds", clock.seconds + groups * GROUP_SECONDS)
     )
@@ -132,9 +132,9 @@ def test_auto_leaves_room_for_the_games_drawing_on_a_queue(app, clock, start, gp
     queue = SimulatedQueue(clock, has_timestamps)
     monkeypatch.setattr(gpu.gl, "dispatch", lambda groups, y, z: queue.add(groups * GROUP_SECONDS))
     monkeypatch.setattr(gpu, "blocks", False)
-    app._ml.meter = QueueMeter(gpu, queue.now, queue)
+    app._ml.budgets.meter = QueueMeter(gpu, queue.now, queue)
     start(side=352, budget=Budget.auto())
-    monkeypatch.setattr(app.profiler._drawing, "_timers", queue)
+    monkeypatch.setattr(app._recorder._drawing, "_timers", queue)
     monkeypatch.setattr(app._window, "vsync", True)
     monkeypatch.setattr(app._window, "present", queue.present)
     app.scene.create_object().add_component(type("Game", (Component,), {"on_render": lambda *_: queue.add(0.01)})())

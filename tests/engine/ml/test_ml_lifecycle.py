@@ -57,7 +57,7 @@ def test_loading_is_spread_over_frames_with_one_compile_in_each_at_most(app, clo
         return clock.seconds
 
     monkeypatch.setattr(moderngl.Context, "compute_shader", slow_compile)
-    monkeypatch.setattr(app._ml, "now", ticking)
+    monkeypatch.setattr(app._ml.budgets, "now", ticking)
     onnx.save(johnson_like(2), tmp_path / "net.onnx")
     ml = add(app, tmp_path / "net.onnx", budget=Budget(ms=4), placeholders=[InputPlaceholder("x", (12, 8, 3))])
     ml.on_loading_finished = lambda: finished.append((ml.state, ml.loading_progress))
@@ -217,7 +217,9 @@ def test_a_new_model_applies_at_the_next_build(app, backend):
 @pytest.mark.parametrize("mode", OutputMode)
 def test_rebuilding_and_destroying_at_any_moment_leak_nothing(app, gpu, backend, mode, clock, monkeypatch):
     texture = texture_of(gpu, normal(5, 5, 4))
-    monkeypatch.setattr(app._ml, "now", lambda: setattr(clock, "seconds", clock.seconds + 0.0005) or clock.seconds)
+    monkeypatch.setattr(
+        app._ml.budgets, "now", lambda: setattr(clock, "seconds", clock.seconds + 0.0005) or clock.seconds
+    )
 
     def live_and_die(frames):
         source = InputPlaceholder(capture=True)

@@ -134,7 +134,9 @@ def test_state_feeds_back(app, backend):
 
 @pytest.mark.parametrize("mode", OutputMode)
 def test_scripts_never_see_half_a_result_or_change_a_run_in_flight(app, gpu, mode, monkeypatch):
-    monkeypatch.setattr(app._ml.meter, "_units_that_fit", lambda cost, left: 2 * app._ml.meter._is_empty)
+    monkeypatch.setattr(
+        app._ml.budgets.meter, "_units_that_fit", lambda cost, left: 2 * app._ml.budgets.meter._is_empty
+    )
     placeholders = [InputPlaceholder(capture=True), OutputPlaceholder(mode=mode, texture_dtype="f4")]
     ml = built(app, chain(2, (1, 4, 80, 8)), budget=Budget(ms=1), placeholders=placeholders)
     source, result = placeholders

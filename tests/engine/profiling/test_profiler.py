@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from framefit.engine import App, Budget, Camera, Component, FrameTiming, OutputPlaceholder
-from framefit.engine.profiling import profiler, timeline
-from framefit.engine.profiling.graph import COLORS
-from framefit.engine.profiling.pages import BACKGROUND
+from framefit.engine.overlay.graph import COLORS
+from framefit.engine.overlay.pages import BACKGROUND
+from framefit.engine.profiling import recorder, timeline
 from framefit.engine.rendering.color import rgba
 from framefit.inference import InputError, Worker
 from support import built, chain
@@ -48,9 +48,9 @@ def model(app, clock, gpu, monkeypatch):
 
 def overlay_text(app):
     """What the overlay says once it has been laid out again, with a bar between one text and the next."""
-    app.overlay._page = None
+    app._overlay_view.page = None
     app.step()
-    return "|".join(text.args[0] for text in app.overlay._page.panel._texts)
+    return "|".join(text.args[0] for text in app._overlay_view.page.panel._texts)
 
 
 def tracks(app):
@@ -165,7 +165,7 @@ def test_garbage_collection_is_timed_and_a_closed_app_stops_listening(app, clock
         gc.enable()
     assert named(tracks(app)["CPU"], "Garbage collection 0")[0]["dur"] == 3000
     app.close()
-    assert app.profiler._on_gc not in gc.callbacks
+    assert app._recorder._on_gc not in gc.callbacks
 
 
 def test_a_models_runs_in_the_trace_and_the_overlay(app, model):
@@ -253,7 +253,7 @@ def test_the_overlay_scales_fits_and_is_the_same_over_any_scene(app, sleeper, si
     panels = []
     for camera.background in ("black", "white"):
         frame = app.capture_frame()
-        left, top, width, height = app.overlay._page.panel.pixels(*app.overlay._page.area)
+        left, top, width, height = app._overlay_view.page.panel.pixels(*app._overlay_view.page.area)
         panels.append(frame[top : top + height, left : left + width])
     assert panels[0].shape == (height, 500 * scale, 3) and top + height < size[1]
     np.testing.assert_array_equal(*panels)
@@ -261,7 +261,7 @@ def test_the_overlay_scales_fits_and_is_the_same_over_any_scene(app, sleeper, si
     lit_rows = (panels[0][: 28 * scale, : 90 * scale] > 200).any(axis=(1, 2))
     assert lit_rows.sum() >= 12 * scale
     app.overlay.resume()
-    assert "1 more models" in overlay_text(app) and sum(app.overlay._page.area[1::2]) < 540
+    assert "1 more models" in overlay_text(app) and sum(app._overlay_view.page.area[1::2]) < 540
 
 
 def test_on_hardware_it_never_waits_and_takes_device_times_when_they_come(app, gpu, monkeypatch):
@@ -281,7 +281,7 @@ def test_on_hardware_it_never_waits_and_takes_device_times_when_they_come(app, g
 
 
 def test_memory_is_bounded_and_the_trace_says_what_it_dropped(clock, monkeypatch):
-    monkeypatch.setattr(profiler, "_KEPT_FRAMES", 300)
+    monkeypatch.setattr(recorder, "_KEPT_FRAMES", 300)
     monkeypatch.setattr(timeline, "MOST_SPANS_A_FRAME", 50)
     with App("headless", (8, 8), clock=clock) as app:
 
@@ -293,7 +293,7 @@ def test_memory_is_bounded_and_the_trace_says_what_it_dropped(clock, monkeypatch
         app.profiler.start_trace()
         assert (kept(40), kept(40)) == (280, 300)
         assert (app.profiler.report()["frames"], app.profiler.report()["frames_measured"]) == (330, 300)
-        monkeypatch.setattr(profiler, "_KEPT_SPANS", 600)
+        monkeypatch.setattr(recorder, "_KEPT_SPANS", 600)
         for _ in range(80):
             with app.profiler.scope("tight loop"):
                 pass

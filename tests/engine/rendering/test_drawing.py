@@ -284,7 +284,7 @@ def test_a_saved_shader_reloads_and_a_broken_one_leaves_the_last(app, gpu, tmp_p
     assert saved("uniform vec2 level; void main() { color = level.xyxy; }") == [51, 0, 0]
     assert saved("void main() { color = vec4(1); }") == WHITE
     assert saved("uniform float level; void main() { color = vec4(0, level, 0, 1); }") == [0, 51, 0]
-    assert not app._errors.problems
+    assert not app._errors.shown
     assert live_gl_objects(gpu) == objects
 
 

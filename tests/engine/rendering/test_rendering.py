@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from framefit.engine import App, Camera, Component, Light, Mesh, MeshRenderer, RenderTarget
+from framefit.engine.rendering.mesh import vertices_of
 from framefit.inference import StateError
 from support import picture_of, texture_of
 
@@ -18,7 +19,7 @@ def drawn(app, paint):
 
 @pytest.mark.parametrize("shape", [Mesh.cube(), Mesh.sphere(), Mesh.cone(), Mesh.cylinder()])
 def test_shapes_are_a_unit_across_and_face_outwards(shape):
-    vertices = shape._vertices()
+    vertices = vertices_of(shape)
     assert np.ptp(shape.triangles, axis=(0, 1)) == pytest.approx([1, 1, 1], abs=0.03)
     assert ((vertices[..., :3] * vertices[..., 3:6]).sum(-1) > 0).all()
 

@@ -9,17 +9,20 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
+from framefit import engine
 from framefit.engine import (
     App,
     Behavior,
     Budget,
     Camera,
+    Component,
     FrameTiming,
     Light,
     MLComponent,
     ModelState,
     load_scene,
 )
+from framefit.engine.scripting import scene_file, scripts
 from framefit.inference import FramefitError, InputError
 from support import doubler, make_proto
 
@@ -130,7 +133,7 @@ def test_a_picture_goes_through_two_models_and_a_shader_with_no_code(app, scene)
 
 def test_objects_and_inputs_get_their_values(app, scene):
     made = load_scene(app, scene())
-    camera, turn = made["eye"].get_component(Camera), made["rig"]._components[1]
+    camera, turn = made["eye"].get_component(Camera), made["rig"].get_components(Component)[1]
     assert_allclose(made["eye"].transform.world_position, (6, 0, 0), atol=1e-5)
     assert (camera.target.size, camera.background, made["rig"].tag) == ((8, 6), (0, 0, 1), "moving")
     assert (repr(turn.speed), turn.eye, turn.friend) == ("90.0", camera, made["photo"])
@@ -283,3 +286,7 @@ def test_a_behavior_with_no_model_says_so_at_its_start(app):
     app.scene.create_object("lamp").add_component(Behavior(trigger="key"))
     with pytest.raises(InputError, match="'lamp' has none"):
         app.step()
+
+
+def test_a_file_can_name_exactly_the_components_that_are_exported():
+    assert scene_file.BUILT_IN | {"TextureSource": engine.TextureSource} == scripts.components_in(engine)

@@ -81,7 +81,7 @@ def test_a_saved_script_takes_the_new_code_and_keeps_its_state(app, script):
     assert (count.callback(), count.late, module.log) == ("new two", True, ["start"])
     assert (type(count), count.mode, scripts(app)) == (module.Count, module.Mode.SLOW, [count])
     assert (count.loud, count.everyone) == ("TWO", [count])
-    assert not app._errors.problems
+    assert not app._errors.shown
 
 
 def test_a_save_that_does_not_compile_changes_nothing_and_is_shown_until_it_is_mended(app, script, caplog):

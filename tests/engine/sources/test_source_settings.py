@@ -73,6 +73,15 @@ def test_a_cut_video_fails_at_its_end_or_warns_as_it_loops(app, clock, tmp_path,
     assert ["v.mp4 is cut short" in str(error) for error in failures] == ([] if loop else [True])
 
 
+def test_a_cut_video_that_no_script_listens_to_plays_to_its_end_and_warns(app, clock, tmp_path, caplog):
+    path = write(tmp_path / "v.mp4", numbered(4), muxer={"movflags": "faststart"}, max_b_frames=0)
+    path.write_bytes(path.read_bytes()[:-9])
+    source = started(app, clock, VideoSource(path=path, loop=False))
+    assert shown_after(app, clock, source, 6) == [1, 2, 2, 2, 2, 2]
+    assert source.is_finished and source.is_active
+    assert [each.levelname for each in caplog.records if "v.mp4 is cut short" in each.message] == ["WARNING"]
+
+
 def test_mirror_changes_at_any_time(app, monkeypatch):
     graph = "color=black:s=16x8:r=10:d=1,format=gbrp,geq=r='lt(X,8)*200':g=0:b=0"
     monkeypatch.setattr(cameras, "camera_address", lambda device: (graph, "lavfi"))

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageCms
 
 from framefit.engine import ArraySource, PictureSource, ScreenImage, VideoSource, WebcamSource, source_for
-from framefit.engine.sources import cameras, components
+from framefit.engine.sources import cameras, components, feed
 from framefit.inference import DeviceError, InputError, StateError
 from support import live_gl_objects, picture_of
 
@@ -256,3 +256,14 @@ def test_arrays_from_an_iterable_and_wrong_ones(app):
     for frame, message in (RGB[1:], "7×4"), (RGB.T, "channels last"), (RGB * 1.0, "0 to 1"), (RGB.astype(int), "int64"):
         with pytest.raises(InputError, match=message):
             source.push(frame)
+
+
+def test_a_new_kind_of_source_only_has_to_give_its_frames(app):
+    class Flat(components.TextureSource):
+        level: int = 0
+
+        def _begin(self):
+            pictures = [np.full((2, 3, 4), self.level, "u1")]
+            self._opened().decode(feed.Frame(feed.AT_ONCE, pixels) for pixels in pictures)
+
+    assert add(app, Flat(level=70)).texture.read() == bytes([70] * 24)

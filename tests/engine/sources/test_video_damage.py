@@ -8,7 +8,7 @@ from PIL import Image
 
 from framefit.engine.sources.feed import Controls
 from framefit.engine.sources.files import Warner
-from framefit.engine.sources.timeline import Timeline
+from framefit.engine.sources.timestamps import Timestamps
 from framefit.engine.sources.video import video_frames
 from framefit.inference import InputError
 from media import numbered, numbers, played, write, yuv_frame
@@ -117,7 +117,7 @@ def test_random_damage_gives_frames_or_an_input_error(tmp_path, name):
     ],
 )
 def test_time_stamps_in_frames(stamps, can_jump, expected):
-    timeline, seconds = Timeline(), [None if stamp is None else stamp * 0.04 for stamp in stamps]
+    timeline, seconds = Timestamps(), [None if stamp is None else stamp * 0.04 for stamp in stamps]
     placed = [
         timeline.place(now, 0.04, then, can_jump) for now, then in zip(seconds, [*seconds[1:], None], strict=True)
     ]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framefit import shaders
-from framefit.engine.profiling.profiler import KEPT_TIMELINES
+from framefit.engine.profiling.recorder import KEPT_TIMELINES
 from framefit.engine.profiling.timeline import Column
 from framefit.engine.rendering.color import rgba
 from framefit.inference.embedding import Gpu

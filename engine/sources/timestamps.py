@@ -4,7 +4,7 @@ _JITTER_SECONDS = 0.1  # A longer step back is a new clock, as where two recordi
 _GAP_SECONDS = 10.0  # So is a longer gap, in a broadcast. In other files it is a picture that stands still.
 
 
-class Timeline:
+class Timestamps:
     def __init__(self) -> None:
         self._start = self._end = 0.0  # Of the frame before.
         self._stamp: float | None = None

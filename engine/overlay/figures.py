@@ -1,20 +1,16 @@
 """The figures that the full overlay shows about scripts, models and memory."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from framefit.engine.ml.timing import ModelState
+from framefit.engine.core.lifecycle import state_of
+from framefit.engine.ml.budget import Budget
+from framefit.engine.ml.budgeting import Budgets
+from framefit.engine.ml.component import MLComponent, driver_of
+from framefit.engine.ml.stages import Running
 from framefit.engine.profiling.timeline import Timeline
-from framefit.inference.embedding import Role, describe_bytes
-
-if TYPE_CHECKING:
-    from framefit.engine.ml.budget import Budget
-    from framefit.engine.ml.component import MLComponent
-    from framefit.inference.embedding import Gpu
+from framefit.inference.embedding import Gpu, Role, describe_bytes
 
 RECENT_FRAMES = 60
 _MOST_SPANS_READ = 1500  # With many scripts, fewer frames are read, so that the overlay does not cause a hitch.
@@ -66,7 +62,8 @@ class ModelFigures:
 
 
 def model_figures(ml: MLComponent, timelines: Sequence[Timeline], layer_count: int) -> ModelFigures:
-    label, built, last = ml._label or ml.scene_object.name, ml._built, ml._last_result
+    driver, budgets = driver_of(ml), state_of(ml).loop[Budgets]
+    label, idle = driver.label or ml.scene_object.name, driver.idle
     recent = timelines[-RECENT_FRAMES:]
     used = sum(
         end - start for each in recent for name, kind, start, end in each.device if (name, kind) == (label, "model")
@@ -77,23 +74,24 @@ def model_figures(ml: MLComponent, timelines: Sequence[Timeline], layer_count: i
         for run in each.runs
     )
     status, layers = ml.state.value.replace("_", " "), []
-    progress = ml.loading_progress if ml.state is ModelState.LOADING else ml._flight.run.progress if ml._flight else 0
-    if built is not None and ml.state is not ModelState.LOADING:
+    progress = driver.stage.job.progress if isinstance(driver.stage, Running) else 0 if idle else ml.loading_progress
+    if idle is not None:
+        built = idle.built
         status += f" on the {built.backend.name}"
-        reports = sorted(built.program.report(ml.app._ml.meter.seconds), key=lambda each: -(each.seconds or 0))[
+        reports = sorted(built.program.report(budgets.meter.seconds), key=lambda each: -(each.seconds or 0))[
             :layer_count
         ]
         layers = [
             (f"{each.layer.origin}:  {each.layer.label}", 1000 * each.seconds) for each in reports if each.seconds
         ]
     latency = "-"
-    if last is not None and last.last_frame is not None:
+    if idle and (last := idle.last_result) and last.last_frame is not None:
         latency = f"{1000 * (last.end - last.start):.1f} ms, {last.last_frame - last.first_frame} frames"
     return ModelFigures(
         label,
         status if ml.is_active else "disabled",
         progress,
-        _describe(ml.budget) or (f"{_describe(ml.app.ml_budget)} shared" if ml.app.ml_budget else "none"),
+        _describe(ml.budget) or (f"{_describe(budgets.shared)} shared" if budgets.shared else "none"),
         1000 * used / len(recent),
         latency,
         results / max(timelines[-1].end - timelines[0].start, 1e-9),
@@ -102,7 +100,7 @@ def model_figures(ml: MLComponent, timelines: Sequence[Timeline], layer_count: i
 
 
 def describe_memory(gpu: Gpu, components: Sequence[MLComponent]) -> str:
-    built = [ml._built for ml in components if ml._built is not None and ml.state is not ModelState.LOADING]
+    built = [idle.built for ml in components if (idle := driver_of(ml).idle)]
     held = sum(plan.bytes_for(role) for each in built for plan in each.program.plans for role in Role)
     text = f"Device memory: models {describe_bytes(held)}"
     if "GL_NVX_gpu_memory_info" in gpu.record.extensions:

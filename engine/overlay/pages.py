@@ -1,23 +1,20 @@
 """The layout of the overlay: compact, full and paused. Places are in points."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from framefit.engine.core.lifecycle import Lifecycle
+from framefit.engine.core.loop import Loop
 from framefit.engine.ml.component import MLComponent
-from framefit.engine.profiling import figures
-from framefit.engine.profiling.graph import COLORS
-from framefit.engine.profiling.panel import DIM, TEXT, Panel
-from framefit.engine.profiling.profiler import KEPT_TIMELINES, frame_rates
+from framefit.engine.overlay import figures
+from framefit.engine.overlay.graph import COLORS
+from framefit.engine.overlay.panel import DIM, TEXT, Panel
+from framefit.engine.profiling.profiler import frame_rates
+from framefit.engine.profiling.recorder import KEPT_TIMELINES
 from framefit.engine.profiling.timeline import Column, Span, Timeline, queued
-
-if TYPE_CHECKING:
-    from framefit.engine.app import App
 
 Rows = NDArray[np.float64]
 Area = tuple[float, float, float, float]
@@ -63,21 +60,21 @@ def compact(panel: Panel, rows: Rows, target_ms: float) -> Page:
     return _page(panel, (10, 10, 256, 102), (18, 40, 240, 48), COMPACT_BARS, 1.5 * target_ms, target_ms)
 
 
-def full(panel: Panel, app: App, rows: Rows, timelines: Sequence[Timeline]) -> Page:
+def full(panel: Panel, loop: Loop, rows: Rows, timelines: Sequence[Timeline]) -> Page:
     y = _top(panel, rows, rows[-figures.RECENT_FRAMES :], "F3 hide     F4 or click the graph: pause")
     y = _scripts(panel, timelines, rows[-figures.RECENT_FRAMES :], y)
-    components = app.scene.find_components(MLComponent)
+    components = loop[Lifecycle].of_kind(MLComponent)
     for ml in components[:_MOST_MODELS]:
         y = _model(panel, figures.model_figures(ml, timelines, (3, 2, 0, 0)[len(components[:_MOST_MODELS]) - 1]), y)
     more = f"     {len(components) - _MOST_MODELS} more models" if len(components) > _MOST_MODELS else ""
-    return _bottom(panel, app, rows, figures.describe_memory(app._gpu, components) + more, y)
+    return _bottom(panel, loop, rows, figures.describe_memory(loop.gpu, components) + more, y)
 
 
-def paused(panel: Panel, app: App, rows: Rows, timelines: Sequence[Timeline], picked: int) -> Page:
+def paused(panel: Panel, loop: Loop, rows: Rows, timelines: Sequence[Timeline], picked: int) -> Page:
     row = rows[picked : picked + 1]
     y = _top(panel, rows, row, "Paused     click, or , and . to pick     F4 resume")
     y = _timeline(panel, timelines[picked], row[0], y)
-    return _bottom(panel, app, rows, app._gpu.record.renderer, _scripts(panel, [timelines[picked]], row, y))
+    return _bottom(panel, loop, rows, loop.gpu.record.renderer, _scripts(panel, [timelines[picked]], row, y))
 
 
 def _top(panel: Panel, rows: Rows, averaged: Rows, keys: str) -> float:
@@ -107,11 +104,11 @@ def _top(panel: Panel, rows: Rows, averaged: Rows, keys: str) -> float:
     return 178
 
 
-def _bottom(panel: Panel, app: App, rows: Rows, text: str, y: float) -> Page:
+def _bottom(panel: Panel, loop: Loop, rows: Rows, text: str, y: float) -> Page:
     y = _rule(panel, y)
     panel.text(text, _LEFT, y, color=DIM, room=_RIGHT - _LEFT)
     panel.text("1% low: the average rate of the slowest 1% of the frames in the graph", _LEFT, y + _LINE, color=DIM)
-    target_ms, most = 1000 * app._period, np.percentile(rows[:, Column.FRAME], 95)
+    target_ms, most = 1000 * loop.period(), np.percentile(rows[:, Column.FRAME], 95)
     top_ms = 1.5 * target_ms
     while top_ms < most:
         top_ms *= 2

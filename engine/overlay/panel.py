@@ -1,5 +1,6 @@
 """Rectangles and text that are laid out first, and drawn later."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Literal
@@ -78,6 +79,12 @@ class Panel:
 
     def _size(self, size: int) -> int:
         return min(round(size * self.scale), LARGEST_TEXT)
+
+
+def panel_scale(size: tuple[int, int], density: float) -> float:
+    """Pixels a point for the engine's own panels, in halves. They always fit a window that is 960×540 or more."""
+    fitting = min(size[0] / 960, size[1] / 540)
+    return max(1.0, math.floor(2 * min(fitting, max(density, 0.75 * fitting))) / 2)
 
 
 def _printable(text: str) -> str:

@@ -1,0 +1,196 @@
+"""The state machine behind an `MLComponent`.
+
+    Unbuilt --build--> Loading --load--> Idle --launch--> Running
+
+A run that finishes, fails or is cancelled goes back to Idle. `unload`, or a load that fails, goes back to Unbuilt.
+"""
+
+import logging
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from framefit.engine.core.lifecycle import ComponentState
+from framefit.engine.ml.budgeting import Budgets
+from framefit.engine.ml.built import BuildSettings, BuiltModel
+from framefit.engine.ml.stages import Idle, Loading, Running, Unbuilt
+from framefit.engine.ml.timing import FrameTiming, ModelState
+from framefit.inference import FramefitError, FramefitWarning, StateError
+from framefit.inference.embedding import Blocking
+
+_log = logging.getLogger("framefit")
+
+_LOADING_SECONDS = 0.006  # Loading has this much of each frame, where no budget gives a time.
+
+
+@dataclass
+class Schedule:
+    start: FrameTiming = FrameTiming.NONE
+    end: FrameTiming = FrameTiming.NONE
+    is_recurring: bool = False
+    is_due: bool = False  # Another run is still to start.
+
+
+class ModelDriver:
+    def __init__(self) -> None:
+        self.stage: Unbuilt | Loading | Idle | Running = Unbuilt()
+        self.schedule = Schedule()
+        self.error: Exception | None = None
+        self.label = ""  # This is its name in the profiler.
+        self.reported = self.unreported = self._reports_due = 0  # These count finished runs.
+        self._has_warned = False
+
+    @property
+    def idle(self) -> Idle | None:
+        """The build, during a run too. It is None until the model has loaded."""
+        stage = self.stage
+        return stage.idle if isinstance(stage, Running) else stage if isinstance(stage, Idle) else None
+
+    @property
+    def wants_time(self) -> bool:
+        stage, schedule = self.stage, self.schedule
+        if isinstance(stage, Running) and stage.job.progress < 1:
+            return stage.ends_at is FrameTiming.NONE
+        return isinstance(stage, Loading) or (schedule.is_due and schedule.end is FrameTiming.NONE)
+
+    def ready(self) -> Idle:
+        if (idle := self.idle) is not None:
+            return idle
+        if (state := self.stage.state) is ModelState.LOADING_ERROR:
+            raise StateError(f"The model could not be loaded: {self.error}") from self.error
+        raise StateError(f"The model is not built: its state is {state.name}. Wait for on_loading_finished.")
+
+    def build(self, owner: ComponentState, label: str, settings: BuildSettings) -> None:
+        self._owner, self._budgets = owner, owner.loop[Budgets]
+        built = BuiltModel(owner.loop.gpu, self._budgets.meter)
+        self.unload()
+        self.stage, self.label, self.error = Loading(built, built.load(settings)), label, None
+
+    def load(self, loading: Loading, seconds: float | None = None) -> None:
+        """Load for that long, or for as long as the budget allows.
+
+        It becomes idle in the call after the last step, so that the first run has a frame's whole budget.
+        """
+        component = self._owner.component
+        if seconds is None and not loading.is_complete:
+            if (allowed := self._budgets.allowance(component)[0]) <= 0:
+                return
+            seconds = _LOADING_SECONDS if allowed == math.inf else allowed
+        try:
+            if seconds and not loading.is_complete:
+                with self._budgets.timing(component, f"{self.label} (loading)"):
+                    self._owner.loop.gpu.activate()
+                    return loading.advance(seconds, self._budgets)
+            loading.built.attach()
+        except Exception as error:
+            self.unload(ModelState.LOADING_ERROR)
+            return self._deliver(error, component.on_loading_failed, "could not load its model")
+        self.stage = Idle(loading.built)
+        self._budgets.recorder.backends.add(loading.built.backend.value)
+        if component.auto_run:
+            end = FrameTiming.NONE if self._budgets.is_budgeted(component) else FrameTiming.ON_RENDER
+            component.run_scheduled(True, FrameTiming.ON_RENDER, end)
+        if component.on_loading_finished is not None:
+            self._owner.call_back(component.on_loading_finished)
+
+    def launch(self, start: FrameTiming, end: FrameTiming, is_immediate: bool) -> None:
+        idle, budgets, component, frame = self.ready(), self._budgets, self._owner.component, self._frame
+        if end is not FrameTiming.NONE and not self._has_warned and budgets.is_budgeted(component):
+            self._has_warned = True
+            message = "A run with a deadline ignores its budget. Use end=FrameTiming.NONE or run_immediate(False)."
+            warnings.warn(message, FramefitWarning, stacklevel=3)
+        job, record = idle.built.start(), budgets.recorder.begin_run(self.label)
+        self.stage = run = Running(idle, job, record, component, budgets, frame, start, end, is_immediate)
+        if end is FrameTiming.NONE:
+            self._attempt(run.advance_on_budget, frame)
+        else:
+            self._attempt(run.advance, Blocking.FOR_INPUTS)
+        if end is start:
+            self.finish()
+
+    def finish(self) -> None:
+        """Wait for the run in flight, if there is one."""
+        if isinstance(self.stage, Running):
+            self._attempt(self.stage.advance, Blocking.ALWAYS)
+        if isinstance(self.stage, Running):
+            self._publish(self.stage, wait=True)
+
+    def cancel(self) -> None:
+        self.schedule, self.unreported = Schedule(), 0
+        if isinstance(self.stage, Running):
+            self.stage = self.stage.end("cancelled")
+
+    def unload(self, state: ModelState = ModelState.NOT_READY) -> None:
+        self.cancel()
+        if isinstance(self.stage, Loading):
+            self.stage.steps.close()
+        if isinstance(self.stage, Loading | Idle):
+            self.stage.built.free()
+        self.stage = Unbuilt(state)
+
+    # The scheduler calls these three at the ML points of a frame.
+
+    def note_reports_due(self) -> None:
+        """This comes before any callback at an UPDATE point. A run that one of those starts reports at the next."""
+        self._reports_due = self.unreported + (isinstance(self.stage, Running) and self.stage.is_immediate)
+
+    def end_runs_at(self, point: FrameTiming) -> None:
+        if point is FrameTiming.UPDATE and isinstance(self.stage, Loading):
+            self.load(self.stage)
+        due, self._reports_due = self._reports_due, 0
+        if isinstance(run := self.stage, Running):
+            if run.ends_at is point:
+                self.finish()
+            elif run.ends_at is not FrameTiming.NONE or not self._budgets.is_budgeted(run.owner):
+                self._attempt(run.advance, Blocking.NEVER)
+            if self.stage is run and run.ends_at is FrameTiming.NONE:
+                self._publish(run, wait=False)
+        for _ in range(min(due, self.unreported)):
+            if self.unreported:  # A callback may have cancelled the rest.
+                self.unreported -= 1
+                self._report()
+
+    def start_runs_at(self, point: FrameTiming) -> None:
+        if isinstance(run := self.stage, Running):
+            if run.ends_at is FrameTiming.NONE and run.advances_at is point and run.advanced_in != self._frame:
+                self._attempt(run.advance_on_budget, self._frame)
+        elif self.schedule.is_due and self.schedule.start is point:
+            self.schedule.is_due = self.schedule.is_recurring
+            self.launch(point, self.schedule.end, is_immediate=False)
+
+    @property
+    def _frame(self) -> int:
+        return self._owner.loop.time.frame
+
+    def _attempt(self, step: Callable[..., object], argument: object) -> object:
+        """Take a step of the run in flight. An error in it fails the run, and gives None."""
+        try:
+            return step(argument)
+        except Exception as error:
+            self.schedule = Schedule()  # It would fail again every frame.
+            if isinstance(self.stage, Running):
+                self.stage = self.stage.end("failed")
+            self._deliver(error, self._owner.component.on_running_failed, "failed in a run")
+            return None
+
+    def _publish(self, run: Running, wait: bool) -> None:
+        if self._attempt(run.publish, wait):
+            self.stage = run.end("finished")
+            if run.is_immediate:
+                self.unreported += 1
+            else:
+                self._report()
+
+    def _report(self) -> None:
+        self.reported += 1
+        if (callback := self._owner.component.on_running_finished) is not None:
+            self._owner.call_back(callback)
+
+    def _deliver(self, error: Exception, callback: Callable[[Exception], object] | None, what: str) -> None:
+        self.error = error
+        if callback is not None:
+            self._owner.call_back(callback, error)
+        else:
+            trace = None if isinstance(error, FramefitError) else error
+            _log.error("The MLComponent on %r %s: %s", self._owner.scene_object.name, what, error, exc_info=trace)

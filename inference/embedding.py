@@ -16,7 +16,7 @@ from framefit.inference.devices.opengl.context import Gpu, is_released
 from framefit.inference.devices.opengl.converter import Converter, check_texture
 from framefit.inference.devices.opengl.finding import find_gpu, headless_gpu, wrap_current_context
 from framefit.inference.devices.opengl.headless import driver_advice
-from framefit.inference.devices.opengl.memory import Download, GpuMemory, on_gpu
+from framefit.inference.devices.opengl.memory import GpuMemory, on_gpu
 from framefit.inference.devices.opengl.warming import convert_stand_in
 from framefit.inference.devices.timing import intervals
 from framefit.inference.graph.value import Value
@@ -29,61 +29,3 @@ from framefit.inference.runtime.run import check_limits
 from framefit.inference.runtime.runner import Runner, open_runner
 from framefit.inference.tensors.inputs import fits, input_memory
 from framefit.inference.tensors.tensor import SharedTensor, buffer_of, checked_shape, fill, memory_of
-
-__all__ = [
-    "STRETCHED",
-    "Array",
-    "Blocking",
-    "Command",
-    "Converter",
-    "Cost",
-    "Device",
-    "Download",
-    "Gpu",
-    "GpuMemory",
-    "Job",
-    "Layout",
-    "Memory",
-    "Meter",
-    "ModelSource",
-    "Picture",
-    "Placement",
-    "Reading",
-    "Report",
-    "Reservation",
-    "Role",
-    "Runner",
-    "Shape",
-    "SharedTensor",
-    "Started",
-    "Steps",
-    "Value",
-    "Work",
-    "buffer_of",
-    "check_choice",
-    "check_limits",
-    "check_texture",
-    "checked_shape",
-    "convert_stand_in",
-    "describe_bytes",
-    "driver_advice",
-    "fill",
-    "find_gpu",
-    "finished",
-    "fits",
-    "headless_gpu",
-    "index_of",
-    "input_memory",
-    "intervals",
-    "is_released",
-    "loading_steps",
-    "make_meter",
-    "memory_of",
-    "on_gpu",
-    "open_runner",
-    "portion",
-    "printable",
-    "transfer_cost",
-    "whole",
-    "wrap_current_context",
-]  # fmt: skip

@@ -163,6 +163,6 @@ class Worker:
 
 def runner_of(worker: Worker) -> Runner:
     """The library's own way into a worker, once it is known to be usable. It is no part of the public API."""
-    runner = worker._runner
+    runner = worker._runner  # noqa: SLF001
     runner.enter()
     return runner

@@ -68,7 +68,7 @@ def texture_transform(placeholder: Placeholder, layout: Layout) -> TextureTransf
 
 
 def link_of(placeholder: Placeholder) -> Link:
-    return placeholder._link
+    return placeholder._link  # noqa: SLF001
 
 
 def is_built(placeholder: Placeholder) -> bool:

@@ -75,7 +75,7 @@ class Framing:
     """A transformer's settings at one moment, for pictures of one size."""
 
     def __init__(self, transformer: Transformer, picture_size: Size, model_size: Size) -> None:
-        transformer._sizes = picture_size, model_size
+        transformer._sizes = picture_size, model_size  # noqa: SLF001
         left, top, width, height = transformer.crop
         self.transformer = replace(transformer, crop=(left, top, width, height))
         self._to_crop, self._to_model = _halves(transformer, picture_size, model_size)

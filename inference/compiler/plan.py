@@ -7,7 +7,7 @@ from typing import Any
 from framefit import shaders
 from framefit.inference.compiler.device_record import Barrier, DeviceRecord
 from framefit.inference.compiler.fusion import Layer
-from framefit.inference.compiler.kernels.problem import Problem
+from framefit.inference.compiler.problem import Problem
 from framefit.inference.compiler.views import Role, Storage, View
 
 

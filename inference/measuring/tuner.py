@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from framefit.inference.compiler.kernels.problem import Problem
 from framefit.inference.compiler.kernels.recipes import Recipe, problem_key, ranked_recipes
+from framefit.inference.compiler.problem import Problem
 from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.measuring.timing import device_seconds
 from framefit.inference.model.model import Model

@@ -261,27 +261,27 @@ class SharedTensor(Tensor):
 
 
 def memory_of(tensor: Tensor) -> Memory:
-    return tensor._live()
+    return tensor._live()  # noqa: SLF001
 
 
 def fill(tensor: Tensor, source: Memory, shape: Shape, dtype: np.dtype[Any]) -> None:
     """Give a tensor a result, growing it if need be. A readback that was requested before still completes."""
-    memory, request = memory_of(tensor), tensor._request
+    memory, request = memory_of(tensor), tensor._request  # noqa: SLF001
     if math.prod(shape) > tensor.capacity or dtype != tensor.dtype:
         memory = memory.device.allocate(2 * math.prod(shape), dtype)
     if source is not memory:
         memory.copy_from(source, shape, dtype)
     if memory.is_at_hand() and not (memory.arriving and memory.arriving.exception()):
         memory.refresh_mirror(shape, dtype)
-    tensor._attach(memory, shape, dtype)
-    tensor._request = request
+    tensor._attach(memory, shape, dtype)  # noqa: SLF001
+    tensor._request = request  # noqa: SLF001
 
 
 def copy_of(tensor: Tensor, device: Device) -> Tensor:
     memory = device.allocate(tensor.size, tensor.dtype)
     memory.copy_from(memory_of(tensor), tensor.shape, tensor.dtype)
     copy = Tensor.__new__(Tensor)
-    copy._attach(memory, tensor.shape, tensor.dtype)
+    copy._attach(memory, tensor.shape, tensor.dtype)  # noqa: SLF001
     return copy
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.fusion import Layer, has_tuned_kernel, loaded_value
 from framefit.inference.compiler.kernels.kernel import Coordinates
-from framefit.inference.compiler.kernels.problem import POINT, Problem
 from framefit.inference.compiler.kernels.products import LayerIO, plan_problem
 from framefit.inference.compiler.kernels.window import plan_direct_convolution
+from framefit.inference.compiler.problem import POINT, Problem
 from framefit.inference.compiler.views import ELEMENT_BYTES, View
 from framefit.inference.graph.movement import Pad, concat, expand, gather, iota, pad, reshape, take_ranges, transpose
 from framefit.inference.graph.reductions import matmul, reduce

@@ -11,11 +11,11 @@ from framefit.inference.compiler.device_record import KernelFamily
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.kernels import recipes
 from framefit.inference.compiler.kernels.kernel import Coordinates, Kernel, group_size
-from framefit.inference.compiler.kernels.problem import Problem
 from framefit.inference.compiler.kernels.recipes import Recipe, RowTile, SharedTile
 from framefit.inference.compiler.kernels.weights import packed_weights
 from framefit.inference.compiler.kernels.winograd import Winograd
 from framefit.inference.compiler.plan import Live
+from framefit.inference.compiler.problem import Problem
 from framefit.inference.compiler.views import View, quads
 from framefit.inference.graph.value import Elementwise, Value
 

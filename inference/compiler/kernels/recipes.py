@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
-from framefit.inference.compiler.kernels.problem import Problem
 from framefit.inference.compiler.kernels.winograd import Winograd
+from framefit.inference.compiler.problem import Problem
 from framefit.inference.compiler.views import quads
 
 STEP_QUADS = 4  # The input quads that a shared-memory tile takes at a step.

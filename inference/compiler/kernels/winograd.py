@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 
 from framefit.inference.base.arrays import Array, Shape
-from framefit.inference.compiler.kernels.problem import POINT, Problem
+from framefit.inference.compiler.problem import POINT, Problem
 
 # Beside infinity. Points near 1 in size round least, and these are exact in binary.
 _POINTS = {1: (), 4: (0, 1, -1), 6: (0, 0.625, -0.625, 1.5, -1.5)}

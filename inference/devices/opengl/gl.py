@@ -56,7 +56,7 @@ class GL:
     """
 
     def __init__(self, context: moderngl.Context) -> None:
-        load = context.mglo._context.load_opengl_function
+        load = context.mglo._context.load_opengl_function  # noqa: SLF001
 
         def bind(name: str, *arguments: Any, result: Any = None) -> Callable[..., Any]:
             return ctypes.PYFUNCTYPE(result, *arguments)(load(name) or 0)

@@ -102,7 +102,8 @@ def measure_queue(
         return traits
     empty, alone = (min(trial(each, True, 1).stamped or 0 for _ in range(3)) for each in (0, _MOST_TURNS))
     together = min(each.stamped or whole for each in trials)
-    width, round_trip = max(1, alone / _MOST_TURNS * turns / together), min(each.whole - (each.stamped or 0) for each in trials)
+    width = max(1, alone / _MOST_TURNS * turns / together)
+    round_trip = min(each.whole - (each.stamped or 0) for each in trials)
     return replace(traits, parallel_groups=width, empty_dispatch=empty, round_trip=max(0.0, round_trip))
 
 

@@ -28,4 +28,5 @@ from framefit.inference.runtime.queue_meter import make_meter
 from framefit.inference.runtime.run import check_limits
 from framefit.inference.runtime.runner import Runner, open_runner
 from framefit.inference.tensors.inputs import fits, input_memory
+from framefit.inference.tensors.readback import pause_for
 from framefit.inference.tensors.tensor import SharedTensor, buffer_of, checked_shape, fill, memory_of

@@ -1,11 +1,13 @@
 """Scripts that span frames."""
 
 import inspect
+from asyncio import CancelledError
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any, Protocol
 
 from framefit.engine.core.clock import Time
 from framefit.inference import InputError, StateError
+from framefit.inference.embedding import pause_for
 
 Routine = Generator[Any, Any, Any] | Coroutine[Any, Any, Any]
 
@@ -27,6 +29,10 @@ class Wait:
         return self._result()
 
     def __await__(self) -> Generator[Any, Any, Any]:
+        while (pause := pause_for(self)) is not self:
+            yield pause
+            if self.done():
+                return self.result()
         return (yield self)
 
 
@@ -72,6 +78,8 @@ class _TaskState:
                 if not self._awaited.done():
                     return
                 value = self._awaited.result() if hasattr(self._awaited, "result") else None
+        except CancelledError:  # It is no Exception, and would end the whole frame.
+            error = StateError(f"What {self.name} waited for was cancelled.")
         except Exception as raised:
             error = raised
         while self.stack:

@@ -59,18 +59,46 @@ class Readback:
 
     def __await__(self) -> Generator[Any, None, Array]:
         while not self.done():
-            try:
-                asyncio.get_running_loop()
-            except RuntimeError:
-                yield self
-            else:
-                yield from asyncio.sleep(_ASYNCIO_POLL_SECONDS).__await__()
+            yield pause_for(self)
         return self.result()
 
     def _call_back(self) -> None:
         while self._callbacks:
             self._callbacks.pop(0)(self)
         _watched.readbacks.pop(self, None)
+
+
+class _Pause(asyncio.Future[None]):
+    """A moment's wait, for whoever runs the coroutine. A running loop does not show that asyncio is the one.
+
+    An asyncio task adds a callback, and is woken by a timer. A frame loop, which may be holding up asyncio's, asks
+    `done` in its next frame.
+    """
+
+    def add_done_callback(self, callback: Callable[[Any], object], /, *, context: Any = None) -> None:
+        super().add_done_callback(callback, context=context)
+        self.get_loop().call_later(_ASYNCIO_POLL_SECONDS, self._wake)
+
+    def done(self) -> bool:
+        return True
+
+    def result(self) -> None:
+        if self.cancelled():
+            super().result()
+
+    def _wake(self) -> None:
+        if not self.cancelled():
+            self.set_result(None)
+
+
+def pause_for(awaited: object) -> object:
+    """What the `__await__` of something that is polled yields. When it is resumed, it must look again."""
+    try:
+        pause = _Pause(loop=asyncio.get_running_loop())
+    except RuntimeError:
+        return awaited
+    pause._asyncio_future_blocking = True  # noqa: SLF001  This is how a future tells a task that it is awaited.
+    return pause
 
 
 def poll_readbacks() -> None:

@@ -10,6 +10,7 @@ from importlib import import_module
 import typer
 
 import framefit.cli.commands
+from framefit.cli.saving import tell
 from framefit.inference import FramefitError
 
 commands = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -29,5 +30,5 @@ def main() -> None:
     try:
         commands()
     except FramefitError as error:
-        typer.echo(f"framefit: {error}", err=True)
+        tell(f"framefit: {error}", err=True)
         sys.exit(2)

@@ -1,10 +1,8 @@
 """Following an app from frame to frame: applying the flags, ending the run, and saving what was asked for."""
 
 import json
-import signal
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
-from types import FrameType
+from collections.abc import Callable, Generator
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -14,7 +12,9 @@ from framefit.cli.options import Options, parse_size
 from framefit.cli.overrides import Overrides
 from framefit.cli.recording import Recording
 from framefit.cli.saving import saving, tell
+from framefit.cli.signals import catching_signals
 from framefit.engine import App, MLComponent, ModelState, TextureSource
+from framefit.engine.app import redraw
 from framefit.engine.core.component import Component
 from framefit.engine.core.lifecycle import Lifecycle
 from framefit.engine.core.loop import Loop
@@ -36,7 +36,8 @@ class Player(Host):
         self._overrides = Overrides(options)
         self._steps: _Steps | None = None
         self._failure: Exception | None = None
-        self._has_opened = self._is_over = self._was_ended_here = False
+        self._has_opened = self._is_over = self._was_ended_here = self._is_closing = False
+        self._signals = 0
 
     def settings(self, window: str, size: tuple[int, int], fps: float) -> tuple[str, tuple[int, int], float]:
         options = self._options
@@ -57,6 +58,7 @@ class Player(Host):
         self._resume(True)
 
     def closing(self) -> None:
+        self._is_closing = True
         if self._steps is not None:
             self._app.quit()
             self._resume(False)
@@ -67,6 +69,7 @@ class Player(Host):
 
     def finish(self) -> None:
         """Once the script has ended, however it did."""
+        self._is_closing = True
         if self._has_opened:
             self._app.close()
         if self._failure is not None:
@@ -93,10 +96,12 @@ class Player(Host):
             self._overrides.apply_to_model(ml)
         app.on_error = "show"
         try:
-            with self._quitting_on_signals():
+            with catching_signals(self._on_signal, self._end):
                 yield from self._load()
                 try:
                     yield from self._run()
+                except Exception as error:
+                    self._fail(error)
                 finally:
                     self._is_over = True  # The screenshot takes a frame of its own.
                     self._save()
@@ -146,19 +151,37 @@ class Player(Host):
                 self._end()
 
     def _save(self) -> None:
-        app, options = self._app, self._options
-        report = app.profiler.report()
-        tell(_headline(report, bool(report["runs_finished"] or app.scene.find_components(MLComponent))))
+        """Each is tried, whatever became of the others. The screenshot is last, since its frame runs the scripts."""
+        options, profiler = self._options, self._app.profiler
+        self._attempt(self._summarise)
         if options.report:
-            with saving(options.report) as file:
-                file.write(json.dumps(report, indent=2).encode() + b"\n")
+            self._attempt(_save_json, options.report, profiler.report, 2)
         if options.trace:
-            with saving(options.trace) as file:
-                file.write(json.dumps(app.profiler.trace()).encode())
+            self._attempt(_save_json, options.trace, profiler.trace, None)
         if options.screenshot:
-            picture = Image.fromarray(app.capture_frame())
-            with saving(options.screenshot) as file:
-                picture.save(file, SCREENSHOT_FORMATS[options.screenshot.suffix.lower()])
+            self._attempt(self._save_screenshot, options.screenshot)
+
+    def _attempt(self, save: Callable[..., None], *arguments: object) -> None:
+        try:
+            save(*arguments)
+        except Exception as error:
+            if self._failure is not None:  # Only the first is raised.
+                tell(f"framefit: {error}", err=True)
+            self._fail(error)
+
+    def _summarise(self) -> None:
+        report = self._app.profiler.report()
+        tell(_headline(report, bool(report["runs_finished"] or self._app.scene.find_components(MLComponent))))
+
+    def _save_screenshot(self, path: Path) -> None:
+        self._signals = 0  # Those so far were not aimed at this frame.
+        try:
+            pixels = self._app.capture_frame()
+        except BaseException as error:  # What ended the run, such as sys.exit, is likely to happen again.
+            tell(f"framefit: The screenshot's frame ended in {error!r}, so it shows the scene as it stands.", err=True)
+            pixels = redraw(self._app)
+        with saving(path) as file:
+            Image.fromarray(pixels).save(file, SCREENSHOT_FORMATS[path.suffix.lower()])
 
     def _prepare(self, component: Component) -> None:
         """A failure that no script has asked to hear of ends the run."""
@@ -192,25 +215,22 @@ class Player(Host):
             is_loading(source) for source in find(TextureSource)
         )
 
-    @contextmanager
-    def _quitting_on_signals(self) -> Iterator[None]:
-        """Ctrl-C ends the run at the end of a frame, like closing the window. A second breaks into a hung script."""
-        received: list[int] = []
+    def _on_signal(self) -> None:
+        """It ends the run at the end of a frame, like closing the window. A second breaks into a hung script."""
+        self._end()
+        in_frame = self._loop.in_frame
+        if not in_frame and (self._is_closing or getattr(self._steps, "gi_running", False)):
+            return  # Saving is never interrupted.
+        self._signals += 1
+        if self._signals == 2 and in_frame:
+            raise StateError("It was interrupted.")  # This stops just that script, and shows where it was.
+        if self._signals > 1:
+            raise KeyboardInterrupt
 
-        def on_signal(number: int, frame: FrameType | None) -> None:
-            self._end()
-            received.append(number)
-            if len(received) == 2 and self._loop.in_frame:
-                raise StateError("It was interrupted.")  # This stops just that script, and shows where it was.
-            if len(received) > 1 and (self._loop.in_frame or not getattr(self._steps, "gi_running", False)):
-                raise KeyboardInterrupt
 
-        previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+def _save_json(path: Path, contents: Callable[[], object], indent: int | None) -> None:
+    with saving(path) as file:
+        file.write(json.dumps(contents(), indent=indent).encode() + b"\n")
 
 
 def _headline(report: dict[str, Any], counts_results: bool) -> str:

@@ -1,6 +1,7 @@
 """Writing what a run leaves behind, without ever harming a file that is already there."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -37,7 +38,11 @@ def saving(path: Path) -> Iterator[BinaryIO]:
     tell(f"Wrote {path}")
 
 
-def tell(text: str) -> None:
-    """Print between saves. A reader that has gone, as `head` does, must not cost the files still to be written."""
-    with suppress(BrokenPipeError):
-        typer.echo(text)
+def tell(text: str, err: bool = False) -> None:
+    """Print between saves. A pipe or a terminal that has gone must not cost the files still to be written."""
+    try:
+        typer.echo(text, err=err)
+    except (OSError, ValueError):
+        # Python would otherwise fail again when it flushes at exit, and change the status.
+        with suppress(OSError, ValueError), Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), (sys.stderr if err else sys.stdout).fileno())

@@ -1,6 +1,7 @@
 """The frame loop."""
 
 import math
+from contextlib import suppress
 from functools import partial
 from numbers import Real
 from typing import Self
@@ -230,6 +231,15 @@ class App:
             self._ml.end_frame(work, work - presenting)
         self._host.after_frame()
 
+    def _redraw(self) -> NDArray[np.uint8]:
+        """The scene as it stands, with no update. If a script ends the drawing too, it is what was drawn by then."""
+        self._check_usable()
+        self._loop.in_frame = True
+        with suppress(BaseException):
+            self._pipeline.render(self._window, lambda **order: None, lambda: None)
+        self._loop.in_frame = False
+        return self._pipeline.capture(self._window)
+
     def _take_input(self) -> None:
         self._shape_window()
         self._quitting |= self._window.poll(self.input)
@@ -292,3 +302,6 @@ class App:
         self._window.present()
         end = self._clock.now()
         return (end - before, 0.0) if self.vsync else (after - before, end - after)
+
+
+redraw = App._redraw  # noqa: SLF001  Only a host needs a picture once frames can no longer run.

@@ -1,12 +1,15 @@
 """`framefit run`, and what it shares with `demo`: flags, files written, and ways of ending."""
 
+import ctypes
 import json
 import os
 import re
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -14,7 +17,7 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image, ImageSequence
 
-from framefit.cli import main, playing, recording
+from framefit.cli import main, playing, recording, saving, signals
 from framefit.engine import App
 from media import numbered, write
 from support import ROOT, FakeClock, no_display
@@ -235,6 +238,91 @@ def test_a_script_that_exits_keeps_its_status_and_the_files(run, game, tmp_path)
     leave = "    def update(self):\n        if self.time.frame == 6: raise SystemExit(7)\n"
     (tmp_path / game).write_text(SCRIPT.replace("def setup", leave + "def setup"))
     run(game, "--size", "64x16", *OUTPUTS, status=7)
+    check_outputs(tmp_path)
+
+
+def in_update(tmp_path, game, line):
+    hook = f"    def update(self):\n        import signal, sys, time\n        {line}\n"
+    (tmp_path / game).write_text(SCRIPT.replace("def setup", hook + "def setup"))
+
+
+ENDINGS = ("SIGHUP", "SIGQUIT", "SIGUSR1", "SIGXCPU", "SIGRTMIN", "SIGBREAK")
+
+
+@pytest.mark.parametrize("number", [int(getattr(signal, name)) for name in ENDINGS if hasattr(signal, name)])
+def test_any_signal_that_ends_a_process_keeps_the_files(run, game, tmp_path, number):
+    before = signal.signal(number, signal.SIG_DFL)
+    in_update(tmp_path, game, f"if self.time.frame == 6: signal.getsignal({number})({number}, None)")
+    run(game, "--size", "64x16", *OUTPUTS)
+    assert signal.signal(number, before) == signal.SIG_DFL
+    check_outputs(tmp_path)
+    assert json.loads((tmp_path / "r.json").read_text())["frames"] == 5
+
+
+def test_an_ignored_signal_stays_ignored(monkeypatch):
+    monkeypatch.setattr(signal, "getsignal", lambda number: signal.SIG_IGN)
+    assert signals.ending_signals() == [signal.SIGINT, signal.SIGTERM]
+
+
+def test_one_signal_ends_a_script_that_hangs_when_nobody_is_at_the_keyboard(run, game, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(signals, "_SECONDS_TO_END_A_FRAME", 0)
+    in_update(tmp_path, game, "if self.time.frame == 6: signal.raise_signal(15); time.sleep(30)")
+    run(game, "--size", "64x16", *OUTPUTS)
+    assert "It was interrupted" in caplog.text
+    check_outputs(tmp_path)
+
+
+def test_a_windows_console_that_closes_waits_for_the_files(monkeypatch):
+    handlers, order, asked = [], [], threading.Event()
+    kernel = SimpleNamespace(SetConsoleCtrlHandler=lambda handler, add: handlers.append(handler))
+    monkeypatch.setattr(ctypes, "windll", SimpleNamespace(kernel32=kernel), raising=False)
+    with signals.catching_signals(lambda: None, asked.set):
+        assert not handlers[0](0)
+        (closing := threading.Thread(target=lambda: order.append(handlers[0](2)))).start()
+        assert asked.wait(60)
+        order.append("saved")
+    closing.join()
+    assert order == ["saved", 1]
+
+
+def test_signals_during_saving_cost_nothing(run, game, tmp_path, monkeypatch, caplog):
+    replace = saving.replace_file
+    monkeypatch.setattr(saving, "replace_file", lambda *given: (signal.raise_signal(2), replace(*given)))
+    in_update(tmp_path, game, "if self.time.frame >= 6: signal.raise_signal(2)")
+    run(game, "--size", "64x16", *OUTPUTS)
+    assert not caplog.text
+    check_outputs(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [("sys.exit(7)", 7), ("raise KeyboardInterrupt", 130), ("self.app.on_error = 'raise'; self.destroy(-1)", 2)],
+)
+def test_an_ending_that_comes_again_in_the_screenshots_frame_keeps_it(run, game, tmp_path, line, status):
+    in_update(tmp_path, game, f"if self.time.frame >= 6: {line}")
+    assert "as it stands" in run(game, "--size", "64x16", *OUTPUTS, status=status)
+    check_outputs(tmp_path)
+    assert left_edge(Image.open(tmp_path / "s.png")) == 7
+
+
+@pytest.mark.parametrize("full", [{"r.json"}, {"t.json"}, {"v.gif", "r.json", "t.json"}])
+def test_each_failed_save_is_named_and_costs_no_other(run, game, tmp_path, monkeypatch, full):
+    def replace_unless_full(path, pieces, replace=saving.replace_file):
+        if path.name in full:
+            raise OSError(28, "No space left on device")
+        replace(path, pieces)
+
+    monkeypatch.setattr(saving, "replace_file", replace_unless_full)
+    assert set(re.findall(r"(\w\.\w+) cannot be written", run(game, *OUTPUTS, status=2))) == full
+    assert {each.name for each in tmp_path.iterdir()} == {"game", *OUTPUTS[1::2]} - full
+
+
+def test_a_terminal_that_has_gone_costs_no_file(run, game, tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(5, "Input/output error")
+
+    monkeypatch.setattr(saving.typer, "echo", fail)
+    run(game, "--size", "64x16", *OUTPUTS)
     check_outputs(tmp_path)
 
 

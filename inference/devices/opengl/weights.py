@@ -1,7 +1,7 @@
 """Weights on the GPU, held once however many plans use them."""
 
-import hashlib
 import weakref
+import zlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,18 +21,19 @@ class Weights:
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._held: weakref.WeakValueDictionary[tuple[int, bytes], GpuMemory] = weakref.WeakValueDictionary()
+        self._held: weakref.WeakValueDictionary[tuple[int, int, int], GpuMemory] = weakref.WeakValueDictionary()
 
     def upload(self, storage: Storage) -> Steps[GpuMemory]:
         assert storage.pieces is not None
-        memory, digest, done = GpuMemory(self._gpu, -(-storage.bytes // ELEMENT_BYTES)), hashlib.sha256(), 0
+        memory, done = GpuMemory(self._gpu, -(-storage.bytes // ELEMENT_BYTES)), 0
+        crc, adler = 0, 1  # Two unrelated checksums. A cryptographic hash would add a quarter to the time of loading.
         for piece in (piece for array in storage.pieces() for piece in _pieces(array)):
             yield done / storage.bytes
             data = np.ascontiguousarray(piece, np.float16) if storage.halves else for_device(piece)
             memory.buffer.write(data, done)
-            digest.update(data.data)
+            crc, adler = zlib.crc32(data.data, crc), zlib.adler32(data.data, adler)
             done += data.nbytes
-        if (held := self._held.setdefault((storage.bytes, digest.digest()), memory)) is not memory:
+        if (held := self._held.setdefault((storage.bytes, crc, adler), memory)) is not memory:
             memory.free()
         return held
 

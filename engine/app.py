@@ -200,6 +200,7 @@ class App:
             self._hierarchy.clear()
         finally:
             self._loop.is_closed = True
+            self._loop.watchers.clear()
             self._recorder.close()
             self._overlay_view.close()
             self._pipeline.close()
@@ -257,6 +258,8 @@ class App:
 
     def _update(self, fixed_steps: int) -> None:
         self._recorder.enter("Update")
+        for watcher in tuple(self._loop.watchers):
+            watcher()
         self._lifecycle.start_new()
         self._ml.reach(FrameTiming.UPDATE)
         for _ in range(fixed_steps):
@@ -305,3 +308,9 @@ class App:
 
 
 redraw = App._redraw  # noqa: SLF001  Only a host needs a picture once frames can no longer run.
+
+
+def loop_of(app: App) -> Loop:
+    if not isinstance(app, App):
+        raise InputError(f"An App is needed, not {app!r}.")
+    return app._loop  # noqa: SLF001  Scripts do not see it.

@@ -18,7 +18,7 @@ _LOADERS = {".py": load_script, ".toml": load_scene}
 
 @with_options
 def run(file: Annotated[Path, typer.Argument(metavar="SCRIPT.py|SCENE.toml")], *, options: Options) -> None:
-    """Run a script or a scene file, in its own folder. Scripts and shaders reload when they are saved."""
+    """Run a script or a scene file, in its own folder. Scripts, scenes and shaders reload when they are saved."""
     if (load := _LOADERS.get(file.suffix.lower())) is None:
         raise InputError(f"{file} is neither a script, which ends in .py, nor a scene file, which ends in .toml.")
     read_text(file)  # Before a window opens for nothing.

@@ -287,6 +287,8 @@ class Lifecycle:
         self.loop.errors.clear(None)
         for state in list(self._states.values()):
             state.revive()
+            if not state.is_destroyed:
+                state.sync()  # Its class may have changed `enabled`.
 
     def _callers(self, hook: str) -> list[tuple[ComponentState, str | None]]:
         """Those that override a hook, in order. Neighbours of one class are timed together: the last has the name."""

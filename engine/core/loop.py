@@ -21,6 +21,7 @@ class Loop:
         self.time = Time()
         self.frame_start: float | None = None
         self.in_frame = self.is_closed = False
+        self.watchers: list[Callable[[], None]] = []  # Each is called at the top of a frame, to look at its files.
         self._thread = threading.get_ident()
         self._parts: dict[type, Any] = {}
 

@@ -6,15 +6,15 @@ import sys
 from pathlib import Path
 
 from framefit.engine.app import App
-from framefit.engine.scripting.patching import DEFINITIONS
 from framefit.engine.scripting.scripts import ModuleFile, blaming, import_from, opens_app, parse, reloader_of
+from framefit.engine.scripting.staleness import DEFINITIONS
 
 
 class _ProgramFile(ModuleFile):
     """It is still running when it reloads, so nothing that could start it again may run."""
 
-    def _runnable(self) -> ast.Module:
-        return ast.Module([each for each in parse(self.path).body if _only_declares(each)], [])
+    def _runnable(self, tree: ast.Module) -> ast.Module:
+        return ast.Module([each for each in tree.body if _only_declares(each)], [])
 
 
 def is_program(path: Path) -> bool:

@@ -9,11 +9,11 @@ from typing import Any
 
 import moderngl
 
-from framefit.engine.app import App
+from framefit.engine.app import App, loop_of
 from framefit.engine.core.component import Component
 from framefit.engine.core.scene import SceneObject
 from framefit.engine.core.spelling import suggestion
-from framefit.engine.core.watching import read_text
+from framefit.engine.core.watching import FileWatch, read_text
 from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputPlaceholder, Placeholder
 from framefit.engine.rendering import canvas, components, effects, screen
@@ -35,6 +35,7 @@ BUILT_IN = {"MLComponent": MLComponent} | {
 
 _DEEPEST = 64
 _Triple = tuple[float, float, float]
+_Objects = dict[str, tuple[SceneObject, list[Declared]]]
 _TOP = {"version": int, "scripts": list[str], "objects": dict[str, dict[str, Any]]}
 _OBJECT = {
     "parent": str,
@@ -48,36 +49,81 @@ _OBJECT = {
 
 
 def load_scene(app: App, path: str | os.PathLike[str]) -> dict[str, SceneObject]:
-    """Add what a scene file declares to the app's scene, and return its objects by name. If it fails, none stay."""
-    path = Path(path)
-    try:
-        document = tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
-    loader = _Loader(app, path.absolute().parent)
-    # A mistake in the file is the caller's to see, not a stopped script.
-    on_error, app.on_error = app.on_error, "raise"
-    try:
-        loader.load(document)
-    except BaseException as error:
-        for thing, _ in loader.objects.values():
-            thing.destroy()
-        if isinstance(error, Located):
-            raise InputError(f"{path}: {error}") from error
-        raise
-    finally:
-        app.on_error = on_error
-    return {name: thing for name, (thing, _) in loader.objects.items()}
+    """Add what a scene file declares to the app's scene, and return its objects by name. If it fails, none stay.
+
+    Saving the file makes anew the objects that it changes, also in the dictionary.
+    """
+    loop_of(app).check_open()
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"load_scene takes the path of a file, not {path!r}.")
+    return _SceneFile(app, Path(path)).objects
+
+
+class _SceneFile:
+    """It is watched for as long as any of its objects is left."""
+
+    def __init__(self, app: App, path: Path) -> None:
+        self.objects: dict[str, SceneObject] = {}
+        self._app, self._loop, self._watch = app, loop_of(app), FileWatch(path)
+        self._last: _Loader | None = None
+        self._load(path, read_text(path))
+        self._loop.watchers.append(self._look)
+
+    def _look(self) -> None:
+        made = self._last.objects if self._last else {}
+        if made and all(thing.is_destroyed for thing, _ in made.values()):
+            self._loop.watchers.remove(self._look)
+            self._loop.errors.clear(self)
+        elif self._watch.was_saved(self._loop.time.unscaled_delta):
+            try:
+                if (text := read_text(self._watch.path)).strip():  # An empty file is one that is being saved.
+                    self._load(self._watch.path, text)
+                    self._loop.errors.clear(self)
+            except FramefitError as error:
+                self._loop.errors.show(self, error, "It did not reload")
+
+    def _load(self, path: Path, text: str) -> None:
+        try:
+            document = tomllib.loads(text)
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InputError(f"{path} is not valid TOML: {error}.") from None
+        app, before = self._app, self._last.objects if self._last else {}
+        loader = _Loader(app, path.absolute().parent)
+        # A mistake in the file is the caller's to see, not a stopped script.
+        on_error, app.on_error = app.on_error, "raise"
+        try:
+            loader.load(document, self._last)
+        except BaseException as error:
+            _remove(loader.objects, but=before)
+            if isinstance(error, Located):
+                raise InputError(f"{path}: {error}") from error
+            raise
+        finally:
+            app.on_error = on_error
+        self._last = loader
+        for name in before:
+            self.objects.pop(name, None)
+        self.objects |= {name: thing for name, (thing, _) in loader.objects.items()}
+        _remove(before, but=loader.objects)
+
+
+def _remove(objects: _Objects, but: _Objects) -> None:
+    for name, made in objects.items():
+        if but.get(name) is not made:
+            made[0].destroy()
 
 
 class _Loader:
     def __init__(self, app: App, folder: Path) -> None:
-        self.objects: dict[str, tuple[SceneObject, list[Declared]]] = {}
+        self.objects: _Objects = {}
+        self.tables: dict[str, dict[str, Any]] = {}
+        self.needs: dict[str, set[str]] = {}  # For each object, its parent and those that its inputs name.
         self._app, self._folder = app, folder
-        self._reader = Reader(folder, lambda name, kinds: find(name, kinds, self.objects))
+        self._reader = Reader(folder, self._find)
         self._kinds = dict(sorted(BUILT_IN.items()))
+        self._named: set[str] = set()
 
-    def load(self, document: dict[str, Any]) -> None:
+    def load(self, document: dict[str, Any], last: "_Loader | None") -> None:
         # Before the other keys, which a newer format may have changed.
         if isinstance(version := document.get("version"), int) and version != VERSION:
             raise Located("version", f"this framefit reads version {VERSION}, not {version}. Is it out of date?")
@@ -86,11 +132,18 @@ class _Loader:
             raise Located("version", f"this is missing. Start the file with: version = {VERSION}")
         for script in top.get("scripts", ()):
             self._kinds |= self._components_from(script)
-        for name in top.get("objects", ()):
-            self._declare(name, top["objects"], ())
+        self.tables = top.get("objects", {})
+        if last is not None:
+            self._keep_unchanged(last)
+        new = [name for name in self.tables if name not in self.objects]
+        for name in new:
+            self._declare(name, self.tables, ())
 
-        placed = [(self.objects[name][0], each) for name in top.get("objects", ()) for each in self.objects[name][1]]
-        links = [(thing, link) for thing, each in placed for link in self._initialise(each)]
+        placed = [(self.objects[name][0], each) for name in new for each in self.objects[name][1]]
+        links: list[tuple[SceneObject, InputLink]] = []
+        for thing, each in placed:
+            self._named = self.needs[thing.name]
+            links += [(thing, link) for link in self._initialise(each)]
         for thing, each in placed:
             self._run(each, thing.add_component, each.component)
         for _, each in placed:  # By now they are all decoding.
@@ -98,6 +151,23 @@ class _Loader:
                 self._run(each, getattr, source, "texture")
         for thing, link in links:
             thing.add_component(link)
+
+    def _keep_unchanged(self, last: "_Loader") -> None:
+        kept = {
+            name
+            for name, (_, declared) in last.objects.items()
+            if self.tables.get(name) == last.tables[name]
+            and all(self._kinds.get(each.key) is type(each.component) for each in declared)
+        }
+        while outdated := {name for name in kept if not last.needs[name] <= kept}:
+            kept -= outdated
+        self.objects = {name: made for name, made in last.objects.items() if name in kept}
+        self.needs = {name: last.needs[name] for name in kept}
+
+    def _find(self, name: str, kinds: tuple[type, ...]) -> object:
+        found = find(name, kinds, self.objects)
+        self._named.add(name.partition(".")[0])
+        return found
 
     def _components_from(self, script: str) -> dict[str, type[Component]]:
         if script.lower().endswith(".py"):
@@ -119,6 +189,7 @@ class _Loader:
         above = None if parent is None else self._declare(parent, tables, (*children, name))
         thing = self._app.scene.create_object(name, parent=above, position=values.get("position", (0, 0, 0)))
         self.objects[name] = thing, (declared := [])
+        self.needs[name] = set() if parent is None else {parent}
         thing.tag, thing.enabled = values.get("tag"), values.get("enabled", True)
         thing.transform.scale = values.get("scale", 1)
         thing.transform.set_rotation(*values.get("rotation", ()))

@@ -3,7 +3,7 @@
 import ast
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -11,9 +11,11 @@ from types import ModuleType
 from framefit.engine.app import App
 from framefit.engine.core.component import Component
 from framefit.engine.core.lifecycle import state_of
+from framefit.engine.core.scene import SceneObject
 from framefit.engine.core.script_errors import user_frames
 from framefit.engine.core.watching import FileWatch, read_text
-from framefit.engine.scripting.patching import run_changes, statements_in
+from framefit.engine.scripting.rerunning import Rerunner
+from framefit.engine.scripting.staleness import IMPORTS, binds, imported
 from framefit.inference import FramefitError, InputError
 
 
@@ -23,14 +25,37 @@ class ModuleFile:
     def __init__(self, module: ModuleType, has_run: bool) -> None:
         self.module, self.path = module, Path(str(module.__file__))
         self.watch = FileWatch(self.path)
-        self._done = statements_in(self._runnable()) if has_run else set()
+        self._tree = parse(self.path) if has_run else ast.Module([], [])
+        self._rerunner = Rerunner(module, self._runnable(self._tree))
+        self.is_readable = True
+        self.has_failed = False
+        self.missed: set[str] = set()  # These changed in other modules while it did not compile.
 
-    def run(self) -> None:
+    def read(self) -> None:
+        """An empty file counts as one that is being saved, and changes nothing."""
+        self.is_readable = False
         with blaming(self.path):
-            run_changes(self.module, self._runnable(), self._done)
+            if (tree := parse(self.path)).body:
+                compile(self._runnable(tree), self.path, "exec", dont_inherit=True)
+                self._tree = tree
+        self.is_readable = True
 
-    def _runnable(self) -> ast.Module:
-        tree = parse(self.path)
+    def run(self, changed: set[str]) -> None:
+        """`changed` is the full names of what has changed in other modules, and gains this one's."""
+        self.has_failed = True
+        with blaming(self.path):
+            bound = {name for statement in self._tree.body for name in binds(statement)}
+            own = self._rerunner.run(self._runnable(self._tree), changed | self.missed, bound)
+        self.has_failed, self.missed = False, set()
+        changed |= {f"{self.module.__name__}.{name}" for name in own}
+
+    def imports(self, other: "ModuleFile") -> bool:
+        statements = [each for each in ast.walk(self._tree) if isinstance(each, IMPORTS)]
+        sources = [source for each in statements for _, source in imported(each, self.module.__package__ or "")]
+        sources += [alias.name for each in statements if isinstance(each, ast.Import) for alias in each.names]
+        return any(f"{source}.".startswith(f"{other.module.__name__}.") for source in sources)
+
+    def _runnable(self, tree: ast.Module) -> ast.Module:
         for statement in tree.body:
             calls = [each.context_expr for each in statement.items] if isinstance(statement, ast.With) else []
             if any(map(opens_app, [*calls, getattr(statement, "value", None)])):
@@ -48,6 +73,7 @@ class Reloader(Component):
         self._files: dict[Path, ModuleFile] = {}
         self._folders: set[Path] = set()
         self._modules_seen = 0
+        self.after_reload: list[Callable[[], None]] = []
         self._imported_before = set(sys.modules)
 
     def on_destroy(self) -> None:
@@ -65,7 +91,8 @@ class Reloader(Component):
             module = ModuleType(_free_name(path))
             module.__file__, sys.modules[module.__name__] = str(path), module
             self.watch(script := ModuleFile(module, has_run=False))
-            script.run()
+            script.read()
+            script.run(set())
             self._find_imports()
         return self._files[path].module
 
@@ -77,15 +104,37 @@ class Reloader(Component):
         if len(sys.modules) != self._modules_seen:
             self._find_imports()
         saved = [script for script in self._files.values() if script.watch.was_saved(self.time.unscaled_delta)]
-        if saved and all([self._reload(script) for script in saved]):  # noqa: C419  Each must be tried.
-            for other in reversed(list(self._files.values())):  # It may have imported a value that has changed.
-                if other not in saved:
-                    self._reload(other)
+        if not saved or not any([self._attempt(script, script.read) for script in saved]):  # noqa: C419  Each is tried.
+            return
+        importlib.invalidate_caches()  # It may import a file that is new.
+        changed: set[str] = set()
+        for script in self._in_import_order():  # Any of them may have imported a value that has changed.
+            if script.is_readable:
+                self._attempt(script, script.run, changed)
+            else:
+                script.missed |= changed
+        if not any(script.has_failed for script in saved):
             state_of(self).lifecycle.reloaded()
+            for callback in self.after_reload:
+                callback()
 
-    def _reload(self, script: ModuleFile) -> bool:
+    def _in_import_order(self) -> list[ModuleFile]:
+        ordered: list[ModuleFile] = []
+        waiting = list(self._files.values())
+
+        def visit(script: ModuleFile) -> None:
+            waiting.remove(script)
+            while (needed := next(filter(script.imports, waiting), None)) is not None:
+                visit(needed)
+            ordered.append(script)
+
+        while waiting:
+            visit(waiting[0])
+        return ordered
+
+    def _attempt(self, script: ModuleFile, step: Callable[..., None], *arguments: object) -> bool:
         try:
-            script.run()
+            step(*arguments)
         except FramefitError as error:
             cause = error.__cause__ or error
             if isinstance(cause, SyntaxError):
@@ -119,16 +168,38 @@ def reloader_of(app: App) -> Reloader:
 def load_script(app: App, path: Path) -> None:
     """Call a script's `setup(app)`. With none, put each component that it defines on an object of its own."""
     module = load_module(app, path)
-    kinds = [kind for kind in components_in(module).values() if kind.__module__ == module.__name__]
+    placed: dict[str, SceneObject] = {}
+    absent: set[str] = set()
+
+    def place() -> None:
+        """An object whose class has gone is only disabled, since the file may be half saved."""
+        kinds = [kind for kind in components_in(module).values() if kind.__module__ == module.__name__]
+        leaves = {kind.__name__: kind for kind in kinds if not any(kind in other.__mro__[1:] for other in kinds)}
+        for name, thing in placed.items():
+            if (name in leaves) == (name in absent):
+                thing.enabled = name in leaves
+                absent.symmetric_difference_update({name})
+        for name, kind in leaves.items():
+            if name not in placed:
+                component = kind()
+                placed[name] = app.scene.create_object(name)
+                placed[name].add_component(component)
+
+    def place_again() -> None:
+        errors = state_of(reloader_of(app)).loop.errors
+        try:
+            place()
+        except Exception as error:
+            errors.show(path.absolute(), error, "It did not reload")
+
     with blaming(path):
         if hasattr(module, "setup"):
             module.setup(app)
-        elif not kinds:
-            raise InputError(f"{path} has nothing to run. Give it a def setup(app), a Component or an App.")
-        else:
-            for kind in kinds:
-                if not any(kind in other.__mro__[1:] for other in kinds):
-                    app.scene.create_object(kind.__name__).add_component(kind())
+            return
+        place()
+    if not placed:
+        raise InputError(f"{path} has nothing to run. Give it a def setup(app), a Component or an App.")
+    reloader_of(app).after_reload.append(place_again)
 
 
 def components_in(module: ModuleType) -> dict[str, type[Component]]:

@@ -32,6 +32,8 @@ from framefit.engine.windows import open_window, window_size
 from framefit.inference import InputError, Readback, StateError, poll_readbacks
 from framefit.inference.embedding import find_gpu
 
+_LEAST_FPS = 0.001
+
 
 class App:
     """A window, a scene, and the loop that drives them. `fps` is the rate that `run` holds; 0 is unpaced."""
@@ -53,7 +55,10 @@ class App:
         self._errors = ScriptErrors()
         self.on_error = on_error
         self.fullscreen = fullscreen  # It applies at the top of the next frame. F11 switches it.
-        self._clock = clock or Clock()
+        self.title = self._shown_title = _checked_title(title)  # It too applies at the top of the next frame.
+        self._clock = Clock() if clock is None else clock
+        if isinstance(clock, type) or not (hasattr(self._clock, "now") and hasattr(self._clock, "wait_until")):
+            raise InputError(f"clock is an instance of a Clock, not {clock!r}.")
         self._pacer = Pacer(self._clock)
         self._window = open_window(window, size, title, vsync)
         self._gpu = find_gpu(self._window.context)
@@ -106,14 +111,20 @@ class App:
         """Whether presenting waits for the screen. False if that was asked for and the driver refused."""
         return self._window.vsync
 
+    @vsync.setter
+    def vsync(self, value: bool) -> None:
+        raise StateError("vsync is chosen when the window opens: App(vsync=True).")
+
     @property
     def fps(self) -> float:
         return self._fps
 
     @fps.setter
     def fps(self, value: float) -> None:
-        if not (isinstance(value, Real) and 0 <= value < math.inf):
-            raise InputError(f"The frame rate is a positive number, or 0 for unpaced, not {value!r}.")
+        if not (isinstance(value, Real) and (value == 0 or _LEAST_FPS <= value < math.inf)):
+            raise InputError(
+                f"The frame rate is a positive number from {_LEAST_FPS} up, or 0 for unpaced, not {value!r}."
+            )
         self._fps: float = value
 
     @property
@@ -123,7 +134,7 @@ class App:
 
     @on_error.setter
     def on_error(self, value: OnError) -> None:
-        if value not in ("raise", "show"):
+        if not isinstance(value, str) or value not in ("raise", "show"):
             raise InputError(f"on_error is 'raise' or 'show', not {value!r}.")
         self._errors.on_error = value
 
@@ -249,6 +260,10 @@ class App:
         self._overlay_view.take_input(self._input_state)
 
     def _shape_window(self) -> None:
+        if self.title is not self._shown_title:
+            title, self.title = self.title, self._shown_title  # One that is refused must not stop every frame.
+            self._window.set_title(_checked_title(title))
+            self.title = self._shown_title = title
         self.fullscreen = bool(self.fullscreen)
         if self.fullscreen != self._window.is_fullscreen:
             self._window.set_fullscreen(self.fullscreen)
@@ -305,6 +320,12 @@ class App:
         self._window.present()
         end = self._clock.now()
         return (end - before, 0.0) if self.vsync else (after - before, end - after)
+
+
+def _checked_title(title: str) -> str:
+    if not isinstance(title, str) or "\0" in title:
+        raise InputError(f"A window's title is text, not {title!r}.")
+    return title
 
 
 redraw = App._redraw  # noqa: SLF001  Only a host needs a picture once frames can no longer run.

@@ -12,6 +12,7 @@ from framefit.inference import InputError
 
 _SETTINGS = ("scale", "fixed_delta", "max_delta")
 
+_MOST_FIXED_STEPS = 1_000_000  # In one frame.
 _LEAST_SPIN_SECONDS = 0.0005
 _MOST_OVERSLEEP_SECONDS = 0.004  # Any more is a stall, and spinning for it would starve other threads.
 _SLEEPS_REMEMBERED = 16
@@ -77,7 +78,13 @@ class Time:
         self.frame += 1
         self.unscaled_delta = seconds
         self.unscaled_elapsed += seconds
-        self.delta = min(seconds, self.max_delta) * self.scale
+        delta = min(seconds, self.max_delta) * self.scale
+        if delta > _MOST_FIXED_STEPS * self.fixed_delta:
+            raise InputError(
+                f"With time.scale {self.scale} and time.fixed_delta {self.fixed_delta}, "
+                f"this frame would take over {_MOST_FIXED_STEPS:,} fixed steps."
+            )
+        self.delta = delta
         self.elapsed += self.delta
         self._unstepped += self.delta
         steps = int(self._unstepped / self.fixed_delta + 1e-9)

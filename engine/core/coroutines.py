@@ -72,7 +72,8 @@ class _TaskState:
 
     def resume(self) -> None:
         """If what it waits for is done, run to its next wait. An error of that thing is raised where it waited."""
-        value, error = None, None
+        value = None
+        error: Exception | None = None
         try:
             if self._awaited is not None:
                 if not self._awaited.done():

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from framefit.engine.core.checks import checked_number
 from framefit.engine.core.spelling import suggestion
 from framefit.inference import InputError
 
@@ -94,15 +95,17 @@ class Input:
         self._state.events.append(partial(self._state.release, _checked(name)))
 
     def move_mouse(self, x: float, y: float) -> None:
-        self._state.events.append(partial(self._move, float(x), float(y)))
+        self._state.events.append(partial(self._move, *_pair("move_mouse", x, y)))
 
     def scroll(self, x: float, y: float) -> None:
-        self._state.events.append(partial(self._scroll, float(x), float(y)))
+        self._state.events.append(partial(self._scroll, *_pair("scroll", x, y)))
 
     def type_text(self, text: str) -> None:
         self._state.events.append(partial(self._type, str(text)))
 
     def drop_file(self, path: str | os.PathLike[str]) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"drop_file takes a path, not {path!r}.")
         self._state.events.append(partial(self._drop, Path(path)))
 
     def _move(self, x: float, y: float) -> None:
@@ -119,6 +122,10 @@ class Input:
 
     def _drop(self, path: Path) -> None:
         self.dropped_files += (path,)
+
+
+def _pair(call: str, x: float, y: float) -> tuple[float, float]:
+    return checked_number(f"The x of {call}", x), checked_number(f"The y of {call}", y)
 
 
 def _checked(name: str) -> str:

@@ -11,6 +11,10 @@ from framefit.engine.core.transform import Transform, Vector, set_parent
 from framefit.inference import InputError, StateError
 
 
+class _NotSettable(InputError, AttributeError):
+    """It is also what Python itself raises."""
+
+
 class Scene:
     """Everything in an app."""
 
@@ -30,8 +34,6 @@ class Scene:
         position: Vector = (0, 0, 0),
         tag: str | None = None,
     ) -> SceneObject:
-        if not isinstance(name, str):
-            raise InputError(f"An object's name is a string, not {name!r}.")
         made = SceneObject(self, name, tag, self._hierarchy, state := ObjectState())
         made.transform.position = position
         made.set_parent(parent, keep_world=False)
@@ -44,6 +46,8 @@ class Scene:
 
     def find_objects(self, name: str | None = None, *, tag: str | None = None) -> list[SceneObject]:
         """Those with a name, or a tag, or both. With neither, all of them."""
+        if not isinstance(name, str | None):
+            raise InputError(f"An object is found by its name, which is a string, not {name!r}.")
         return [each for each in self._hierarchy.objects if name in (None, each.name) and tag in (None, each.tag)]
 
     def find_component(self, kind: type[C]) -> C | None:
@@ -66,6 +70,17 @@ class SceneObject:
         self.transform = Transform()
         self._hierarchy, self._state = hierarchy, state
         self._parent: SceneObject | None = None
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name == "name" and not isinstance(value, str):
+            raise InputError(f"An object's name is a string, not {value!r}.")
+        if name in ("scene", "transform") and hasattr(self, name):
+            raise _NotSettable(f"The {name} of {self.name!r} cannot be replaced.")
+        try:
+            object.__setattr__(self, name, value)
+        except AttributeError:
+            hint = " Set it on its transform." if hasattr(Transform, name) else " Keep your own on a component."
+            raise _NotSettable(f"An object has no {name!r} that can be set.{hint}") from None
 
     def __repr__(self) -> str:
         return f"<SceneObject {self.name!r}>"
@@ -110,7 +125,7 @@ class SceneObject:
             if not isinstance(parent, SceneObject) or parent.scene is not self.scene:
                 raise InputError(f"A parent is an object of the same scene, or None, not {parent!r}.")
             self._check_alive(parent)
-            if self in _lineage(parent):
+            if parent is self or (self._state.children and self in _lineage(parent)):
                 raise InputError(f"{parent.name!r} is {self.name!r} or lies inside it, so it cannot be its parent.")
         set_parent(self.transform, parent.transform if parent else None, keep_world)
         state = self._state
@@ -179,10 +194,15 @@ def _check_kind(kind: object) -> None:
 
 
 def _find_by_path(candidates: list[SceneObject], path: str) -> SceneObject | None:
-    for candidate in candidates:
-        if candidate.name == path:
-            return candidate
-        prefix = f"{candidate.name}/"
-        if path.startswith(prefix) and (found := candidate.find_child(path.removeprefix(prefix))):
-            return found
+    if not isinstance(path, str):
+        raise InputError(f"An object is found by its name or path, which is a string, not {path!r}.")
+    waiting = [(iter(candidates), path)]
+    while waiting:
+        siblings, rest = waiting.pop()
+        for candidate in siblings:
+            if candidate.name == rest:
+                return candidate
+            if rest.startswith(prefix := f"{candidate.name}/"):
+                waiting += (siblings, rest), (iter(candidate.children), rest.removeprefix(prefix))
+                break
     return None

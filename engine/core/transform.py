@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pyglm import glm
 
+from framefit.engine.core.checks import checked_number
 from framefit.inference import InputError
 
 Vector = glm.vec3 | Sequence[float]
@@ -60,7 +61,12 @@ class Transform:
     def matrix(self) -> glm.mat4:
         """From this object's space to the world's."""
         local = glm.scale(glm.translate(self._position) @ glm.mat4_cast(self.rotation), self._scale)
-        return local if self._parent is None else glm.mat4(self._parent.matrix @ local)
+        above = self._parent
+        while above is not None:  # A hierarchy may be deeper than Python's stack.
+            turn, scale = glm.mat4_cast(above.rotation), above._scale  # noqa: SLF001
+            local = glm.scale(glm.translate(above._position) @ turn, scale) @ local  # noqa: SLF001
+            above = above._parent  # noqa: SLF001
+        return local
 
     @property
     def world_position(self) -> glm.vec3:
@@ -114,12 +120,17 @@ class Transform:
         if not isinstance(x, (int, float)):
             x, y, z = _three(x, y, z)
         if space == "self":
-            if z:
-                self._rotation = self._rotation * glm.angleAxis(z * _RADIANS, _Z)
-            if y:
-                self._rotation = self._rotation * glm.angleAxis(y * _RADIANS, _Y)
-            if x:
-                self._rotation = self._rotation * glm.angleAxis(x * _RADIANS, _X)
+            try:
+                turned = self._rotation
+                if z:
+                    turned = turned * glm.angleAxis(z * _RADIANS, _Z)
+                if y:
+                    turned = turned * glm.angleAxis(y * _RADIANS, _Y)
+                if x:
+                    turned = turned * glm.angleAxis(x * _RADIANS, _X)
+            except (TypeError, ValueError, OverflowError):
+                raise InputError(f"rotate takes three angles in degrees, not {(x, y, z)!r}.") from None
+            self._rotation = turned
         elif _checked_space(space) == "parent":
             self._rotation = euler_rotation(x, y, z) * self.rotation
         else:
@@ -129,6 +140,7 @@ class Transform:
         """Orbit an axis through a point, both in the world."""
         if not glm.length(_vector(axis)):
             raise InputError("An axis cannot be (0, 0, 0).")
+        degrees = checked_number("The angle of rotate_around", degrees)
         centre, turn = _vector(point), glm.angleAxis(degrees * _RADIANS, glm.normalize(_vector(axis)))
         self.world_position = centre + turn * (self.world_position - centre)
         self.world_rotation = turn * self.world_rotation
@@ -146,7 +158,10 @@ class Transform:
 
     @property
     def _parent_rotation(self) -> glm.quat:
-        return glm.quat() if self._parent is None else self._parent.world_rotation
+        rotation, above = glm.quat(), self._parent
+        while above is not None:
+            rotation, above = above.rotation * rotation, above._parent  # noqa: SLF001
+        return rotation
 
     def _set_parent(self, parent: "Transform | None", keep_world: bool) -> None:
         if not keep_world:
@@ -165,7 +180,10 @@ set_parent = Transform._set_parent  # noqa: SLF001  Scripts set the parent of th
 
 def euler_rotation(x: float, y: float, z: float) -> glm.quat:
     """About X, then Y, then Z."""
-    return glm.quat(glm.radians(glm.vec3(x, y, z)))
+    try:
+        return glm.quat(glm.radians(glm.vec3(x, y, z)))
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"A rotation is three angles in degrees, not {(x, y, z)!r}.") from None
 
 
 def _inverse(matrix: glm.mat4) -> glm.mat4:
@@ -178,13 +196,13 @@ def _vector(value: Vector) -> glm.vec3:
     try:
         x, y, z = value
         return glm.vec3(x, y, z)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"A position, scale or direction is three numbers, not {value!r}.") from None
 
 
 def _three(x: Any, y: float, z: float) -> glm.vec3:
     """Three numbers, or a vector in the place of the first."""
-    return _vector(x if hasattr(x, "__len__") and not (y or z) else (x, y, z))
+    return _vector(x if hasattr(x, "__len__") and not (hasattr(y, "__len__") or y or z) else (x, y, z))
 
 
 def _checked_rotation(value: glm.quat) -> glm.quat:

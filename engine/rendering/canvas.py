@@ -11,6 +11,7 @@ import numpy as np
 from framefit.engine.core.component import Component
 from framefit.engine.core.lifecycle import state_of
 from framefit.engine.rendering.textures import new_texture, upload
+from framefit.inference import StateError
 
 if TYPE_CHECKING:
     import pygame
@@ -22,7 +23,12 @@ class Canvas(Component):
     `texture` takes the surface's pixels in every frame, after `late_update`.
     """
 
-    size: tuple[int, int] | None = None  # None is the app's size. It is read once, when the canvas is added.
+    size: tuple[int, int] | None = None  # None is the app's size. It cannot change once the canvas is added.
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name == "size" and "_surface" in vars(self) and not np.array_equal(value, self._texture.size):  # type: ignore[arg-type]
+            raise StateError("A canvas's size cannot change once it is added. Destroy it, and add another.")
+        super().__setattr__(name, value)
 
     def awake(self) -> None:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
@@ -30,7 +36,8 @@ class Canvas(Component):
 
         if pygame.font:  # A build of pygame can lack it.
             pygame.font.init()
-        self._texture = new_texture(state_of(self).loop.gpu, self.size or self.app.size, "A canvas")
+        size = self.app.size if self.size is None else self.size
+        self._texture = new_texture(state_of(self).loop.gpu, size, "A canvas")
         self.size = width, height = self._texture.size
         self._pixels = np.zeros((height, width, 4), np.uint8)
         self._surface = pygame.image.frombuffer(self._pixels.data, self.size, "RGBA")
@@ -48,4 +55,5 @@ class Canvas(Component):
 
     def flush(self) -> None:
         """Bring the texture up to date now, as for a `run_immediate` on what was drawn in this same `update`."""
+        state_of(self).loop.check_open()
         upload(self.texture, self._pixels)

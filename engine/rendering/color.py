@@ -1,5 +1,6 @@
 """Colours as scripts write them."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -18,9 +19,9 @@ def rgba(color: Color) -> tuple[float, ...]:
         return _parse(color)
     try:
         channels = tuple(map(float, color))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         channels = ()
-    if len(channels) not in (3, 4):
+    if len(channels) not in (3, 4) or not math.isfinite(sum(channels)):
         raise InputError(f"A colour is a name, or three or four numbers from 0 to 1, not {color!r}.")
     if hasattr(color, "hsva"):  # It is pygame's.
         return tuple(channel / 255 for channel in channels)

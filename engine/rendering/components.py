@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pyglm import glm
 
+from framefit.engine.core.checks import checked_array, checked_number
 from framefit.engine.core.component import Component
 from framefit.engine.rendering.color import Color
 from framefit.engine.rendering.mesh import Mesh
 from framefit.engine.rendering.target import RenderTarget
 from framefit.engine.rendering.textures import TextureLike
 from framefit.inference import InputError, StateError, Tensor
+from framefit.inference.embedding import is_released
 
 
 class Camera(Component):
@@ -40,9 +42,12 @@ class Camera(Component):
         """From the world to GL's clip space, for shaders of your own."""
         width, height = camera_area(self)[2:]
         aspect, half = max(width, 1) / max(height, 1), self.orthographic_size
+        for name in ("near", "far", "field_of_view" if half is None else "orthographic_size"):
+            if not isinstance(value := getattr(self, name), float | int):
+                checked_number(f"A camera's {name}", value)
         if half is None and 0 < self.field_of_view < 180 and 0 < self.near < self.far < math.inf:
             projection = glm.perspective(glm.radians(self.field_of_view), aspect, self.near, self.far)
-        elif half is not None and half > 0 and self.near < self.far < math.inf:
+        elif half is not None and 0 < half < math.inf and -math.inf < self.near < self.far < math.inf:
             projection = glm.ortho(-half * aspect, half * aspect, -half, half, self.near, self.far)
         else:
             raise InputError(
@@ -54,7 +59,10 @@ class Camera(Component):
     def world_to_screen(self, points: ArrayLike) -> NDArray[np.float64]:
         """From (..., xyz) to (..., xy), in pixels from the top left of what it draws to. Behind the camera is NaN."""
         matrix = np.array(self.view_projection.to_list())
-        clip = np.asarray(points, np.float64) @ matrix[:3] + matrix[3]
+        places = checked_array("The points of world_to_screen", points, np.float64)
+        if places.shape[-1:] != (3,):
+            raise InputError(f"The points of world_to_screen have the shape (..., 3), not {places.shape}.")
+        clip = places @ matrix[:3] + matrix[3]
         left, top, width, height = camera_area(self)
         flat = clip[..., :2] / np.where(clip[..., 3:] > 0, clip[..., 3:], np.nan)
         return np.asarray((flat * (0.5, -0.5) + 0.5) * (width, height) + (left, top))
@@ -63,12 +71,18 @@ class Camera(Component):
 def _checked_target(camera: Camera) -> RenderTarget | None:
     if not isinstance(camera.target, RenderTarget | None):
         raise InputError(f"A camera's target is a RenderTarget((width, height)) or None, not {camera.target!r}.")
+    if camera.target is not None and is_released(camera.target.texture):
+        raise StateError("This camera's target has been disposed.")
     return camera.target
 
 
 def camera_area(camera: Camera) -> tuple[int, int, int, int]:
     """`viewport` in pixels."""
-    if len(camera.viewport) != 4 or not all(0 <= part <= 1 for part in camera.viewport):
+    try:
+        is_valid = len(camera.viewport) == 4 and all(0 <= part <= 1 for part in camera.viewport)
+    except (TypeError, ValueError):
+        is_valid = False
+    if not is_valid:
         raise InputError(f"A viewport is (left, top, width, height), each from 0 to 1, not {camera.viewport}.")
     left, top, width, height = camera.viewport
     across, down = (_checked_target(camera) or camera.app).size

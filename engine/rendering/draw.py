@@ -1,5 +1,6 @@
 """2-D drawing over the frame: pictures, rectangles and text."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from framefit import shaders
+from framefit.engine.core.checks import checked_array, checked_flag, checked_number
 from framefit.engine.rendering.color import Color, rgba
 from framefit.engine.rendering.glyphs import LARGEST_TEXT, AtlasFull, GlyphAtlas
 from framefit.engine.rendering.textures import TextureLike, current_texture
@@ -21,6 +23,7 @@ Alignment = Literal["left", "center", "right"]
 POINT, RECT = ("x", "y"), ("left", "top", "width", "height")
 _LINE_SPACING = 1.25
 _BATCH = 2048
+_LONGEST_LINE = 100_000  # In letters.
 _WHITE = (1, 1, 1, 1)
 _OVER: Any = (moderngl.SRC_ALPHA, moderngl.ONE_MINUS_SRC_ALPHA, moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA)
 _ALIGNMENTS = {"left": 0.0, "center": 0.5, "right": 1.0}
@@ -54,7 +57,7 @@ class Draw:
         `color` multiplies it. Returns where the whole region lies, or None if there is no picture yet.
         """
         size, shown, tint = self._target_size(), current_texture(texture), rgba(color)
-        check_choice("fit", fit, *get_args(Fit))
+        check_choice("fit", str(fit), *get_args(Fit))
         place: Rect = (0, 0, *size) if rect is None else checked_numbers("A rectangle", rect, RECT)
         region = checked_numbers("A region", region, RECT)
         if shown is None or 0 in (*place[2:], *region[2:]):
@@ -67,7 +70,7 @@ class Draw:
         else:
             place = whole
         left, top, width, height = region
-        blend = blend or tint[3] < 1
+        blend = checked_flag("blend", blend) or tint[3] < 1
         if blend or tint != _WHITE or not self._copy_pixels(shown, np.multiply(region, [*shown.size] * 2), place):
             self._submit(np.array([(*place, left, 1 - top, width, -height, *tint)], np.float32), shown, blend)
         return whole
@@ -77,7 +80,7 @@ class Draw:
 
     def rects(self, rects: ArrayLike, color: Color) -> None:
         """Many rectangles of one colour, from an array of shape (count, 4)."""
-        places = np.asarray(rects, np.float32)
+        places = checked_array("Rectangles", rects, np.float32)
         if places.size and places.shape[-1:] != (4,):
             raise InputError(f"Rectangles are an array of shape (count, 4), not {places.shape}.")
         places = places.reshape(-1, 4)
@@ -87,7 +90,7 @@ class Draw:
     def outline(self, rect: Rect, color: Color, width: float = 1) -> None:
         """A frame just inside a rectangle."""
         left, top, across, down = checked_numbers("A rectangle", rect, RECT)
-        width = min(width, across / 2, down / 2)
+        width = min(checked_number("An outline's width", width), across / 2, down / 2)
         bars = [(left, y, across, width) for y in (top, top + down - width)]
         self.rects(bars + [(x, top + width, width, down - 2 * width) for x in (left, left + across - width)], color)
 
@@ -102,7 +105,9 @@ class Draw:
     ) -> None:
         """Text with its top at `position`. Each line is aligned by itself."""
         x, y = checked_numbers("The position of text", position, POINT)
-        if align not in _ALIGNMENTS:
+        if not math.isfinite(x + y):
+            raise InputError(f"The position of text is two finite numbers, not {position!r}.")
+        if not isinstance(align, str) or align not in _ALIGNMENTS:
             raise InputError(f"Text is aligned to one of {', '.join(_ALIGNMENTS)}, not {align!r}.")
         for index, line in enumerate(str(text).splitlines()):
             letters, width = self._line(line, size)
@@ -135,8 +140,10 @@ class Draw:
         return self._size
 
     def _line(self, text: str, size: int) -> tuple[NDArray[np.float32], float]:
-        if not 1 <= size <= LARGEST_TEXT:
+        if not 1 <= (size if type(size) is int else checked_number("The size of text", size)) <= LARGEST_TEXT:
             raise InputError(f"The size of text is from 1 to {LARGEST_TEXT} pixels, not {size}.")
+        if len(text) > _LONGEST_LINE:
+            raise InputError(f"A line of text has at most {_LONGEST_LINE:,} letters, not {len(text):,}.")
         for _ in range(2):
             try:
                 return self._atlas.line(text, size)
@@ -183,7 +190,7 @@ set_target = Draw._set_target  # noqa: SLF001  Only the pipeline says when scrip
 def checked_numbers(what: str, values: Sequence[float], names: tuple[str, ...]) -> tuple[float, ...]:
     try:
         numbers = () if isinstance(values, str) else tuple(map(float, values))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         numbers = ()
     if len(numbers) != len(names):
         raise InputError(f"{what} is ({', '.join(names)}), not {values!r}.")
@@ -194,6 +201,7 @@ def fitted(size: NDArray[np.float64], place: Rect, fit: Fit) -> Rect:
     """Where a picture of that size lies. Unless it is stretched, it keeps its proportions and is centred."""
     if fit == "stretch":
         return place
+    check_choice("fit", fit, *get_args(Fit))
     room = np.array(place[2:], np.float64)
     extent = size * (min if fit == "contain" else max)(room / size)
     return (*(place[:2] + (room - extent) // 2).tolist(), *extent.tolist())

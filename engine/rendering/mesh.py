@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pyglm import glm
 
+from framefit.engine.core.checks import checked_array, checked_number
 from framefit.engine.core.transform import euler_rotation
 from framefit.engine.rendering.color import Color, rgba
-from framefit.inference import InputError
+from framefit.inference import InputError, StateError
+
+_MOST_TRIANGLES = 16_000_000  # Their vertices then fit in 2 GiB.
+_drawn: WeakSet[Mesh] = WeakSet()
 
 
 class Mesh:
@@ -29,7 +34,9 @@ class Mesh:
         normals: ArrayLike | None = None,
         uvs: ArrayLike | None = None,
     ) -> None:
-        self.triangles: NDArray[np.float32] = np.array(triangles, np.float32)
+        if isinstance(triangles, np.ndarray):  # Before it is copied.
+            _check_count(triangles.size // 9)
+        self.triangles: NDArray[np.float32] = checked_array("A mesh's triangles", triangles, np.float32).copy()
         if self.triangles.shape[1:] != (3, 3) or not len(self.triangles):
             raise InputError(f"A mesh's triangles have the shape (count, 3, 3), not {self.triangles.shape}.")
         self.triangles.flags.writeable = False
@@ -39,10 +46,21 @@ class Mesh:
         )
         self.uvs = self._for_each_corner("UVs", _box_uvs(self.triangles) if uvs is None else uvs, 2)
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("triangles", "colors", "normals", "uvs") and self in _drawn:
+            raise StateError(f"The {name} of a mesh that has been drawn cannot change. Make a new Mesh.")
+        super().__setattr__(name, value)
+
     @staticmethod
     def lathe(profile: Sequence[tuple[float, float]], sides: int = 16) -> Mesh:
         """Turn an outline of (radius, height) points, from bottom to top, around the Y axis."""
-        radius, height = np.array(profile, np.float64).T[:, :, None]
+        points, sides = checked_array("A lathe's profile", profile, np.float64), _checked_sides(sides)
+        if points.shape[1:] != (2,) or len(points) < 2 or not points[:, 0].any():
+            raise InputError(
+                f"A lathe's profile is two or more (radius, height), not all on the axis: {profile!r:.80}."
+            )
+        _check_count(sides * int(np.count_nonzero(points[:-1, 0]) + np.count_nonzero(points[1:, 0])))
+        radius, height = points.T[:, :, None]
         angle = (np.arange(sides + 1) % sides + 0.5) * (2 * np.pi / sides)
         grid = np.stack(np.broadcast_arrays(radius * np.sin(angle), height, radius * np.cos(angle)), axis=-1)
         low, high = grid[:-1], grid[1:]
@@ -71,6 +89,8 @@ class Mesh:
 
     @staticmethod
     def sphere(sides: int = 16) -> Mesh:
+        sides = _checked_sides(sides)
+        _check_count(2 * sides * (sides // 2 - 1))
         angles = np.linspace(0, np.pi, max(2, sides // 2) + 1)
         return Mesh.lathe(list(zip(np.sin(angles).round(9) / 2, -np.cos(angles) / 2, strict=True)), sides)
 
@@ -79,6 +99,10 @@ class Mesh:
         """One mesh, and so one draw call, from many."""
         if not meshes:
             raise InputError("There are no meshes to combine.")
+        for mesh in meshes:
+            if not isinstance(mesh, Mesh):
+                raise InputError(f"combine takes meshes, each as an argument of its own, not {mesh!r:.80}.")
+        _check_count(sum(len(mesh.triangles) for mesh in meshes))
         parts = zip(*((mesh.triangles, mesh.colors, mesh.normals, mesh.uvs) for mesh in meshes), strict=True)
         triangles, colors, normals, uvs = map(np.concatenate, parts)
         return Mesh(triangles, colors, normals=normals, uvs=uvs)
@@ -100,26 +124,54 @@ class Mesh:
         rotation: Sequence[float] = (0, 0, 0),
     ) -> Mesh:
         """Scaled, then turned (in degrees about X, Y and Z), then moved."""
-        turn = np.array(glm.mat3_cast(euler_rotation(*rotation)).to_list())
-        x, y, z = np.broadcast_to(scale, 3)
-        triangles = (self.triangles * (x, y, z)) @ turn + np.asarray(position)
+        turn = np.array(glm.mat3_cast(euler_rotation(*_three("rotation", rotation, or_one=False))).to_list())
+        x, y, z = _three("scale", scale)
+        triangles = (self.triangles * (x, y, z)) @ turn + _offsets(position, self.triangles.shape)
         return Mesh(triangles, self.colors, normals=(self.normals * (y * z, x * z, x * y)) @ turn, uvs=self.uvs)
 
     def _for_each_corner(self, what: str, values: ArrayLike, count: int) -> NDArray[np.float32]:
         shape = (len(self.triangles), 3, count)
+        numbers = checked_array(what, values, np.float32)
         try:
-            return np.broadcast_to(np.array(values, np.float32), shape)
+            return np.broadcast_to(numbers.copy(), shape)
         except ValueError:
-            raise InputError(f"{what} of shape {np.shape(values)} do not fit {shape}.") from None
+            raise InputError(f"{what} of shape {numbers.shape} do not fit {shape}.") from None
 
 
 def vertices_of(mesh: Mesh) -> NDArray[np.float32]:
-    """Position, normal, colour and uv of each corner."""
+    """Position, normal, colour and uv of each corner. From now on the mesh refuses to change."""
+    _drawn.add(mesh)
     return np.concatenate([mesh.triangles, mesh.normals, mesh.colors, mesh.uvs], axis=2)
 
 
+def _check_count(triangles: int) -> None:
+    if triangles > _MOST_TRIANGLES:
+        raise InputError(f"A mesh has at most {_MOST_TRIANGLES:,} triangles, and this one would have {triangles:,}.")
+
+
+def _checked_sides(sides: int) -> int:
+    if checked_number("A mesh's sides", sides) < 2 or sides % 1:
+        raise InputError(f"A mesh's sides is a whole number from 2 up, not {sides!r}.")
+    return int(sides)
+
+
+def _three(what: str, values: ArrayLike, or_one: bool = True) -> NDArray[np.float64]:
+    numbers = checked_array(f"A mesh's {what}", values, np.float64)
+    if numbers.shape != (3,) and not (or_one and numbers.size == 1):
+        raise InputError(f"A mesh's {what} is three numbers, not {values!r:.80}.")
+    return np.broadcast_to(numbers.ravel(), 3)
+
+
+def _offsets(position: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    numbers = checked_array("A mesh's position", position, np.float64)
+    try:
+        return np.broadcast_to(numbers, shape)
+    except ValueError:
+        raise InputError(f"A mesh's position is three numbers, not {position!r:.80}.") from None
+
+
 def _unit(vectors: ArrayLike) -> NDArray[np.float32]:
-    values = np.asarray(vectors, np.float32)
+    values = np.atleast_1d(checked_array("Normals", vectors, np.float32))
     return np.asarray(values / np.maximum(np.linalg.norm(values, axis=-1, keepdims=True), 1e-20), np.float32)
 
 

@@ -6,6 +6,7 @@ from typing import Protocol, TypeVar
 
 import moderngl
 
+from framefit.engine.core.component import checked_rank
 from framefit.engine.core.lifecycle import Lifecycle, state_of
 from framefit.engine.rendering.canvas import Canvas
 from framefit.engine.rendering.capture import FrameReader, NextFrame, as_rgb
@@ -103,7 +104,7 @@ class Pipeline:
         run_models()
 
     def _in_order(self, kind: type[Ordered]) -> list[Ordered]:
-        active = (each for each in self._lifecycle.of_kind(kind) if each.is_active)
+        active = (each for each in self._lifecycle.of_kind(kind) if each.is_active and _has_order(each))
         return sorted(active, key=lambda each: each.render_order)
 
     def _targets_for(self, effects: int, size: tuple[int, int]) -> list[RenderTarget]:
@@ -114,5 +115,14 @@ class Pipeline:
         return [self._effect_targets[index % 2] for index in range(effects)]
 
 
+def _has_order(component: Camera | ScreenImage) -> bool:
+    """A wrong one stops only its own component."""
+    if isinstance(order := component.render_order, int):
+        return True
+    name = f"{type(component).__name__}.render_order"
+    return state_of(component).guard(name, checked_rank, name, order)
+
+
 def _covers_screen(camera: Camera) -> bool:
-    return camera.target is None and camera.background is not None and camera.viewport == (0, 0, 1, 1)
+    is_whole = isinstance(camera.viewport, tuple) and camera.viewport == (0, 0, 1, 1)
+    return camera.target is None and camera.background is not None and is_whole

@@ -1,7 +1,7 @@
 """Drawing a scene's meshes for one camera."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import moderngl
@@ -9,15 +9,17 @@ import numpy as np
 from pyglm import glm
 
 from framefit import shaders
+from framefit.engine.core.checks import checked_flag, checked_number
 from framefit.engine.core.lifecycle import Lifecycle, state_of
 from framefit.engine.rendering.color import rgba
 from framefit.engine.rendering.components import Camera, InstanceRenderer, Light, MeshRenderer, camera_area
 from framefit.engine.rendering.mesh import Mesh, vertices_of
 from framefit.engine.rendering.textures import current_texture
-from framefit.inference import InputError, Tensor
+from framefit.inference import InputError, StateError, Tensor
 from framefit.inference.embedding import Gpu, buffer_of
 
 MAX_LIGHTS = 4
+_MOST_COLUMNS = 512  # GL promises rows of 2,048 bytes.
 # What a row of instances may hold, and the value of each where it does not.
 _COLUMNS = dict.fromkeys(("x", "y", "z", "dx", "dy", "dz"), 0.0) | dict.fromkeys(("scale", "r", "g", "b"), 1.0)
 
@@ -44,10 +46,12 @@ class Renderer:
         left, top, width, height = camera_area(camera)
         framebuffer = camera.target.framebuffer if camera.target else screen
         context, whole = self._gpu.context, framebuffer.viewport
+        if camera.target and framebuffer.ctx is not context:
+            raise StateError("This camera's target belongs to another window. Make it after the App.")
         self._view = {"view_projection": camera.view_projection, "eye": camera.transform.world_position}
         self._add_lights([light for light in lifecycle.of_kind(Light) if light.is_active])
         self._told.clear()
-        layers = [camera.layers] if isinstance(camera.layers, str) else camera.layers
+        layers = None if camera.layers is None else _layers(camera.layers)
         framebuffer.viewport = framebuffer.scissor = (left, whole[3] - top - height, width, height)
         try:
             framebuffer.use()
@@ -67,7 +71,7 @@ class Renderer:
         columns: tuple[str, ...] = ()
         rows, count = None, 1
         if isinstance(shown, InstanceRenderer):
-            if shown.tensor is None or not shown.tensor.size:
+            if shown.tensor is None or getattr(shown.tensor, "size", None) == 0:
                 return
             rows, count, columns = _instances(shown.tensor, shown.columns)
         texture = current_texture(shown.texture)
@@ -79,8 +83,11 @@ class Renderer:
         program["model"].write(matrix)
         program["turn_normal"].write(glm.inverseTranspose(glm.mat3(matrix)))
         program["tint"].value = rgba(shown.color)[:3]
-        program["gloss"].value = shown.gloss
-        program["lit"].value = bool(shown.lit) and self._has_light
+        gloss = shown.gloss
+        program["gloss"].value = gloss if type(gloss) is float else checked_number("A MeshRenderer's gloss", gloss)
+        program["lit"].value = (
+            shown.lit is True or checked_flag("A MeshRenderer's lit", shown.lit)
+        ) and self._has_light
 
         parts = (program, self._buffer(mesh), rows)
         binding = self._bindings.get(shown)
@@ -132,8 +139,16 @@ class Renderer:
         return self._gpu.context.vertex_array(program, content, skip_errors=True)
 
 
+def _layers(given: object) -> tuple[object, ...]:
+    if not isinstance(given, Collection):
+        raise InputError(f"A camera's layers are a list of names, or None for all, not {given!r}.")
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
 def _instances(tensor: Tensor, layout: str) -> tuple[moderngl.Buffer, int, tuple[str, ...]]:
     """The buffer, the number of rows, and the name of each column."""
+    if not isinstance(layout, str):
+        raise InputError(f"columns is one string, such as 'x y z', not {layout!r}.")
     columns = tuple(layout.split())
     named = [name for name in columns if name != "_"]
     if not set(named) <= set(_COLUMNS) or len(set(named)) != len(named):
@@ -142,6 +157,8 @@ def _instances(tensor: Tensor, layout: str) -> tuple[moderngl.Buffer, int, tuple
         raise InputError(
             f"The columns {layout!r} need a float32 Tensor whose last axis is {len(columns)}, not {tensor!r}."
         )
+    if len(columns) > _MOST_COLUMNS:
+        raise InputError(f"A row of instances has at most {_MOST_COLUMNS} columns, not {len(columns)}.")
     memory = buffer_of(tensor)
     memory.make_visible()
     return memory.buffer, tensor.size // len(columns), columns

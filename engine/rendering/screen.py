@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from framefit.engine.core.checks import checked_number
 from framefit.engine.core.component import Component
 from framefit.engine.rendering.color import Color
 from framefit.engine.rendering.draw import POINT, RECT, Alignment, Fit, checked_numbers, fitted
@@ -42,7 +43,9 @@ class ScreenText(Component):
 
     def on_render(self) -> None:
         place = _in_pixels("A ScreenText's position", self.position, POINT, self.app.size)
-        size = min(round(self.size * self.app.density), max(self.size, LARGEST_TEXT))
+        size = min(
+            round(checked_number("A ScreenText's size", self.size) * self.app.density), max(self.size, LARGEST_TEXT)
+        )
         self.app.draw.text(self.text, place, size=size, color=self.color, align=self.align)
 
 

@@ -19,7 +19,7 @@ def window_size(size: tuple[int, int]) -> tuple[int, int]:
 
 
 def open_window(kind: str, size: tuple[int, int], title: str, vsync: bool) -> Window:
-    if kind not in WINDOW_KINDS:
+    if not isinstance(kind, str) or kind not in WINDOW_KINDS:
         raise InputError(f"The window {kind!r} is not one of {', '.join(WINDOW_KINDS)}.")
     size = window_size(size)
     if kind == "headless":

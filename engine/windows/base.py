@@ -34,6 +34,9 @@ class Window(ABC):
         """Cover the screen at the resolution that it has, or go back to the size before."""
 
     @abstractmethod
+    def set_title(self, title: str) -> None: ...
+
+    @abstractmethod
     def present(self) -> None: ...
 
     @abstractmethod

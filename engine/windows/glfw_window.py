@@ -74,6 +74,9 @@ class GlfwWindow(Window):
         self.is_fullscreen = fullscreen
         self._update_size()
 
+    def set_title(self, title: str) -> None:
+        glfw.set_window_title(self._window, title)
+
     def present(self) -> None:
         glfw.swap_buffers(self._window)
 

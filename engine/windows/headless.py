@@ -22,6 +22,9 @@ class HeadlessWindow(Window):
     def set_fullscreen(self, fullscreen: bool) -> None:
         self.is_fullscreen = fullscreen  # There is no screen to fill.
 
+    def set_title(self, title: str) -> None:
+        pass  # There is nowhere to show it.
+
     def present(self) -> None:
         # With no swap to push back, the queue would grow without end and frame times would leave out the drawing.
         self.context.finish()

@@ -78,6 +78,9 @@ class PygameWindow(Window):
                 self.resize(self._windowed_size)
         self.is_fullscreen = fullscreen
 
+    def set_title(self, title: str) -> None:
+        pygame.display.set_caption(title)
+
     def present(self) -> None:
         pygame.display.flip()
 

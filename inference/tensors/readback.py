@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from framefit.inference.base.arrays import Array
-from framefit.inference.base.errors import StateError
+from framefit.inference.base.errors import InputError, StateError
 from framefit.inference.devices.commands import Pending
 
 _ASYNCIO_POLL_SECONDS = 0.001
@@ -53,6 +53,8 @@ class Readback:
 
         An `App` looks every frame, and a worker at every `schedule` and `advance`. So does `poll_readbacks`.
         """
+        if not callable(callback):
+            raise InputError(f"add_done_callback takes a function, not {callback!r}.")
         self._callbacks.append(callback)
         _watched.readbacks[self] = None
         self.done()

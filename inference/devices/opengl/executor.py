@@ -15,6 +15,7 @@ from framefit.inference.devices.commands import Command, Cost, LayerStart, Work
 from framefit.inference.devices.device import LayerReport, Memory
 from framefit.inference.devices.opengl import gl
 from framefit.inference.devices.opengl.context import Gpu
+from framefit.inference.devices.opengl.custom_kernels import CustomKernels
 from framefit.inference.devices.opengl.kernel_cache import KernelCache, KernelProgram
 from framefit.inference.devices.opengl.memory import GpuMemory
 from framefit.inference.devices.opengl.weights import Weights
@@ -92,6 +93,7 @@ class LoadedPlan:
             self._arena.free()
 
     def _allocate(self) -> Steps[None]:
+        yield from self._gpu.service(CustomKernels).vet(self.plan)
         storages = self.plan.storages
         self._arena = arena = GpuMemory(self._gpu, self.plan.arena_bytes // ELEMENT_BYTES)
         self._places |= {storage: (arena, storage.offset) for storage in storages if storage.role is Role.SCRATCH}
@@ -132,6 +134,7 @@ class LoadedPlan:
                 call()
             while True:
                 if first != kernel.first_group:
+                    kernel.first_group = -1  # It is unknown if an interruption comes between the next two lines.
                     set_uniform(first_group, first)
                     kernel.first_group = first
                 if count <= MAX_GROUPS:

@@ -44,6 +44,7 @@ _COLOR_ATTACHMENT0, _VIEWPORT, _COLOR_WRITEMASK = 0x8CE0, 0x0BA2, 0x0C23
 _CURRENT_PROGRAM, _ACTIVE_TEXTURE, _COPY_WRITE_BUFFER, _STREAM_READ = 0x8B8D, 0x84E0, 0x8F37, 0x88E1
 _TEXTURE_INTERNAL_FORMAT, _SRGB_FORMATS = 0x1003, (0x8C40, 0x8C41, 0x8C42, 0x8C43)
 _VERTEX_SHADER, _FRAGMENT_SHADER, _COMPILE_STATUS, _LINK_STATUS = 0x8B31, 0x8B30, 0x8B81, 0x8B82
+_COMPUTE_SHADER = 0x91B9
 # Blending, face culling, depth, stencil and scissor tests, dithering, sRGB encoding, rasteriser discard.
 _DRAW_SWITCHES = (0x0BE2, 0x0B44, 0x0B71, 0x0B90, 0x0C11, 0x0BD0, 0x8DB9, 0x8C89)
 
@@ -169,8 +170,14 @@ class GL:
 
     def fault_in(self, vertex: str, fragment: str) -> str | None:
         """The driver's log, if these make no program. moderngl never frees what it has made of one that fails."""
+        return self._fault_in_stages({_VERTEX_SHADER: vertex, _FRAGMENT_SHADER: fragment})
+
+    def fault_in_kernel(self, source: str) -> str | None:
+        return self._fault_in_stages({_COMPUTE_SHADER: source})
+
+    def _fault_in_stages(self, sources: dict[int, str]) -> str | None:
         program, fault = self._create_program(), None
-        for stage, source in (_VERTEX_SHADER, vertex), (_FRAGMENT_SHADER, fragment):
+        for stage, source in sources.items():
             shader = self._create_shader(stage)
             self._set_source(shader, 1, ctypes.byref(c_char_p(source.encode(errors="replace"))), None)
             self._compile(shader)

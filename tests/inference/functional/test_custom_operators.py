@@ -1,3 +1,5 @@
+import ctypes
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -17,7 +19,7 @@ from framefit.inference import (
 )
 from framefit.inference.model.saving import whole_proto
 from framefit.inference.operators.registry import OPERATORS
-from support import assert_same, ints, make_model, make_proto, normal, oracle, run_model
+from support import assert_same, ints, live_gl_objects, make_model, make_proto, normal, oracle, run_model
 
 X = normal(1, 3, 5, 7)
 SHIFTED = """
@@ -144,6 +146,17 @@ def test_a_fault_in_the_glsl_is_reported_at_its_line():
     broken = register_kernel("com.example.Broken", "float compute(int i) {\n  return 1.0;\n  oops;\n}")(lambda x: x)
     with pytest.raises(DeviceError, match=r"(?s)\b3\b.*oops"):
         broken(Tensor(X, "gpu"))
+
+
+def test_a_kernel_that_does_not_compile_leaks_nothing(gpu):
+    load = gpu.context.mglo._context.load_opengl_function
+    tests = [ctypes.PYFUNCTYPE(ctypes.c_ubyte, ctypes.c_uint)(load(name)) for name in ("glIsShader", "glIsProgram")]
+    broken, counts = register_kernel("com.example.Broken", "float compute(int i) { oops; }")(lambda x: x), []
+    for _ in range(3):
+        with pytest.raises(DeviceError, match="oops"):
+            broken(Tensor(X, "gpu"))
+        counts.append([*live_gl_objects(gpu), *(sum(map(test, range(1, 50_000))) for test in tests)])
+    assert counts[0] == counts[2]
 
 
 def test_a_loop_that_the_driver_cuts_short_never_gives_a_wrong_number():

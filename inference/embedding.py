@@ -4,7 +4,7 @@ These names may change in any release.
 """
 
 from framefit.inference.base.arrays import Array, Shape
-from framefit.inference.base.errors import check_choice, printable
+from framefit.inference.base.errors import check_choice, checked_flag, printable
 from framefit.inference.base.steps import Steps, portion
 from framefit.inference.base.text import describe_bytes
 from framefit.inference.base.texture_transform import STRETCHED, Layout, Picture, Placement
@@ -12,7 +12,7 @@ from framefit.inference.compiler.views import Role
 from framefit.inference.devices.commands import Command, Cost, Reservation, Work, transfer_cost, whole
 from framefit.inference.devices.cpu.memory import finished
 from framefit.inference.devices.device import Device, Memory, Reading, Started
-from framefit.inference.devices.opengl.context import Gpu, is_released
+from framefit.inference.devices.opengl.context import Gpu, check_alive, is_released
 from framefit.inference.devices.opengl.converter import Converter, check_texture
 from framefit.inference.devices.opengl.finding import find_gpu, headless_gpu, wrap_current_context
 from framefit.inference.devices.opengl.headless import driver_advice
@@ -23,7 +23,7 @@ from framefit.inference.graph.value import Value
 from framefit.inference.model.loading import ModelSource, loading_steps
 from framefit.inference.model.model import index_of
 from framefit.inference.runtime.job import Blocking, Job
-from framefit.inference.runtime.meters import Meter, Report
+from framefit.inference.runtime.meters import WORKERS, Meter, Report
 from framefit.inference.runtime.queue_meter import make_meter
 from framefit.inference.runtime.run import check_limits
 from framefit.inference.runtime.runner import Runner, open_runner

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from framefit.inference import InputError
-from framefit.inference.embedding import check_limits
+from framefit.inference.embedding import check_limits, checked_flag
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +16,7 @@ class Budget:
 
     def __post_init__(self) -> None:
         check_limits(self.ms, self.layers)
+        checked_flag("is_auto", self.is_auto)
         if self.ms is None and self.layers is None and not self.is_auto:
             raise InputError("A budget needs ms or layers. For no limit, use None instead of a budget.")
 

@@ -12,8 +12,9 @@ from framefit.engine.ml.placeholders import (
     OutputPlaceholder,
     Placeholder,
     link_of,
+    name_of,
 )
-from framefit.engine.ml.shapes import input_shape
+from framefit.engine.ml.shapes import input_shapes
 from framefit.inference import Backend, InputError, Model
 from framefit.inference.embedding import (
     Array,
@@ -69,7 +70,7 @@ class BuiltModel:
         opening = open_runner(model, settings.backend, self._gpu.context, settings.precision, settings.cpu_fallback)
         self._runner = runner = yield from portion(opening, 0.1, 0.1)
         self.model, self.backend, runner.meter = model, runner.device.backend, self._meter
-        shapes = [input_shape(info, placeholder) for info, placeholder in zip(model.inputs, inputs, strict=True)]
+        shapes = input_shapes(model.inputs, inputs)
         yield 0.1
 
         def refuse(index: int) -> Array:
@@ -103,7 +104,7 @@ class BuiltModel:
         ports: list[InputPort | OutputPort] = [*self.inputs, *self.outputs]
         for port in ports:
             if link_of(port.placeholder).port is not None:
-                raise InputError(f"The placeholder {port.placeholder.name!r} is in use by another component.")
+                raise InputError(f"The placeholder {name_of(port.placeholder)!r} is in use by another component.")
             link_of(port.placeholder).port = port
 
     def start(self) -> Job:
@@ -135,16 +136,14 @@ class BuiltModel:
         return True
 
     def publish(self, report: Report) -> None:
-        """It waits for the results if it must."""
+        """It waits for the results if it must. Doing it twice is the same as once."""
 
         def publish() -> None:
             for port in self.outputs:
                 port.publish()
             for source in self.inputs:
                 source.publish()
-            self.drop_results()
 
-        self.has_results(wait=True)
         Job([whole(publish, self._publish_cost, urgent=True)], 0, self._meter).drive(report=report)
 
     def drop_results(self) -> None:
@@ -170,5 +169,5 @@ def _completed(model: Model, side: str, kind: type[P], given: Sequence[Placehold
             index = index_of(model, side, 0 if placeholder.name is None else placeholder.name)
             if index in found:
                 raise InputError(f"The {side} {infos[index].name!r} has two placeholders.")
-            found[index] = placeholder
+            found[index], link_of(placeholder).name = placeholder, infos[index].name
     return [found.get(index) or kind(info.name) for index, info in enumerate(infos)]

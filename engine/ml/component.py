@@ -1,8 +1,9 @@
 """The component that runs a model."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 import moderngl
 
@@ -13,17 +14,21 @@ from framefit.engine.ml.budget import Budget, checked_budget
 from framefit.engine.ml.built import BuildSettings
 from framefit.engine.ml.driver import ModelDriver, Schedule
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputPlaceholder, Placeholder, is_built
+from framefit.engine.ml.settings import check_assignable
 from framefit.engine.ml.stages import Loading
 from framefit.engine.ml.timing import FrameTiming, ModelState
+from framefit.engine.profiling.recorder import WORKERS_LABEL
 from framefit.engine.rendering.textures import current_texture
 from framefit.inference import Backend, InputError, Model, StateError
-from framefit.inference.embedding import ModelSource, index_of
+from framefit.inference.embedding import ModelSource, checked_flag, index_of
+
+_CALLBACKS = ("on_loading_finished", "on_running_finished", "on_loading_failed", "on_running_failed")
 
 
 class MLComponent(Component):
     """Loads a model over several frames, and runs it at chosen points of the frame.
 
-    `budget`, `priority` and `render_order` apply at once. The model and its other settings apply at the next `build`.
+    `model`, `placeholders`, `backend`, `precision` and `cpu_fallback` apply at the next `build`, and the rest at once.
     """
 
     def __init__(
@@ -55,6 +60,33 @@ class MLComponent(Component):
         self.on_running_finished: Callable[[], object] | None = None
         self.on_loading_failed: Callable[[Exception], object] | None = None
         self.on_running_failed: Callable[[Exception], object] | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        check_assignable(self, name)
+        if name in _CALLBACKS and not (value is None or callable(value)):
+            raise InputError(f"{name} is a function or None, not {value!r}.")
+        super().__setattr__(name, checked_flag(name, value) if name == "cpu_fallback" else value)
+
+    @property
+    def auto_build(self) -> bool:
+        return self._auto_build
+
+    @auto_build.setter
+    def auto_build(self, value: bool) -> None:
+        self._auto_build = checked_flag("auto_build", value)
+        if _has_started(self) and not self.is_destroyed:
+            self._build_if_due()
+
+    @property
+    def auto_run(self) -> bool:
+        return self._auto_run
+
+    @auto_run.setter
+    def auto_run(self, value: bool) -> None:
+        if self._engine_state is not None:
+            self._engine_state.loop.check_thread()
+        self._auto_run = checked_flag("auto_run", value)
+        self._engine_driver.set_automatic(self._auto_run)
 
     @property
     def budget(self) -> Budget | None:
@@ -105,7 +137,7 @@ class MLComponent(Component):
 
     @property
     def scheduled_end(self) -> FrameTiming:
-        return self._engine_driver.schedule.end
+        return self._engine_driver.scheduled_end
 
     @property
     def is_recurring(self) -> bool:
@@ -113,14 +145,12 @@ class MLComponent(Component):
 
     def build(self, placeholders: Sequence[Placeholder] = ()) -> None:
         """Load over the coming frames. Any earlier build goes, with its run, its schedule and its outputs."""
-        given = placeholders or self.placeholders
-        chosen = [given] if isinstance(given, Placeholder) else list(given)
+        chosen = _listed(placeholders) or _listed(self.placeholders)
         self._check_usable()
         if self.model is None:
             raise InputError("This MLComponent has no model to build. Set its model first.")
-        if wrong := [each for each in chosen if not isinstance(each, InputPlaceholder | OutputPlaceholder)]:
-            raise InputError(f"{wrong[0]!r} is not an InputPlaceholder or an OutputPlaceholder.")
         taken = {driver_of(each).label for each in self.app.scene.find_components(MLComponent) if each is not self}
+        taken.add(WORKERS_LABEL)
         name = self.scene_object.name
         label = next(each for each in (name, *(f"{name} {n + 2}" for n in range(len(taken)))) if each not in taken)
         settings = BuildSettings(self.model, chosen, self.backend, self.precision, self.cpu_fallback)
@@ -138,6 +168,7 @@ class MLComponent(Component):
 
     def run_immediate(self, sync: bool) -> None:
         """Start now. With `sync` the outputs are ready on return. It reports at the `UPDATE` point after its end."""
+        checked_flag("sync", sync)
         self._check_idle()
         self._engine_driver.launch(
             FrameTiming.UPDATE, FrameTiming.UPDATE if sync else FrameTiming.NONE, is_immediate=True
@@ -150,7 +181,7 @@ class MLComponent(Component):
                 f"start and end are FrameTiming points, and start is not NONE. They were {start} and {end}."
             )
         self._check_idle()
-        self._engine_driver.schedule = Schedule(start, end, bool(recurring), is_due=True)
+        self._engine_driver.schedule = Schedule(start, end, checked_flag("recurring", recurring), is_due=True)
 
     def stop(self) -> None:
         """Start no more runs. One in flight finishes and reports."""
@@ -165,7 +196,9 @@ class MLComponent(Component):
 
     def wait_on_loading(self) -> None:
         self._check_usable()
-        if self.state is ModelState.NOT_READY and not _has_started(self):
+        if (settings := self._engine_driver.interrupted) is not None:
+            self.build(settings.placeholders)
+        elif self.state is ModelState.NOT_READY and not _has_started(self):
             self.start()
         while isinstance(self._engine_driver.stage, Loading):  # A callback may build again.
             self._engine_driver.load(self._engine_driver.stage, math.inf)
@@ -204,8 +237,7 @@ class MLComponent(Component):
         return Wait(is_over, check)
 
     def start(self) -> None:
-        if self.auto_build and self.model is not None and self.state is ModelState.NOT_READY:
-            self.build()
+        self._build_if_due()
 
     def on_destroy(self) -> None:
         self._engine_driver.unload()
@@ -213,6 +245,11 @@ class MLComponent(Component):
     @cached_property
     def _engine_driver(self) -> ModelDriver:
         return ModelDriver()
+
+    def _build_if_due(self) -> None:
+        if self.auto_build and self.model is not None and self.state is ModelState.NOT_READY:
+            interrupted = self._engine_driver.interrupted
+            self.build(() if interrupted is None else interrupted.placeholders)
 
     def _check_usable(self) -> None:
         if self._engine_state is not None:
@@ -228,6 +265,13 @@ class MLComponent(Component):
 
 def driver_of(ml: MLComponent) -> ModelDriver:
     return ml._engine_driver  # noqa: SLF001
+
+
+def _listed(given: Sequence[Placeholder] | Placeholder | None) -> list[Placeholder]:
+    listed: list[Any] = [] if given is None else list(given) if isinstance(given, Iterable) else [given]
+    if wrong := [each for each in listed if not isinstance(each, InputPlaceholder | OutputPlaceholder)]:
+        raise InputError(f"In placeholders, {wrong[0]!r} is not an InputPlaceholder or an OutputPlaceholder.")
+    return listed
 
 
 def _has_started(ml: MLComponent) -> bool:

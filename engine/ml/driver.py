@@ -2,7 +2,8 @@
 
     Unbuilt --build--> Loading --load--> Idle --launch--> Running
 
-A run that finishes, fails or is cancelled goes back to Idle. `unload`, or a load that fails, goes back to Unbuilt.
+A run that finishes, fails, is cancelled or is interrupted goes back to Idle. `unload`, or a load that fails or is
+interrupted, goes back to Unbuilt.
 """
 
 import logging
@@ -16,6 +17,7 @@ from framefit.engine.ml.budgeting import Budgets
 from framefit.engine.ml.built import BuildSettings, BuiltModel
 from framefit.engine.ml.stages import Idle, Loading, Running, Unbuilt
 from framefit.engine.ml.timing import FrameTiming, ModelState
+from framefit.engine.profiling.timeline import Outcome
 from framefit.inference import FramefitError, FramefitWarning, StateError
 from framefit.inference.embedding import Blocking
 
@@ -30,6 +32,7 @@ class Schedule:
     end: FrameTiming = FrameTiming.NONE
     is_recurring: bool = False
     is_due: bool = False  # Another run is still to start.
+    is_automatic: bool = False  # It is `auto_run`'s, whose end depends on whether there is a budget.
 
 
 class ModelDriver:
@@ -39,6 +42,7 @@ class ModelDriver:
         self.error: Exception | None = None
         self.label = ""  # This is its name in the profiler.
         self.reported = self.unreported = self._reports_due = 0  # These count finished runs.
+        self.interrupted: BuildSettings | None = None  # These are the settings of a load that was cut short.
         self._has_warned = False
 
     @property
@@ -48,11 +52,16 @@ class ModelDriver:
         return stage.idle if isinstance(stage, Running) else stage if isinstance(stage, Idle) else None
 
     @property
+    def scheduled_end(self) -> FrameTiming:
+        is_paced = self.schedule.is_automatic and self._budgets.is_budgeted(self._owner.component)
+        return FrameTiming.NONE if is_paced else self.schedule.end
+
+    @property
     def wants_time(self) -> bool:
         stage, schedule = self.stage, self.schedule
         if isinstance(stage, Running) and stage.job.progress < 1:
             return stage.ends_at is FrameTiming.NONE
-        return isinstance(stage, Loading) or (schedule.is_due and schedule.end is FrameTiming.NONE)
+        return isinstance(stage, Loading) or (schedule.is_due and self.scheduled_end is FrameTiming.NONE)
 
     def ready(self) -> Idle:
         if (idle := self.idle) is not None:
@@ -65,6 +74,7 @@ class ModelDriver:
         self._owner, self._budgets = owner, owner.loop[Budgets]
         built = BuiltModel(owner.loop.gpu, self._budgets.meter)
         self.unload()
+        self._settings = settings
         self.stage, self.label, self.error = Loading(built, built.load(settings)), label, None
 
     def load(self, loading: Loading, seconds: float | None = None) -> None:
@@ -83,16 +93,26 @@ class ModelDriver:
                     self._owner.loop.gpu.activate()
                     return loading.advance(seconds, self._budgets)
             loading.built.attach()
+            self.stage = Idle(loading.built)
+            self._budgets.recorder.backends.add(loading.built.backend.value)
+            self.set_automatic(component.auto_run)
         except Exception as error:
             self.unload(ModelState.LOADING_ERROR)
             return self._deliver(error, component.on_loading_failed, "could not load its model")
-        self.stage = Idle(loading.built)
-        self._budgets.recorder.backends.add(loading.built.backend.value)
-        if component.auto_run:
-            end = FrameTiming.NONE if self._budgets.is_budgeted(component) else FrameTiming.ON_RENDER
-            component.run_scheduled(True, FrameTiming.ON_RENDER, end)
+        except BaseException:  # The steps cannot go on, and would look as if they had ended.
+            self.unload()
+            self.interrupted = self._settings
+            raise
         if component.on_loading_finished is not None:
             self._owner.call_back(component.on_loading_finished)
+
+    def set_automatic(self, is_on: bool) -> None:
+        """Start or end the recurrence of `auto_run`. A run in flight goes on."""
+        if is_on and self.idle is not None:
+            point = FrameTiming.ON_RENDER
+            self.schedule = Schedule(point, point, is_recurring=True, is_due=True, is_automatic=True)
+        elif self.schedule.is_automatic:
+            self.schedule = Schedule()
 
     def launch(self, start: FrameTiming, end: FrameTiming, is_immediate: bool) -> None:
         idle, budgets, component, frame = self.ready(), self._budgets, self._owner.component, self._frame
@@ -118,8 +138,7 @@ class ModelDriver:
 
     def cancel(self) -> None:
         self.schedule, self.unreported = Schedule(), 0
-        if isinstance(self.stage, Running):
-            self.stage = self.stage.end("cancelled")
+        self._end("cancelled")
 
     def unload(self, state: ModelState = ModelState.NOT_READY) -> None:
         self.cancel()
@@ -127,7 +146,7 @@ class ModelDriver:
             self.stage.steps.close()
         if isinstance(self.stage, Loading | Idle):
             self.stage.built.free()
-        self.stage = Unbuilt(state)
+        self.stage, self.interrupted = Unbuilt(state), None
 
     # The scheduler calls these three at the ML points of a frame.
 
@@ -157,7 +176,7 @@ class ModelDriver:
                 self._attempt(run.advance_on_budget, self._frame)
         elif self.schedule.is_due and self.schedule.start is point:
             self.schedule.is_due = self.schedule.is_recurring
-            self.launch(point, self.schedule.end, is_immediate=False)
+            self.launch(point, self.scheduled_end, is_immediate=False)
 
     @property
     def _frame(self) -> int:
@@ -169,14 +188,21 @@ class ModelDriver:
             return step(argument)
         except Exception as error:
             self.schedule = Schedule()  # It would fail again every frame.
-            if isinstance(self.stage, Running):
-                self.stage = self.stage.end("failed")
+            self._end("failed")
             self._deliver(error, self._owner.component.on_running_failed, "failed in a run")
             return None
+        except BaseException:
+            self._end("cancelled")
+            raise
+
+    def _end(self, outcome: Outcome) -> None:
+        if isinstance(run := self.stage, Running):
+            self.stage = run.idle
+            run.end(outcome)
 
     def _publish(self, run: Running, wait: bool) -> None:
         if self._attempt(run.publish, wait):
-            self.stage = run.end("finished")
+            self._end("finished")
             if run.is_immediate:
                 self.unreported += 1
             else:

@@ -3,10 +3,10 @@
 import moderngl
 import numpy as np
 
-from framefit.engine.ml.placeholders import InputPlaceholder, link_of, texture_transform
+from framefit.engine.ml.placeholders import InputPlaceholder, link_of, name_of, texture_transform
 from framefit.engine.ml.shapes import layout_of
 from framefit.engine.ml.transformer import Framing, Transformer
-from framefit.inference import InputError, StateError, Tensor, TextureTransform
+from framefit.inference import FramefitError, InputError, StateError, Tensor, TextureTransform
 from framefit.inference.embedding import (
     STRETCHED,
     Converter,
@@ -17,9 +17,9 @@ from framefit.inference.embedding import (
     Picture,
     Steps,
     Value,
+    check_alive,
     convert_stand_in,
     input_memory,
-    is_released,
     memory_of,
     on_gpu,
 )
@@ -43,11 +43,15 @@ class TexturePair:
         self._converter.copy(self.back, self.front)
 
 
-def _is_gone(source: moderngl.Texture | Tensor | None) -> bool:
+def _why_gone(source: moderngl.Texture | Tensor | None) -> FramefitError | None:
     try:
-        return source is not None and (not memory_of(source) if isinstance(source, Tensor) else is_released(source))
-    except StateError:
-        return True
+        if isinstance(source, Tensor):
+            memory_of(source)
+        elif source is not None:
+            check_alive(source)
+    except FramefitError as error:
+        return error
+    return None
 
 
 class InputPort:
@@ -55,8 +59,6 @@ class InputPort:
         self, placeholder: InputPlaceholder, value: Value, layout: Layout | None, gpu: Gpu, memory: Memory | None
     ) -> None:
         """`memory` is the program's own for this input, if it keeps any. A texture is converted straight into it."""
-        if not isinstance(placeholder.transformer, Transformer | None):
-            raise InputError(f"The input {placeholder.name!r} needs a Transformer, not {placeholder.transformer!r}.")
         self.placeholder, self._link = placeholder, link_of(placeholder)
         self.data = np.zeros(value.shape, value.dtype)
         self.captured_texture: moderngl.Texture | None = None
@@ -70,9 +72,8 @@ class InputPort:
 
     def warm_up(self) -> Steps[None]:
         """Make now whatever a texture would need, if this input could take one."""
-        if _is_gone(self._link.source):
-            self._link.source = None  # It was an output of an earlier build.
-        self.accept(self._link.source)
+        if _why_gone(self._link.source) is None:  # One that has gone can be replaced until the first run.
+            self.accept(self._link.source)
         try:
             self._picture()
         except InputError:
@@ -81,7 +82,7 @@ class InputPort:
             return
         buffer = self._buffer()
         yield 0
-        if self.placeholder.texture is not None:
+        if self.placeholder.texture is not None and _why_gone(self._link.source) is None:
             self.capture()
         else:
             convert_stand_in(self._gpu, *self._picture(), buffer)
@@ -92,7 +93,9 @@ class InputPort:
         if isinstance(source, Tensor):
             if (source.shape, source.dtype) != (self.data.shape, self.data.dtype):
                 built = f"{self.data.dtype}{list(self.data.shape)}"
-                raise InputError(f"The input {self.placeholder.name!r} was built as {built}, and was given {source}.")
+                raise InputError(
+                    f"The input {name_of(self.placeholder)!r} was built as {built}, and was given {source}."
+                )
         elif source is not None:
             size = self._picture()[0].size
             if self.placeholder.transformer is not None:
@@ -103,6 +106,8 @@ class InputPort:
         self.framing, self._has_copy = None, False
         if source is None:
             return input_memory(self.data, self._gpu)
+        if (cause := _why_gone(source)) is not None:
+            raise StateError(f"The input {name_of(self.placeholder)!r} has lost its source. {cause}") from cause
         if isinstance(source, Tensor):
             self.accept(source)
             return input_memory(source, self._gpu)
@@ -135,12 +140,12 @@ class InputPort:
         return on_gpu(self._memory, self._gpu, self.data.dtype)
 
     def _picture(self) -> tuple[Picture, TextureTransform]:
-        layout = self.placeholder.layout or self._layout or layout_of(str(self.placeholder.name), self.data.shape)
+        layout = self.placeholder.layout or self._layout or layout_of(name_of(self.placeholder), self.data.shape)
         transform = texture_transform(self.placeholder, layout)
         picture = Picture.of(self.data.shape, self.data.dtype, transform)
         if picture.width * picture.height * picture.channels != self.data.size:
             raise InputError(
-                f"One texture cannot fill the batch of {self.placeholder.name!r}, {list(self.data.shape)}."
+                f"One texture cannot fill the batch of {name_of(self.placeholder)!r}, {list(self.data.shape)}."
             )
         return picture, transform
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from framefit.engine.ml.inputs import InputPort, TexturePair
-from framefit.engine.ml.placeholders import OutputMode, OutputPlaceholder, texture_transform
+from framefit.engine.ml.placeholders import OutputMode, OutputPlaceholder, name_of, texture_transform
 from framefit.engine.ml.shapes import layout_of, picture_shape
 from framefit.engine.ml.transformer import Framing, InverseTransformer
+from framefit.engine.rendering.textures import BLANK
 from framefit.inference import InputError, TensorInfo, TextureTransform
 from framefit.inference.embedding import (
     STRETCHED,
@@ -44,22 +45,21 @@ class OutputPort(ABC):
         self.placeholder = placeholder
         self.awaited: Reading | None = None  # It must be done before `publish`.
         self.value = value
-        name, shape = str(placeholder.name), placeholder.tensor_shape
+        name, shape = name_of(placeholder), placeholder.tensor_shape
         if shape is not None and tuple(shape) != value.shape:
             raise InputError(f"The output {name!r} comes to {list(value.shape)}, not the tensor_shape {tuple(shape)}.")
         if self.mode is not OutputMode.TEXTURE:
             if placeholder.shape is not None:
                 _check_picture(placeholder, value)
-            if placeholder.transformer or np.any(np.not_equal(placeholder.scale, 1)) or np.any(placeholder.bias):
-                raise InputError(
-                    f"The output {name!r} has a transformer, scale or bias, which need OutputMode.TEXTURE."
-                )
+            _check_plain(placeholder)
 
     def warm_up(self, result: Memory | None) -> Steps[None]:
         yield 1
 
-    def begin(self) -> None:  # noqa: B027
+    def begin(self) -> None:
         """A run has captured its inputs."""
+        if self.placeholder.mode != OutputMode.TEXTURE:  # Otherwise its settings wait for the next build.
+            _check_plain(self.placeholder)
 
     @abstractmethod
     def commands(self, result: Memory) -> Iterator[Command]: ...
@@ -71,11 +71,21 @@ class OutputPort(ABC):
         self.awaited = None
 
 
+def _check_plain(placeholder: OutputPlaceholder) -> None:
+    if placeholder.transformer or _differs(placeholder.scale, 1) or _differs(placeholder.bias, 0):
+        name = name_of(placeholder)
+        raise InputError(f"The output {name!r} has a transformer, scale or bias, which need OutputMode.TEXTURE.")
+
+
+def _differs(numbers: float | Sequence[float], plain: float) -> bool:
+    return numbers != plain if isinstance(numbers, float) else bool(np.any(np.not_equal(numbers, plain)))
+
+
 def _check_picture(placeholder: OutputPlaceholder, value: Value) -> None:
     assert placeholder.shape is not None
-    layout = placeholder.layout or layout_of(str(placeholder.name), value.shape, placeholder.shape[2])
+    layout = placeholder.layout or layout_of(name_of(placeholder), value.shape, placeholder.shape[2])
     plain = OutputPlaceholder(placeholder.name, placeholder.shape, layout=layout)
-    picture_shape(TensorInfo(str(placeholder.name), value.dtype, value.shape), plain)
+    picture_shape(TensorInfo(name_of(placeholder), value.dtype, value.shape), plain)
 
 
 class DataPort(OutputPort):
@@ -132,15 +142,19 @@ class TexturePort(OutputPort):
         self._gpu = gpu
         self._inputs = inputs
         channels = placeholder.shape and placeholder.shape[2]
-        self._layout = placeholder.layout or layout_of(str(placeholder.name), value.shape, channels)
-        picture = self._picture()[0]
+        self._layout = placeholder.layout or layout_of(name_of(placeholder), value.shape, channels)
+        self._conversion = self._picture()  # A run keeps the settings that it started with.
+        picture = self._conversion[0]
         if isinstance(placeholder.transformer, InverseTransformer):
             self._undone(placeholder.transformer)
         size = picture.size if placeholder.shape is None else placeholder.shape[:2]
         if max(size) > gpu.context.info["GL_MAX_TEXTURE_SIZE"]:
-            raise InputError(f"The output {placeholder.name!r} would be {size[0]}×{size[1]}, too large for a texture.")
+            raise InputError(
+                f"The output {name_of(placeholder)!r} would be {size[0]}×{size[1]}, too large for a texture."
+            )
         self._textures = TexturePair(gpu, size, 4, placeholder.texture_dtype)
         self.contents = self._textures.front
+        BLANK.add(self._textures.front)
         self._placement = STRETCHED
         self._uploaded: Memory | None = None
         self._upload_cost, self._band_cost = transfer_cost(), Cost(_EFFORT_OF_A_PIXEL * _BAND_ROWS * size[0])
@@ -156,11 +170,11 @@ class TexturePort(OutputPort):
             work.submit(band, 1)
             self._gpu.submit_queued()
             yield band / work.units
-        self.publish()
+        self._textures.publish()
 
     def begin(self) -> None:
         transformer = self.placeholder.transformer
-        self._placement = STRETCHED
+        self._placement, self._conversion = STRETCHED, self._picture()
         if isinstance(transformer, InverseTransformer):
             if (framing := self._undone(transformer).framing) is not None:
                 self._placement = framing.undoing(transformer.fill_color)
@@ -175,6 +189,7 @@ class TexturePort(OutputPort):
 
     def publish(self) -> None:
         self._textures.publish()
+        BLANK.discard(self._textures.front)
 
     def free(self) -> None:
         self._textures.free()
@@ -182,18 +197,18 @@ class TexturePort(OutputPort):
             self._uploaded.free()
 
     def _picture(self) -> tuple[Picture, TextureTransform]:
-        transform = texture_transform(self.placeholder, self._layout)
+        transform = texture_transform(self.placeholder, self.placeholder.layout or self._layout)
         return Picture.of(self.value.shape, self.value.dtype, transform), transform
 
     def _undone(self, inverse: InverseTransformer) -> InputPort:
         for port in self._inputs:
             if port.placeholder.transformer is inverse.undoes:
                 return port
-        raise InputError(f"The output {self.placeholder.name!r} undoes a transformer that none of the inputs has.")
+        raise InputError(f"The output {name_of(self.placeholder)!r} undoes a transformer that none of the inputs has.")
 
     def _drawing(self, result: Memory, placement: Placement) -> Work:
         back, buffer = self._textures.back, on_gpu(result, self._gpu, self.value.dtype)
-        convert = self._gpu.service(Converter).writer(back, *self._picture(), placement)
+        convert = self._gpu.service(Converter).writer(back, *self._conversion, placement)
 
         def submit(first: int, count: int) -> None:
             convert(buffer, range(back.height)[first * _BAND_ROWS : (first + count) * _BAND_ROWS])
@@ -210,7 +225,9 @@ class OpenDataPort(DataPort):
 def open_port(placeholder: OutputPlaceholder, value: Value, device: Device) -> OutputPort:
     """For an output whose shape depends on data. It is empty until the first run."""
     if placeholder.mode == OutputMode.TEXTURE or placeholder.shape or placeholder.tensor_shape:
-        raise InputError(f"The shape of the output {placeholder.name!r} depends on data. It takes no shape or texture.")
+        raise InputError(
+            f"The shape of the output {name_of(placeholder)!r} depends on data. It takes no shape or texture."
+        )
     empty = Value((0, *value.shape[1:]), value.dtype)
     if placeholder.mode == OutputMode.DATA:
         return OpenDataPort(placeholder, empty)

@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
+from numbers import Integral
 from typing import Any, Literal
 
 import moderngl
 
+from framefit.engine.ml.settings import ReadOnlyError, check_assignable, check_spelling
 from framefit.engine.ml.transformer import InverseTransformer, Transformer
 from framefit.inference import InputError, StateError, Tensor, TextureTransform
-from framefit.inference.embedding import Array, Layout, check_choice, check_texture, checked_shape
+from framefit.inference.embedding import Array, Layout, check_choice, check_texture, checked_flag, checked_shape
+
+_TEXTURE_SETTINGS = ("scale", "bias", "origin", "channel_order", "color_space", "filter")
 
 
 class OutputMode(StrEnum):
@@ -20,16 +24,13 @@ class OutputMode(StrEnum):
     TENSOR = "tensor"
 
 
-class _ReadOnly(InputError, AttributeError):
-    pass
-
-
 @dataclass
 class Link:
     """What joins a placeholder to the engine."""
 
     port: Any = None  # Its InputPort or OutputPort, while its component is built.
     source: moderngl.Texture | Tensor | None = None
+    name: str | None = None  # This is the model's name for it, from the latest build.
 
 
 @dataclass(eq=False)
@@ -49,26 +50,42 @@ class Placeholder:
     filter: Literal["linear", "nearest"] = "linear"
     _link: Link = field(default_factory=Link, init=False, repr=False)
 
-    def __post_init__(self) -> None:
-        if self.shape is not None and (len(checked_shape(self.shape)) != 3 or 0 in self.shape):
-            raise InputError(f"shape is a picture's (width, height, channels), not {self.shape}. See tensor_shape.")
-        if self.tensor_shape is not None:
-            checked_shape(self.tensor_shape)
-        texture_transform(self, self.layout or "NCHW")
+    def __setattr__(self, name: str, value: Any) -> None:
+        check_assignable(self, name)
+        check_spelling(self, name)
+        self._check(name, value)
+        super().__setattr__(name, value)
+
+    def _check(self, name: str, value: Any) -> None:
+        if name in _TEXTURE_SETTINGS or (name == "layout" and value is not None):
+            TextureTransform(**{name: value})
+        elif name == "name" and not isinstance(value, str | Integral | None):
+            raise InputError(f"name is that of one of the model's inputs or outputs, not {value!r}.")
+        elif name in ("shape", "tensor_shape") and value is not None:
+            try:
+                extents = checked_shape(value)
+            except InputError as error:
+                raise InputError(f"{name} cannot be {value!r}. {error}") from None
+            if name == "shape" and (len(extents) != 3 or 0 in extents):
+                raise InputError(f"shape is a picture's (width, height, channels), not {value}. See tensor_shape.")
 
     def _built_port(self) -> Any:
         if self._link.port is None:
-            raise StateError(f"The placeholder {self.name!r} has no contents until its component is built.")
+            raise StateError(f"The placeholder {name_of(self)!r} has no contents until its component is built.")
         return self._link.port
 
 
 def texture_transform(placeholder: Placeholder, layout: Layout) -> TextureTransform:
-    settings = ("scale", "bias", "origin", "channel_order", "color_space", "filter")
-    return TextureTransform(layout=layout, **{name: getattr(placeholder, name) for name in settings})
+    return TextureTransform(layout=layout, **{name: getattr(placeholder, name) for name in _TEXTURE_SETTINGS})
 
 
 def link_of(placeholder: Placeholder) -> Link:
     return placeholder._link  # noqa: SLF001
+
+
+def name_of(placeholder: Placeholder) -> str:
+    """For messages. A placeholder with no name of its own goes by the model's."""
+    return placeholder.name if isinstance(placeholder.name, str) else link_of(placeholder).name or "the first"
 
 
 def is_built(placeholder: Placeholder) -> bool:
@@ -83,6 +100,13 @@ class InputPlaceholder(Placeholder):
     transformer: Transformer | None = None
     capture: bool = False  # Keep a copy of each run's texture, as `captured_texture`.
 
+    def _check(self, name: str, value: Any) -> None:
+        super()._check(name, value)
+        if name == "capture":
+            checked_flag(name, value)
+        elif name == "transformer" and not isinstance(value, Transformer | None):
+            raise InputError(f"An input's transformer is a Transformer or None, not {value!r}.")
+
     @property
     def data(self) -> Array:
         """An array in the model's shape. Write into it: `input.data[...] = values`."""
@@ -92,7 +116,7 @@ class InputPlaceholder(Placeholder):
     @data.setter
     def data(self, value: Array) -> None:
         if self._link.port is None or value is not self._link.port.data:  # `input.data *= 2` assigns it to itself.
-            raise _ReadOnly("data cannot be replaced. Write into it: data[...] = values.")
+            raise ReadOnlyError("data cannot be replaced. Write into it: data[...] = values.")
 
     @property
     def texture(self) -> moderngl.Texture | None:
@@ -140,10 +164,14 @@ class OutputPlaceholder(Placeholder):
     transformer: Transformer | InverseTransformer | None = None
     texture_dtype: Literal["f1", "f2", "f4"] = "f1"  # moderngl's names: 8 bits from 0 to 1, half floats, floats.
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_choice("mode", self.mode, *OutputMode)
-        check_choice("texture_dtype", self.texture_dtype, "f1", "f2", "f4")
+    def _check(self, name: str, value: Any) -> None:
+        super()._check(name, value)
+        if name == "mode":
+            check_choice(name, value, *OutputMode)
+        elif name == "texture_dtype":
+            check_choice(name, value, "f1", "f2", "f4")
+        elif name == "transformer" and not isinstance(value, Transformer | InverseTransformer | None):
+            raise InputError(f"An output's transformer is a Transformer, its inverse() or None, not {value!r}.")
 
     @property
     def data(self) -> Array:
@@ -153,7 +181,7 @@ class OutputPlaceholder(Placeholder):
     @data.setter
     def data(self, value: Array) -> None:
         if value is not self.data:
-            raise _ReadOnly("An output's data cannot be replaced.")
+            raise ReadOnlyError("An output's data cannot be replaced.")
 
     @property
     def texture(self) -> moderngl.Texture:
@@ -167,5 +195,5 @@ class OutputPlaceholder(Placeholder):
 
     def _contents(self, mode: OutputMode) -> object:
         if self._built_port().mode != mode:
-            raise StateError(f"The output {self.name!r} has no {mode}. Build it with mode=OutputMode.{mode.name}.")
+            raise StateError(f"The output {name_of(self)!r} has no {mode}. Build it with mode=OutputMode.{mode.name}.")
         return self._link.port.contents

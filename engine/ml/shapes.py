@@ -1,5 +1,9 @@
 """Working out a placeholder's tensor shape and layout from what the model declares."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeGuard
+
 from framefit.engine.ml.placeholders import InputPlaceholder, Placeholder
 from framefit.inference import InputError, TensorInfo
 from framefit.inference.embedding import Layout, Shape, fits
@@ -7,8 +11,40 @@ from framefit.inference.embedding import Layout, Shape, fits
 _LAYOUTS: tuple[Layout, ...] = ("NCHW", "NHWC")
 
 
-def input_shape(info: TensorInfo, placeholder: InputPlaceholder) -> tuple[Shape, Layout | None]:
-    """The layout is None if nothing has settled it yet."""
+def input_shapes(
+    infos: Sequence[TensorInfo], placeholders: Sequence[InputPlaceholder]
+) -> list[tuple[Shape, Layout | None]]:
+    """A layout is None if nothing has settled it yet. A picture's open batch axis is 1, in every input that has it."""
+    pairs = list(zip(infos, placeholders, strict=True))
+    batches = {_batch_name(info): 1 for info, given in pairs if given.shape or _is_batch_of_pictures(info, given)}
+    batches |= {_batch_name(info): given.tensor_shape[0] for info, given in pairs if _has_extents(given.tensor_shape)}
+    shapes = []
+    for info, given in pairs:
+        is_unsized = given.shape is None and given.tensor_shape is None
+        if is_unsized and info.shape and not isinstance(info.shape[0], int) and _batch_name(info) in batches:
+            info = replace(info, shape=(batches[_batch_name(info)], *info.shape[1:]))
+        shapes.append(_input_shape(info, given))
+    return shapes
+
+
+def _has_extents(shape: Sequence[int] | None) -> TypeGuard[Sequence[int]]:
+    return shape is not None and len(shape) > 0
+
+
+def _batch_name(info: TensorInfo) -> object:
+    """Inputs share a first axis only if it has a name."""
+    return info.shape[0] if info.shape and isinstance(info.shape[0], str) else info
+
+
+def _is_batch_of_pictures(info: TensorInfo, placeholder: InputPlaceholder) -> bool:
+    """A texture may also come after loading, so a shape that has a picture's channels is enough."""
+    shape = info.shape or ()
+    if placeholder.texture is not None:
+        return len(shape) in (3, 4)
+    return len(shape) == 4 and any(shape[_channel_axis(layout)] in range(1, 5) for layout in _LAYOUTS)
+
+
+def _input_shape(info: TensorInfo, placeholder: InputPlaceholder) -> tuple[Shape, Layout | None]:
     if placeholder.tensor_shape is not None:
         shape = tuple(placeholder.tensor_shape)
         if placeholder.shape is not None:

@@ -78,16 +78,23 @@ class Running:
 
     def publish(self, wait: bool) -> bool:
         """Show the results to scripts, if they are there."""
-        if self.job.progress < 1 or not (wait or self.idle.built.has_results(wait=False)):
+        if self.job.progress < 1 or not self.idle.built.has_results(wait):
             return False
+        try:
+            self._show()
+        except BaseException as error:
+            if not isinstance(error, Exception):  # An interruption must not leave outputs of two different runs.
+                self._show()
+            raise
+        return True
+
+    def _show(self) -> None:
         with self.budgets.recorder.model_work(self.record.label) as report:
             self.idle.built.publish(report)
         self.budgets.charge_batch(self.owner)
         self.idle.output_frame, self.idle.last_result = self.frame, self.record
-        return True
 
-    def end(self, outcome: Outcome) -> Idle:
+    def end(self, outcome: Outcome) -> None:
         self.budgets.recorder.end_run(self.record, outcome)
         self.job.cancel()
         self.idle.built.drop_results()
-        return self.idle

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from numbers import Real
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from framefit.engine.ml.settings import check_assignable, check_spelling
 from framefit.engine.rendering.color import Color, rgba
 from framefit.inference import InputError, StateError
-from framefit.inference.embedding import Placement, check_choice
+from framefit.inference.embedding import Placement, check_choice, checked_flag
 
 Matrix = NDArray[np.float64]
 Size = tuple[int, int]
@@ -39,7 +41,13 @@ class Transformer:
     _sizes: tuple[Size, Size] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        _check(self)
+        _check_crop(self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        check_assignable(self, name)
+        check_spelling(self, name)
+        _check_setting(name, value)
+        super().__setattr__(name, value)
 
     @property
     def matrix(self) -> Matrix:
@@ -55,11 +63,15 @@ class Transformer:
 
     def matrix_for(self, picture_size: Size, model_size: Size) -> Matrix:
         """`matrix` for any (width, height) of the picture and of the model's input."""
+        for name, size in ("picture_size", picture_size), ("model_size", model_size):
+            if not (_are_numbers(size, 2) and all(0 < side < math.inf for side in size)):
+                raise InputError(f"{name} is a (width, height) above 0, not {size!r}.")
         to_crop, to_model = _halves(self, picture_size, model_size)
         return to_model @ to_crop
 
     def inverse(self, fill_color: Color = (0.0, 0.0, 0.0, 1.0)) -> InverseTransformer:
         """For an output: it lays the result back over the picture that this transformer took it from."""
+        _check_setting("fill_color", fill_color)
         return InverseTransformer(self, fill_color)
 
 
@@ -76,6 +88,7 @@ class Framing:
 
     def __init__(self, transformer: Transformer, picture_size: Size, model_size: Size) -> None:
         transformer._sizes = picture_size, model_size  # noqa: SLF001
+        _check_crop(transformer)
         left, top, width, height = transformer.crop
         self.transformer = replace(transformer, crop=(left, top, width, height))
         self._to_crop, self._to_model = _halves(transformer, picture_size, model_size)
@@ -88,23 +101,44 @@ class Framing:
         return Placement(self._to_model @ self._to_crop, self._to_crop, rgba(fill_color))
 
 
-def _check(settings: Transformer) -> None:
-    check_choice("horizontal_alignment", settings.horizontal_alignment, *_HORIZONTAL)
-    check_choice("vertical_alignment", settings.vertical_alignment, *_VERTICAL)
-    if len(settings.crop) != 4 or not (
+def _are_numbers(given: Any, count: int) -> bool:
+    try:
+        return len(given) == count and all(isinstance(each, Real) for each in given)
+    except TypeError:
+        return False
+
+
+def _check_setting(name: str, value: Any) -> None:
+    if name == "crop" and not _are_numbers(value, 4):
+        raise InputError(f"A crop is four numbers, (left, top, width, height), not {value!r}.")
+    if name == "angle" and not _are_numbers([value], 1):
+        raise InputError(f"angle is a number of degrees, not {value!r}.")
+    if name == "quarter_turns" and not (_are_numbers([value], 1) and math.isfinite(value) and value % 1 == 0):
+        raise InputError(f"quarter_turns is a whole number, not {value!r}. For other turns use angle.")
+    if name in ("flip_x", "flip_y", "stretch"):
+        checked_flag(name, value)
+    elif name in ("horizontal_alignment", "vertical_alignment"):
+        check_choice(name, value, *(_HORIZONTAL if name == "horizontal_alignment" else _VERTICAL))
+    elif name == "fill_color":
+        try:
+            rgba(value)
+        except InputError as error:
+            raise InputError(f"fill_color is wrong. {error}") from None
+
+
+def _check_crop(settings: Transformer) -> None:
+    """A tracker's crop may be empty for a while, which is a mistake only if it is used."""
+    if not _are_numbers(settings.crop, 4) or not (
         np.isfinite([*settings.crop, settings.angle]).all() and min(settings.crop[2:]) > 0
     ):
         raise InputError(
             f"A crop is (left, top, width, height) with some area, not {settings.crop} at {settings.angle}°."
         )
-    if settings.quarter_turns % 1:
-        raise InputError(f"quarter_turns is a whole number, not {settings.quarter_turns}. For other turns use angle.")
-    rgba(settings.fill_color)
 
 
 def _halves(settings: Transformer, picture_size: Size, model_size: Size) -> tuple[Matrix, Matrix]:
     """From the picture to the crop's own unit square, and from there to the model's input."""
-    _check(settings)
+    _check_crop(settings)
     left, top, width, height = settings.crop
     extent = np.multiply((width, height), picture_size)
     to_crop = _affine(picture_size) @ _affine(shift=(-left - width / 2, -top - height / 2))

@@ -9,6 +9,7 @@ from framefit.engine.ml.budget import Budget
 from framefit.engine.ml.budgeting import Budgets
 from framefit.engine.ml.component import MLComponent, driver_of
 from framefit.engine.ml.stages import Running
+from framefit.engine.profiling.recorder import WORKERS_LABEL, Recorder
 from framefit.engine.profiling.timeline import Timeline
 from framefit.inference.embedding import Gpu, Role, describe_bytes
 
@@ -64,10 +65,6 @@ class ModelFigures:
 def model_figures(ml: MLComponent, timelines: Sequence[Timeline], layer_count: int) -> ModelFigures:
     driver, budgets = driver_of(ml), state_of(ml).loop[Budgets]
     label, idle = driver.label or ml.scene_object.name, driver.idle
-    recent = timelines[-RECENT_FRAMES:]
-    used = sum(
-        end - start for each in recent for name, kind, start, end in each.device if (name, kind) == (label, "model")
-    )
     results = sum(
         run.label == label and run.outcome == "finished" and run.last_frame == each.number
         for each in timelines
@@ -92,11 +89,26 @@ def model_figures(ml: MLComponent, timelines: Sequence[Timeline], layer_count: i
         status if ml.is_active else "disabled",
         progress,
         _describe(ml.budget) or (f"{_describe(budgets.shared)} shared" if budgets.shared else "none"),
-        1000 * used / len(recent),
+        _use_ms(label, timelines),
         latency,
         results / max(timelines[-1].end - timelines[0].start, 1e-9),
         layers,
     )
+
+
+def worker_figures(recorder: Recorder, timelines: Sequence[Timeline]) -> tuple[str, float] | None:
+    """Where the workers that scripts run themselves ran lately, and their milliseconds a frame. None if none did."""
+    since = timelines[-RECENT_FRAMES:][0].number
+    backends = sorted(backend.upper() for backend, frame in recorder.workers_seen.items() if frame >= since)
+    return (f"on the {' and '.join(backends)}", _use_ms(WORKERS_LABEL, timelines)) if backends else None
+
+
+def _use_ms(label: str, timelines: Sequence[Timeline]) -> float:
+    recent = timelines[-RECENT_FRAMES:]
+    used = sum(
+        end - start for each in recent for name, kind, start, end in each.device if (name, kind) == (label, "model")
+    )
+    return 1000 * used / len(recent)
 
 
 def describe_memory(gpu: Gpu, components: Sequence[MLComponent]) -> str:

@@ -13,7 +13,7 @@ from framefit.engine.overlay import figures
 from framefit.engine.overlay.graph import COLORS
 from framefit.engine.overlay.panel import DIM, TEXT, Panel
 from framefit.engine.profiling.profiler import frame_rates
-from framefit.engine.profiling.recorder import KEPT_TIMELINES
+from framefit.engine.profiling.recorder import KEPT_TIMELINES, WORKERS_LABEL, Recorder
 from framefit.engine.profiling.timeline import Column, Span, Timeline, queued
 
 Rows = NDArray[np.float64]
@@ -66,6 +66,8 @@ def full(panel: Panel, loop: Loop, rows: Rows, timelines: Sequence[Timeline]) ->
     components = loop[Lifecycle].of_kind(MLComponent)
     for ml in components[:_MOST_MODELS]:
         y = _model(panel, figures.model_figures(ml, timelines, (3, 2, 0, 0)[len(components[:_MOST_MODELS]) - 1]), y)
+    if (workers := figures.worker_figures(loop[Recorder], timelines)) is not None:
+        y = _workers(panel, *workers, y)
     more = f"     {len(components) - _MOST_MODELS} more models" if len(components) > _MOST_MODELS else ""
     return _bottom(panel, loop, rows, figures.describe_memory(loop.gpu, components) + more, y)
 
@@ -170,6 +172,14 @@ def _model(panel: Panel, model: figures.ModelFigures, y: float) -> float:
         y += _LINE
         panel.text(name, _LEFT + 12, y, color=DIM, room=390)
         panel.text(f"{ms:.2f} ms", _RIGHT, y, color=DIM, align="right")
+    return y + _LINE + 3
+
+
+def _workers(panel: Panel, where: str, use_ms: float, y: float) -> float:
+    y = _rule(panel, y)
+    panel.text(WORKERS_LABEL, _LEFT, y, color=COLORS["models"])
+    panel.text(where, 220, y, color=DIM)
+    panel.text(f"use {use_ms:.2f} ms", _RIGHT, y, align="right")
     return y + _LINE + 3
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,8 @@ class Profiler:
 
     def recent(self, count: int) -> list[FrameRecord]:
         """The last frames since `reset`, oldest first."""
+        if not (isinstance(count, Real) and count >= 0 and (count == math.inf or isinstance(count, Integral))):
+            raise InputError(f"count is a whole number of frames from 0 up, not {count!r}.")
         rows = self._recorder.rows(min(count, self._recorder.count - self._first))[:, : Column.DRAWING + 1].tolist()
         return [FrameRecord(frame, work, model, int(runs), drawing) for frame, work, model, runs, drawing in rows]
 

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from framefit.engine.profiling.drawing_timer import DrawingTimer
 from framefit.engine.profiling.timeline import Column, Kind, ModelRun, Outcome, Timeline
-from framefit.inference.embedding import Gpu, Report, make_meter
+from framefit.inference import Backend
+from framefit.inference.embedding import WORKERS, Gpu, Report, make_meter
 
 KEPT_TIMELINES = 240
+WORKERS_LABEL = "Workers"
 _KEPT_FRAMES = 36_000  # Ten minutes at 60 frames a second.
 _KEPT_SPANS = 300_000
 _MISSED_AFTER = 1.5  # Periods from one present to the next.
@@ -30,6 +32,7 @@ class Recorder:
         self._drawing = DrawingTimer(gpu, now)
         self._workers_meter = gpu.service(make_meter)  # The one that all GPU workers share.
         self.backends: set[str] = set()
+        self.workers_seen: dict[Backend, int] = {}  # This has the last frame in which scripts used each backend.
         self._table = np.zeros((_KEPT_FRAMES + 1, len(Column)))  # A ring, with a row for the frame under way.
         self.count = self.runs_finished = self.missed = 0
         self._timelines: deque[Timeline] = deque()
@@ -61,7 +64,7 @@ class Recorder:
         if not self.count:  # Setting the scene up is no part of the first frame.
             self.timeline.start = now
         self.phase, self._phase_start, self._models_in_phase = "Input", now, 0.0
-        self._workers_meter.observer = self._worker_batch
+        WORKERS.observer = self._worker_batch  # It stays, for a script that runs its workers between frames.
 
     def enter(self, phase: str | None) -> float:
         """End one phase and begin the next. It returns the time."""
@@ -95,9 +98,10 @@ class Recorder:
             if was_drawing:
                 self._start_drawing()
 
-    def _worker_batch(self) -> AbstractContextManager[Report]:
-        self.backends.add("gpu")
-        return self.model_work("Workers")
+    def _worker_batch(self, backend: Backend) -> AbstractContextManager[Report]:
+        self.backends.add(str(backend))
+        self.workers_seen[backend] = self.timeline.number
+        return self.model_work(WORKERS_LABEL)
 
     def _device_reporter(self, name: str, kind: Kind) -> Report:
         """Adds device time to this frame, whenever the measurement arrives."""
@@ -136,7 +140,6 @@ class Recorder:
         self.timeline = Timeline(timeline.number + 1, now, row, runs=self._in_flight.copy())
         self._keep(timeline)
         self._drawing.collect()
-        self._workers_meter.observer = None
         self._workers_meter.collect()
 
     def _keep(self, timeline: Timeline) -> None:
@@ -155,5 +158,7 @@ class Recorder:
             self.add(f"Garbage collection {details['generation']}", "gc", self._gc_start)
 
     def close(self) -> None:
+        if WORKERS.observer == self._worker_batch:
+            WORKERS.observer = None
         self._drawing.collect()
         gc.callbacks.remove(self._on_gc)

@@ -1,5 +1,6 @@
 """Whatever has a picture to give, and pictures on their way between NumPy and textures."""
 
+import weakref
 from collections.abc import Iterable
 from functools import singledispatch
 from numbers import Integral
@@ -9,8 +10,8 @@ import moderngl
 import numpy as np
 from numpy.typing import NDArray
 
-from framefit.inference import InputError, StateError
-from framefit.inference.embedding import Gpu, is_released
+from framefit.inference import InputError
+from framefit.inference.embedding import Gpu, check_alive
 
 Pixels = NDArray[np.uint8]  # (height, width, channels), with the top row first.
 
@@ -28,6 +29,8 @@ class HasOutputs(Protocol):
 
 TextureLike = moderngl.Texture | HasTexture | HasOutputs
 
+BLANK: weakref.WeakSet[moderngl.Texture] = weakref.WeakSet()  # These are models' outputs that have had no result yet.
+
 
 @singledispatch
 def current_texture(source: TextureLike | None) -> moderngl.Texture | None:
@@ -40,9 +43,9 @@ def current_texture(source: TextureLike | None) -> moderngl.Texture | None:
             f"A texture, or something that has one, is needed, not a {type(source).__name__}. "
             "A Canvas shows pygame's surfaces, a PictureSource a file, and an ArraySource an array."
         )
-    if texture is not None and is_released(texture):
-        raise StateError("This texture has been released.")
-    return texture
+    if texture is not None:
+        check_alive(texture)
+    return None if texture in BLANK else texture
 
 
 def new_texture(gpu: Gpu, size: tuple[int, int], owner: str) -> moderngl.Texture:

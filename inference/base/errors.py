@@ -1,5 +1,10 @@
 """The errors that framefit raises."""
 
+from collections.abc import Hashable
+from numbers import Integral
+
+import numpy as np
+
 
 def printable(text: str) -> str:
     """Names come from files, so control characters, but for the ends of lines, are shown as escapes."""
@@ -38,5 +43,12 @@ class FramefitWarning(UserWarning):
 
 
 def check_choice(name: str, found: object, *allowed: object) -> None:
-    if found not in allowed:
+    if not isinstance(found, Hashable) or found not in allowed:
         raise InputError(f"{name} is one of {', '.join(map(repr, allowed))}, not {found!r}.")
+
+
+def checked_flag(name: str, found: object) -> bool:
+    """A text such as "no" would otherwise count as true."""
+    if not isinstance(found, Integral | np.bool_ | None):
+        raise InputError(f"{name} is True or False, not {found!r}.")
+    return bool(found)

@@ -1,13 +1,15 @@
 """How a picture and a tensor correspond."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 
 from framefit.inference.base.arrays import Array, Shape
-from framefit.inference.base.errors import InputError, check_choice
+from framefit.inference.base.errors import InputError, check_choice, checked_flag
 
 Layout = Literal["NCHW", "NHWC"]
 
@@ -37,8 +39,24 @@ class TextureTransform:
         check_choice("color_space", self.color_space, "stored", "linear", "srgb")
         check_choice("filter", self.filter, "linear", "nearest")
         order = self.channel_order
-        if not order or len(set(order)) != len(order) or not set(order) <= set("RGBA"):
+        if not (isinstance(order, Sequence) and 0 < len(order) == sum(letter in order for letter in "RGBA")):
             raise InputError(f"channel_order is up to four different letters of 'RGBA', not {order!r}.")
+        checked_flag("broadcast", self.broadcast)
+        _check_numbers("scale", self.scale)
+        _check_numbers("bias", self.bias)
+        if not isinstance(self.batch_index, Integral):
+            raise InputError(f"batch_index is a whole number, not {self.batch_index!r}.")
+
+
+def _check_numbers(name: str, given: Any) -> None:
+    if isinstance(given, float) and math.isfinite(given):  # A component checks its settings for every run.
+        return
+    try:
+        numbers = np.asarray(given, np.float64)
+    except (TypeError, ValueError):
+        numbers = np.array(np.nan)
+    if isinstance(given, str) or numbers.ndim > 1 or not numbers.size or not np.isfinite(numbers).all():
+        raise InputError(f"{name} is one finite number, or one for each of the tensor's channels, not {given!r}.")
 
 
 @dataclass(frozen=True)

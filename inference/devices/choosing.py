@@ -25,7 +25,8 @@ def choose_device(
     backend: Backend | str, context: moderngl.Context | None = None, halves: bool | None = None
 ) -> Steps[Device]:
     """With `halves` given, the device must also pass its self-test in that precision."""
-    if backend not in (names := [*DEVICES, Backend.AUTO]):
+    names = [*DEVICES, Backend.AUTO]
+    if not isinstance(backend, str) or backend not in names:
         raise InputError(f"The backend {backend!r} is not one of {', '.join(names)}.")
     try:
         device = DEVICES[Backend.GPU if backend == Backend.AUTO else backend](context)

@@ -111,10 +111,10 @@ def contents_of(model: Model) -> Contents:
 def index_of(model: Model, side: str, key: str | int) -> int:
     """The index of an `input` or an `output`, by name or by index."""
     names = [info.name for info in (model.inputs if side == "input" else model.outputs)]
-    if key in names:
-        return names.index(str(key))
-    if isinstance(key, int) and -len(names) <= key < len(names):
-        return key % len(names)
+    if isinstance(key, str) and key in names:
+        return names.index(key)
+    if isinstance(key, int | np.integer) and -len(names) <= key < len(names):
+        return int(key) % len(names)
     raise InputError(f"{model.name} has no {side} {key!r}. Its {side}s are: {', '.join(map(repr, names)) or 'none'}.")
 
 

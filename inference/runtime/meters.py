@@ -2,17 +2,26 @@
 
 import math
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from framefit.inference.devices.commands import Cost, Work
-from framefit.inference.devices.device import Device
+from framefit.inference.devices.device import Backend, Device
 
 Report = Callable[[float], None]
 
 # Even with no budget, one slice stays far below the two seconds after which a driver resets the GPU.
 LONGEST_SLICE = 0.05
+
+
+class _Workers(threading.local):
+    # This is a profiler's. It is entered around each batch that has no report of its own, and gives it one.
+    observer: Callable[[Backend], AbstractContextManager[Report]] | None = None
+
+
+WORKERS = _Workers()
 
 
 class Meter(ABC):
@@ -25,14 +34,12 @@ class Meter(ABC):
         self._start = 0.0
         self._is_empty = True
         self.spent = self.spent_on_host = 0.0  # By the last batch.
-        # A profiler's: entered around each batch that has no report of its own, and gives it one.
-        self.observer: Callable[[], AbstractContextManager[Report]] | None = None
 
     @contextmanager
     def batch(self, seconds: float = math.inf, report: Report | None = None) -> Iterator[None]:
         """`report` gets the batch's device time when that is known, which may be some frames later."""
-        if report is None and self.observer is not None:
-            with self.observer() as observed, self.batch(seconds, observed):
+        if report is None and WORKERS.observer is not None:
+            with WORKERS.observer(self._device.backend) as observed, self.batch(seconds, observed):
                 yield
             return
         with self._device.submitting():

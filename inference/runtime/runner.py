@@ -8,7 +8,7 @@ import moderngl
 import numpy as np
 
 from framefit.inference.base.arrays import Array
-from framefit.inference.base.errors import InputError, StateError
+from framefit.inference.base.errors import InputError, StateError, checked_flag
 from framefit.inference.base.steps import Steps, complete
 from framefit.inference.compiler.support import check_supported
 from framefit.inference.devices.choosing import choose_device
@@ -80,6 +80,7 @@ class Runner:
             yield then(started[0])
 
         self._let_go("another run started")
+        self.job = None  # After an interruption here, the old job must not vouch for the new run's outputs.
         self.program, self._started, self._kept, self._is_flushed = program, started, outputs, False
         commands = chain.from_iterable(parts())
         self.job = Job(commands, program.layer_count, self.meter, lambda: [each.cancel() for each in started])
@@ -133,7 +134,8 @@ def open_runner(
 ) -> Steps[Runner]:
     if not isinstance(model, Model):
         raise InputError(f"A worker needs a Model from load_model, not a {type(model).__name__}.")
-    if precision not in ("float32", "float16"):
+    checked_flag("cpu_fallback", cpu_fallback)
+    if not isinstance(precision, str) or precision not in ("float32", "float16"):
         raise InputError(f"The precision {precision!r} is not one of float32, float16.")
     check_supported(model)
     device = yield from choose_device(backend, context, precision == "float16")

@@ -79,7 +79,7 @@ def _resolve(
     gpu = find_gpu(texture.ctx if texture else None)
     if not gpu.can_read(memory_of(tensor)):
         raise InputError("The tensor and the texture are on different GL contexts.")
-    transform = transform or TextureTransform()
+    transform = TextureTransform() if transform is None else transform
     if not isinstance(transform, TextureTransform):
         raise InputError(f"A transform is a TextureTransform, not a {type(transform).__name__}.")
     return gpu, Picture.of(tensor.shape, tensor.dtype, transform), transform

@@ -65,4 +65,6 @@ def _rgba_twins(surface: Any) -> tuple[Any, moderngl.Texture]:
 
 
 def _top_first(transform: TextureTransform | None) -> TextureTransform:
+    if not isinstance(transform, TextureTransform | None):
+        raise InputError(f"A transform is a TextureTransform, not a {type(transform).__name__}.")
     return replace(transform or TextureTransform(), origin="top_left")

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 import moderngl
 
-from framefit.inference.base.errors import DeviceError, StateError
+from framefit.inference.base.errors import DeviceError, InputError, StateError
 from framefit.inference.devices.device import Backend, Device
 from framefit.inference.devices.opengl.affinity import spread_renderer_threads
 from framefit.inference.devices.opengl.describing import describe_device
@@ -44,6 +44,7 @@ class Gpu(Device):
         self.debug = os.environ.get("FRAMEFIT_DEBUG", "0") != "0"
         self.handle = current_context_handle()
         self._mark = self.gl.leave_mark()
+        _MET.add(context)
         self._thread = threading.get_ident()
         self._services: dict[object, Any] = {}
         self._garbage: deque[Callable[[], None]] = deque()
@@ -126,6 +127,7 @@ class Gpu(Device):
 
 
 KNOWN: list[Gpu] = []  # Every context that has been met, and may still be open.
+_MET: weakref.WeakSet[moderngl.Context] = weakref.WeakSet()  # The closed ones are here too.
 
 
 def live_handle() -> int:
@@ -139,3 +141,14 @@ def live_handle() -> int:
 
 def is_released(thing: Any) -> bool:
     return isinstance(thing.mglo, moderngl.InvalidObject)
+
+
+def check_alive(texture: moderngl.Texture) -> None:
+    """GL knows a texture by a number, which in any other context stands for another texture."""
+    if is_released(texture):
+        raise StateError("This texture has been released.")
+    owner = next((gpu for gpu in reversed(KNOWN) if gpu.context is texture.ctx), None)
+    if is_released(texture.ctx) or (texture.ctx in _MET if owner is None else owner.is_closed):
+        raise StateError("The GL context that this texture belongs to has been closed.")
+    if owner is not None and owner.handle != current_context_handle() and live_handle():
+        raise InputError("This texture is on another GL context than the current one.")

@@ -9,11 +9,11 @@ import numpy as np
 
 from framefit import shaders
 from framefit.inference.base.arrays import Array
-from framefit.inference.base.errors import DeviceError, InputError, StateError
+from framefit.inference.base.errors import DeviceError, InputError
 from framefit.inference.base.texture_transform import STRETCHED, Picture, Placement, TextureTransform
 from framefit.inference.compiler.views import glsl_type
 from framefit.inference.devices.opengl import gl
-from framefit.inference.devices.opengl.context import Gpu, is_released
+from framefit.inference.devices.opengl.context import Gpu, check_alive
 from framefit.inference.devices.opengl.memory import GpuMemory
 
 _GROUP = (32, 4)
@@ -36,8 +36,7 @@ def check_texture(texture: moderngl.Texture) -> None:
     if not isinstance(texture, moderngl.Texture):
         advice = " Use its .texture." * hasattr(type(texture), "texture")
         raise InputError(f"A moderngl.Texture is needed, not a {type(texture).__name__}.{advice}")
-    if is_released(texture):
-        raise StateError("This texture has been released.")
+    check_alive(texture)
     if texture.samples or texture.depth or texture.dtype not in _FLOAT_TEXTURES:
         raise InputError(
             f"A texture must hold colours as one of {', '.join(_FLOAT_TEXTURES)}, with no multisampling. "

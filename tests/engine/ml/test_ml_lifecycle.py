@@ -167,7 +167,7 @@ def test_a_failed_run_reaches_its_callback_and_leaves_the_outputs(app, backend):
     app.step()
     tensor.dispose()
     app.run(3)
-    assert [str(error) for error in errors] == ["This tensor has been disposed."]
+    assert [str(error) for error in errors] == ["The input 'x' has lost its source. This tensor has been disposed."]
     assert (ml.state, ml.is_recurring, ml.get_output().data.min()) == (ModelState.IDLE, False, 2)
     ml.get_input().tensor = None
     ml.run_immediate(True)

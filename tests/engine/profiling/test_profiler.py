@@ -12,6 +12,7 @@ import pytest
 from framefit.engine import App, Budget, Camera, Component, FrameTiming, OutputPlaceholder
 from framefit.engine.overlay.graph import COLORS
 from framefit.engine.overlay.pages import BACKGROUND
+from framefit.engine.overlay.panel import Panel
 from framefit.engine.profiling import recorder, timeline
 from framefit.engine.rendering.color import rgba
 from framefit.inference import InputError, Worker
@@ -183,17 +184,37 @@ def test_a_models_runs_in_the_trace_and_the_overlay(app, model):
     assert [span["dur"] for span in named(found["Device"], "object")] == [1000] * 121
 
 
-def test_a_scripts_own_worker_counts_as_inference(app):
+def test_a_scripts_own_worker_counts_as_inference(app, backend):
     class Direct(Component):
         def update(self):
             worker.schedule(np.ones((1, 4, 8, 8), "f4"))
 
-    with Worker(chain(2), "gpu") as worker:
+    with Worker(chain(2), backend) as worker:
         app.scene.create_object().add_component(Direct())
         app.run(12)
     report = app.profiler.report()
-    assert report["backend"] == "gpu" and report["inference_ms"]["p50"] > 0
+    assert report["backend"] == backend and report["inference_ms"]["p50"] > 0
     assert len(named(tracks(app)["CPU"], "Workers")) == 12
+
+
+def test_a_worker_between_frames_has_a_row_in_the_overlay_while_it_is_used(app, backend, clock, monkeypatch):
+    shown, text = [], Panel.text
+    monkeypatch.setattr(Panel, "text", lambda self, *a, **k: (shown.append(a[0]), text(self, *a, **k))[1])
+
+    def rows():
+        shown.clear()
+        app.overlay.mode = "full"
+        app.step()
+        app.overlay.mode = "off"
+        return {"Workers", f"on the {backend.upper()}"} & set(shown)
+
+    app.step()
+    with Worker(chain(2), backend) as worker:
+        worker.schedule(np.ones((1, 4, 8, 8), "f4"))
+    app.step()
+    assert len(rows()) == 2
+    app.run(60)
+    assert not rows()
 
 
 def test_two_models_on_objects_of_one_name_have_a_track_each(app):

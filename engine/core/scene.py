@@ -10,6 +10,8 @@ from framefit.engine.core.lifecycle import C, Hooks, find_state
 from framefit.engine.core.transform import Transform, Vector, set_parent
 from framefit.inference import InputError, StateError
 
+_assign = object.__setattr__  # It skips the checks of an object's own, since a frame may make thousands.
+
 
 class _NotSettable(InputError, AttributeError):
     """It is also what Python itself raises."""
@@ -64,12 +66,22 @@ class SceneObject:
 
     # So that assigning a wrong name, such as `position`, is an error.
     __slots__ = ("__weakref__", "_hierarchy", "_parent", "_state", "name", "scene", "tag", "transform")
+    name: str
+    scene: Scene
+    tag: str | None
+    transform: Transform
+    _hierarchy: Hierarchy
+    _parent: SceneObject | None
+    _state: ObjectState
 
     def __init__(self, scene: Scene, name: str, tag: str | None, hierarchy: Hierarchy, state: ObjectState) -> None:
-        self.scene, self.name, self.tag = scene, name, tag
-        self.transform = Transform()
-        self._hierarchy, self._state = hierarchy, state
-        self._parent: SceneObject | None = None
+        self.name = name
+        _assign(self, "scene", scene)
+        _assign(self, "tag", tag)
+        _assign(self, "transform", Transform())
+        _assign(self, "_hierarchy", hierarchy)
+        _assign(self, "_state", state)
+        _assign(self, "_parent", None)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name == "name" and not isinstance(value, str):
@@ -77,7 +89,7 @@ class SceneObject:
         if name in ("scene", "transform") and hasattr(self, name):
             raise _NotSettable(f"The {name} of {self.name!r} cannot be replaced.")
         try:
-            object.__setattr__(self, name, value)
+            _assign(self, name, value)
         except AttributeError:
             hint = " Set it on its transform." if hasattr(Transform, name) else " Keep your own on a component."
             raise _NotSettable(f"An object has no {name!r} that can be set.{hint}") from None
@@ -131,7 +143,8 @@ class SceneObject:
         state = self._state
         if state.parent is not None:
             del state.parent.children[self]
-        self._parent, state.parent = parent, self._hierarchy.objects.get(parent)
+        _assign(self, "_parent", parent)
+        state.parent = self._hierarchy.objects.get(parent)
         if state.parent is not None:
             state.parent.children[self] = state
         state.sync()

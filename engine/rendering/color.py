@@ -27,7 +27,7 @@ def rgba(color: Color) -> tuple[float, ...]:
         return tuple(channel / 255 for channel in channels)
     if max(channels) > _BRIGHTEST:
         raise InputError(f"A colour's numbers go from 0 to 1, not to 255. Divide {color!r}, or use a pygame.Color.")
-    return (*channels, 1.0)[:4]
+    return channels if len(channels) == 4 else (*channels, 1.0)
 
 
 @lru_cache(maxsize=256)

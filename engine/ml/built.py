@@ -1,9 +1,10 @@
 """A model built with its placeholders: loading it, and the tasks of one run."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from framefit.engine.ml.constants import ConstantPort, constant_of
 from framefit.engine.ml.inputs import InputPort
 from framefit.engine.ml.outputs import DataPort, OutputPort, TensorPort, TexturePort, open_port
 from framefit.engine.ml.placeholders import (
@@ -70,19 +71,33 @@ class BuiltModel:
         opening = open_runner(model, settings.backend, self._gpu.context, settings.precision, settings.cpu_fallback)
         self._runner = runner = yield from portion(opening, 0.1, 0.1)
         self.model, self.backend, runner.meter = model, runner.device.backend, self._meter
-        shapes = input_shapes(model.inputs, inputs)
+        constants = {
+            i: constant_of(model.inputs[i], each) for i, each in enumerate(inputs) if each.constant is not None
+        }
+        infos = [
+            replace(info, shape=constants[i].shape) if i in constants else info for i, info in enumerate(model.inputs)
+        ]
+        shapes = input_shapes(infos, inputs)
         yield 0.1
 
-        def refuse(index: int) -> Array:
+        def contents(index: int) -> Array:
+            if index in constants:
+                return constants[index]
             name = model.inputs[index].name
-            raise InputError(f"{model.name}: the contents of the input {name!r} decide a shape. Run it with a Worker.")
+            raise InputError(
+                f"{model.name}: the contents of the input {name!r} decide a shape. "
+                "Give its InputPlaceholder a constant, or run it with a Worker."
+            )
 
         self.program = program = yield from portion(
-            runner.programs.loaded([shape for shape, _ in shapes], refuse), 0.1, 0.9
+            runner.programs.loaded([shape for shape, _ in shapes], contents), 0.1, 0.9
         )
         memories = program.memories
-        for given, value, (_, layout) in zip(inputs, program.inputs, shapes, strict=True):
-            self.inputs.append(InputPort(given, value, layout, self._gpu, memories.get(value)))
+        for index, (given, value, (_, layout)) in enumerate(zip(inputs, program.inputs, shapes, strict=True)):
+            if index in constants:
+                self.inputs.append(ConstantPort(given, value, self._gpu, constants[index]))
+            else:
+                self.inputs.append(InputPort(given, value, layout, self._gpu, memories.get(value)))
             yield from portion(self.inputs[-1].warm_up(), 0.9, 0.95)
         for index, (wanted, value) in enumerate(zip(outputs, program.outputs, strict=True)):
             if index in program.open_outputs:

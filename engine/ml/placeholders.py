@@ -9,6 +9,7 @@ from numbers import Integral
 from typing import Any, Literal
 
 import moderngl
+import numpy as np
 
 from framefit.engine.ml.settings import ReadOnlyError, check_assignable, check_spelling
 from framefit.engine.ml.transformer import InverseTransformer, Transformer
@@ -79,6 +80,13 @@ def texture_transform(placeholder: Placeholder, layout: Layout) -> TextureTransf
     return TextureTransform(layout=layout, **{name: getattr(placeholder, name) for name in _TEXTURE_SETTINGS})
 
 
+def _holds_numbers(value: Any) -> bool:
+    try:
+        return np.asarray(value).dtype.kind in "biuf"
+    except ValueError:
+        return False
+
+
 def link_of(placeholder: Placeholder) -> Link:
     return placeholder._link  # noqa: SLF001
 
@@ -99,11 +107,14 @@ class InputPlaceholder(Placeholder):
     _: KW_ONLY
     transformer: Transformer | None = None
     capture: bool = False  # Keep a copy of each run's texture, as `captured_texture`.
+    constant: Any = None  # A number or an array, which is fixed when the model is built.
 
     def _check(self, name: str, value: Any) -> None:
         super()._check(name, value)
         if name == "capture":
             checked_flag(name, value)
+        elif name == "constant" and value is not None and not _holds_numbers(value):
+            raise InputError(f"constant is a number or an array of numbers, not {value!r}.")
         elif name == "transformer" and not isinstance(value, Transformer | None):
             raise InputError(f"An input's transformer is a Transformer or None, not {value!r}.")
 

@@ -11,7 +11,7 @@ from framefit.inference.base.texture_transform import STRETCHED, Layout, Picture
 from framefit.inference.compiler.views import Role
 from framefit.inference.devices.commands import Command, Cost, Reservation, Work, transfer_cost, whole
 from framefit.inference.devices.cpu.memory import finished
-from framefit.inference.devices.device import Device, Memory, Reading, Started
+from framefit.inference.devices.device import Device, Launch, Memory, Program, Reading, Started
 from framefit.inference.devices.opengl.context import Gpu, check_alive, is_released
 from framefit.inference.devices.opengl.converter import Converter, check_texture
 from framefit.inference.devices.opengl.finding import find_gpu, headless_gpu, wrap_current_context

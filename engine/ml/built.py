@@ -16,6 +16,7 @@ from framefit.engine.ml.placeholders import (
     name_of,
 )
 from framefit.engine.ml.shapes import input_shapes
+from framefit.engine.ml.state import StateOutputPort, StatePort, States
 from framefit.inference import Backend, InputError, Model
 from framefit.inference.embedding import (
     Array,
@@ -58,6 +59,7 @@ class BuiltModel:
         self._gpu = gpu
         self._meter = meter
         self._runner: Runner | None = None
+        self.states: States | None = None
 
     def load(self, settings: BuildSettings) -> Steps[None]:
         """Whether this ends, fails or is dropped half-way, `free` cleans up."""
@@ -78,6 +80,7 @@ class BuiltModel:
             replace(info, shape=constants[i].shape) if i in constants else info for i, info in enumerate(model.inputs)
         ]
         shapes = input_shapes(infos, inputs)
+        fed = {i: index_of(model, "output", each.state) for i, each in enumerate(inputs) if each.state is not None}
         yield 0.1
 
         def contents(index: int) -> Array:
@@ -93,14 +96,23 @@ class BuiltModel:
             runner.programs.loaded([shape for shape, _ in shapes], contents), 0.1, 0.9
         )
         memories = program.memories
+        self.states = states = States(program, runner.device)
+        for index, output in fed.items():
+            yield from portion(states.add(inputs[index], index, output, model.outputs[output].name), 0.9, 0.9)
+        yield from portion(states.bind(), 0.9, 0.9)
         for index, (given, value, (_, layout)) in enumerate(zip(inputs, program.inputs, shapes, strict=True)):
             if index in constants:
                 self.inputs.append(ConstantPort(given, value, self._gpu, constants[index]))
+            elif index in fed:
+                self.inputs.append(StatePort(given, value, self._gpu, states, index))
             else:
                 self.inputs.append(InputPort(given, value, layout, self._gpu, memories.get(value)))
             yield from portion(self.inputs[-1].warm_up(), 0.9, 0.95)
         for index, (wanted, value) in enumerate(zip(outputs, program.outputs, strict=True)):
-            if index in program.open_outputs:
+            reader = states.reader_of(index)
+            if reader is not None and wanted not in settings.placeholders:
+                self.outputs.append(StateOutputPort(wanted, value, states, reader))
+            elif index in program.open_outputs:
                 self.outputs.append(open_port(wanted, value, runner.device))
             elif wanted.mode == OutputMode.TEXTURE:
                 self.outputs.append(TexturePort(wanted, value, self._gpu, self.inputs))
@@ -110,6 +122,8 @@ class BuiltModel:
                     if wanted.mode == OutputMode.DATA
                     else TensorPort(wanted, value, runner.device)
                 )
+            if reader is not None and isinstance(self.outputs[-1], DataPort):
+                states.reserve_reading(reader)
             yield from portion(self.outputs[-1].warm_up(memories.get(value)), 0.95, 0.99)
         self._capture_cost = Cost(100 * sum(value.size for value in program.inputs) + 1)
         self._publish_cost = Cost(4 * sum(value.size for value in program.outputs) + 1)
@@ -127,7 +141,8 @@ class BuiltModel:
         assert self._runner is not None
 
         def capture() -> Started:
-            started = self.program.start([port.capture() for port in self.inputs])
+            assert self.states is not None
+            started = self.states.start([port.capture() for port in self.inputs])
             for port in self.outputs:
                 port.begin()
             return started
@@ -158,6 +173,8 @@ class BuiltModel:
                 port.publish()
             for source in self.inputs:
                 source.publish()
+            assert self.states is not None
+            self.states.publish()
 
         Job([whole(publish, self._publish_cost, urgent=True)], 0, self._meter).drive(report=report)
 
@@ -171,6 +188,8 @@ class BuiltModel:
             port.free()
             if link_of(port.placeholder).port is port:
                 link_of(port.placeholder).port = None
+        if self.states is not None:
+            self.states.free()
         if self._runner is not None:
             self._runner.free()
 

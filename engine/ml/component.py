@@ -183,6 +183,12 @@ class MLComponent(Component):
         self._check_idle()
         self._engine_driver.schedule = Schedule(start, end, checked_flag("recurring", recurring), is_due=True)
 
+    def reset_state(self) -> None:
+        """The next run to start reads zeros from every `state` input. A run in flight goes on with what it had."""
+        self._check_usable()
+        if (idle := self._engine_driver.idle) is not None and idle.built.states is not None:
+            idle.built.states.needs_reset = True
+
     def stop(self) -> None:
         """Start no more runs. One in flight finishes and reports."""
         if self._engine_state is not None:

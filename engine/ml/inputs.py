@@ -55,6 +55,8 @@ def _why_gone(source: moderngl.Texture | Tensor | None) -> FramefitError | None:
 
 
 class InputPort:
+    has_data = True
+
     def __init__(
         self, placeholder: InputPlaceholder, value: Value, layout: Layout | None, gpu: Gpu, memory: Memory | None
     ) -> None:

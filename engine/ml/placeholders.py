@@ -108,11 +108,14 @@ class InputPlaceholder(Placeholder):
     transformer: Transformer | None = None
     capture: bool = False  # Keep a copy of each run's texture, as `captured_texture`.
     constant: Any = None  # A number or an array, which is fixed when the model is built.
+    state: str | None = None  # Each run reads what the last finished one wrote to the output of this name.
 
     def _check(self, name: str, value: Any) -> None:
         super()._check(name, value)
         if name == "capture":
             checked_flag(name, value)
+        elif name == "state" and not isinstance(value, str | None):
+            raise InputError(f"state is the name of one of the model's outputs, not {value!r}.")
         elif name == "constant" and value is not None and not _holds_numbers(value):
             raise InputError(f"constant is a number or an array of numbers, not {value!r}.")
         elif name == "transformer" and not isinstance(value, Transformer | None):
@@ -121,7 +124,9 @@ class InputPlaceholder(Placeholder):
     @property
     def data(self) -> Array:
         """An array in the model's shape. Write into it: `input.data[...] = values`."""
-        data: Array = self._built_port().data
+        if not self._built_port().has_data:
+            raise StateError(f"The input {name_of(self)!r} is a state, and has no data. Read its output instead.")
+        data: Array = self._link.port.data
         return data
 
     @data.setter

@@ -193,7 +193,7 @@ class Churn:
     def _shaders(self):
         path, version = self._folder / "effect.glsl", next(self._versions)
         path.write_text("#error on purpose")
-        yield self._director.wait_until(lambda: self._effect._watch in self._app._errors.problems)
+        yield self._director.wait_until(lambda: self._effect._watch in self._app._errors.shown)
         path.write_text(_SHADER.format(version=version))
         yield self._director.wait_until(lambda: f"version{version}" in self._effect._program.words)
         self.done["shaders reloaded"] += 1

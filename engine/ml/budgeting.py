@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Protocol
 
 from framefit.engine.core.loop import Loop
 from framefit.engine.ml.budget import Budget
-from framefit.engine.ml.sharing import Quota, SpareTime
+from framefit.engine.ml.sharing import Quota, SpareTime, Upkeep
 from framefit.engine.ml.timing import FrameTiming
 from framefit.engine.profiling.recorder import Recorder
 from framefit.engine.profiling.timeline import Column
@@ -15,6 +16,7 @@ from framefit.inference.embedding import make_meter
 
 _SMALLEST_GRANT = {"seconds": 0.0003, "layers": 1}
 _AUTO = "auto"
+_MOST_FOR_SHARING = 0.8  # This part of a budget may go to sharing it, so that models always get some.
 _LATEST_TIMESTAMPS = 8  # Frames. The times of drawing come a few late, and read 0 until then.
 
 # Whose limit it is (a component, the app, or all that are on auto), and in what unit.
@@ -35,11 +37,13 @@ class Budgets:
         self._quotas: dict[QuotaKey, Quota] = {}
         self._spare = SpareTime()
         self._charged = self._on_host = 0.0  # By all components in this frame, and the CPU's part of that.
+        self.upkeep = Upkeep(lambda: self.now() - self._on_host)
         self.reach(FrameTiming.NONE)
 
     def reach(self, point: FrameTiming) -> None:
         self._point = point
         self._spare_now: float | None = None
+        self._spoken_for: Quota | None = None  # Until its next grant, this has nothing for those without a share.
 
     def end_frame(self, work: float, before_present: float, active: Iterable[Claimant]) -> None:
         """Both times are the CPU's seconds. Presenting may wait for the device, and so for models too."""
@@ -50,24 +54,53 @@ class Budgets:
             self._spare.note_pace(work < period < recent[-1, Column.FRAME] / 1500, period)
         self._spare.end_frame(game, period)
         self._charged = self._on_host = 0.0
+        self.upkeep.end_frame()
         self.reach(FrameTiming.NONE)
         if self._quotas:
-            in_use = {key for component in active for key in self._keys(component)}
+            # All that have no budget of their own draw on the same quotas, so one stands for them.
+            distinct = {each.budget and each: each for each in active}.values()
+            in_use = {key for component in distinct for key in self._keys(component)}
             self._quotas = {key: quota for key, quota in self._quotas.items() if key in in_use}
             for quota in self._quotas.values():
                 quota.end_frame()
         self.meter.collect()
 
     def is_budgeted(self, component: Claimant) -> bool:
-        return bool(self._keys(component))
+        return component.budget is not None or self.shared is not None
+
+    def must_wait(self, component: Claimant) -> bool:
+        """Whether it has no turn now, in a budget that has too many claimants for each to have some of every frame."""
+        if self._spoken_for is not None and not self._spoken_for.has_share(component):
+            return True
+        for key, total in self._keys(component).items():
+            if key[0] is not component and key[1] == "seconds":
+                quota = self._quota(key)
+                offer = quota.offer(component, self._amount(key, total), partial(self._claims, key, component))
+                if not offer and quota.is_crowded:
+                    self._spoken_for = quota if key[0] is self and not quota.has_share(component) else None
+                    return True
+        return False
+
+    @contextmanager
+    def sharing(self) -> Iterator[None]:
+        """Around an ML point. In a crowd, the time that no model or script accounts for comes out of the budget."""
+        quota = self._quotas.get((self, "seconds"))
+        if quota is None or not quota.is_crowded:
+            yield
+            return
+        if self._loop.gpu.blocks:  # The game's queued drawing would otherwise be done, and timed, in here.
+            self._loop.gpu.finish()
+        with self.upkeep.counting(True):
+            yield
 
     def allowance(self, component: Claimant) -> tuple[float, float]:
         """The seconds and the layers that a component may use now. Either may be 0, or infinite."""
-        granted = {"seconds": math.inf, "layers": math.inf}
+        granted, self._spoken_for = {"seconds": math.inf, "layers": math.inf}, None
         for key, total in self._keys(component).items():
-            claims = {each: each.priority for each in self._wanting_time() if key in self._keys(each)}
-            amount = self._quota(key).grant(component, self._spare_time() if total is None else total, claims)  # type: ignore[arg-type]
+            amount = self._quota(key).grant(component, self._amount(key, total), partial(self._claims, key, component))
             granted[key[1]] = min(granted[key[1]], amount)
+        if granted["seconds"]:
+            self.upkeep.note_grant()
         return granted["seconds"], granted["layers"] if granted["layers"] == math.inf else int(granted["layers"] + 1e-9)
 
     def charge_batch(self, component: Claimant, layers: int = 0, whole_run: bool | None = None) -> None:
@@ -95,6 +128,17 @@ class Budgets:
         finally:
             seconds = self.now() - start
             self._charge(component, seconds, seconds)
+
+    def _claims(self, key: QuotaKey, asking: Claimant) -> dict[Hashable, float]:
+        if key[0] is asking:
+            return {asking: asking.priority}
+        return {each: each.priority for each in self._wanting_time() if key[0] is self or key in self._keys(each)}
+
+    def _amount(self, key: QuotaKey, total: float | None) -> float:
+        """What there is to divide. `Budget.auto` already takes the time of sharing for the game's."""
+        if total is None:
+            return self._spare_time()
+        return total - min(self.upkeep.expected(), _MOST_FOR_SHARING * total) if key == (self, "seconds") else total
 
     def _quota(self, key: QuotaKey) -> Quota:
         if key not in self._quotas:

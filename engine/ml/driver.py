@@ -23,6 +23,7 @@ from framefit.inference.embedding import Blocking
 
 _log = logging.getLogger("framefit")
 
+_NO_DEADLINE = FrameTiming.NONE  # An enum's members are slow to look up, and a crowd is visited three times a frame.
 _LOADING_SECONDS = 0.006  # Loading has this much of each frame, where no budget gives a time.
 
 
@@ -54,14 +55,14 @@ class ModelDriver:
     @property
     def scheduled_end(self) -> FrameTiming:
         is_paced = self.schedule.is_automatic and self._budgets.is_budgeted(self._owner.component)
-        return FrameTiming.NONE if is_paced else self.schedule.end
+        return _NO_DEADLINE if is_paced else self.schedule.end
 
     @property
     def wants_time(self) -> bool:
         stage, schedule = self.stage, self.schedule
         if isinstance(stage, Running) and stage.job.progress < 1:
-            return stage.ends_at is FrameTiming.NONE
-        return isinstance(stage, Loading) or (schedule.is_due and self.scheduled_end is FrameTiming.NONE)
+            return stage.ends_at is _NO_DEADLINE
+        return isinstance(stage, Loading) or (schedule.is_due and self.scheduled_end is _NO_DEADLINE)
 
     def ready(self) -> Idle:
         if (idle := self.idle) is not None:
@@ -104,7 +105,7 @@ class ModelDriver:
             self.interrupted = self._settings
             raise
         if component.on_loading_finished is not None:
-            self._owner.call_back(component.on_loading_finished)
+            self._call_back(component.on_loading_finished)
 
     def set_automatic(self, is_on: bool) -> None:
         """Start or end the recurrence of `auto_run`. A run in flight goes on."""
@@ -155,6 +156,9 @@ class ModelDriver:
         self._reports_due = self.unreported + (isinstance(self.stage, Running) and self.stage.is_immediate)
 
     def end_runs_at(self, point: FrameTiming) -> None:
+        if not self.unreported and self._has_nothing_to_end():
+            self._reports_due = 0
+            return
         if point is FrameTiming.UPDATE and isinstance(self.stage, Loading):
             self.load(self.stage)
         due, self._reports_due = self._reports_due, 0
@@ -172,15 +176,25 @@ class ModelDriver:
 
     def start_runs_at(self, point: FrameTiming) -> None:
         if isinstance(run := self.stage, Running):
-            if run.ends_at is FrameTiming.NONE and run.advances_at is point and run.advanced_in != self._frame:
+            is_due = run.advances_at is point and run.ends_at is _NO_DEADLINE
+            if is_due and not self._budgets.must_wait(run.owner) and run.advanced_in != self._frame:
                 self._attempt(run.advance_on_budget, self._frame)
         elif self.schedule.is_due and self.schedule.start is point:
+            # Capturing cannot be cut, so a crowd that all started at once would overrun any budget.
+            is_paced = self.schedule.is_recurring and self.scheduled_end is _NO_DEADLINE
+            if is_paced and self._budgets.must_wait(self._owner.component):
+                return
             self.schedule.is_due = self.schedule.is_recurring
             self.launch(point, self.scheduled_end, is_immediate=False)
 
     @property
     def _frame(self) -> int:
         return self._owner.loop.time.frame
+
+    def _has_nothing_to_end(self) -> bool:
+        if isinstance(run := self.stage, Running):
+            return run.ends_at is _NO_DEADLINE and run.job.progress < 1 and self._budgets.is_budgeted(run.owner)
+        return isinstance(run, Idle)
 
     def _attempt(self, step: Callable[..., object], argument: object) -> object:
         """Take a step of the run in flight. An error in it fails the run, and gives None."""
@@ -211,12 +225,16 @@ class ModelDriver:
     def _report(self) -> None:
         self.reported += 1
         if (callback := self._owner.component.on_running_finished) is not None:
-            self._owner.call_back(callback)
+            self._call_back(callback)
+
+    def _call_back(self, callback: Callable[..., object], *arguments: object) -> None:
+        with self._budgets.upkeep.counting(False):  # A script's time is the game's.
+            self._owner.call_back(callback, *arguments)
 
     def _deliver(self, error: Exception, callback: Callable[[Exception], object] | None, what: str) -> None:
         self.error = error
         if callback is not None:
-            self._owner.call_back(callback, error)
+            self._call_back(callback, error)
         else:
             trace = None if isinstance(error, FramefitError) else error
             _log.error("The MLComponent on %r %s: %s", self._owner.scene_object.name, what, error, exc_info=trace)

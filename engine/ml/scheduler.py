@@ -18,6 +18,13 @@ class MLScheduler:
 
     def reach(self, point: FrameTiming, before_order: float = math.inf) -> None:
         """`ON_RENDER` is reached before each camera, for the components that come before it, and once more after."""
+        with self.budgets.sharing():
+            self._reach(point, before_order)
+
+    def end_frame(self, work: float, before_present: float) -> None:
+        self.budgets.end_frame(work, before_present, self._active())
+
+    def _reach(self, point: FrameTiming, before_order: float) -> None:
         components = self._components()
         if point is FrameTiming.ON_RENDER:
             order = {each: math.inf if each.render_order is None else each.render_order for each in components}
@@ -29,17 +36,17 @@ class MLScheduler:
             self._rendered.clear()
             for component in components:
                 driver_of(component).note_reports_due()
+        drivers = [(component, driver_of(component)) for component in components]
         for phase in (ModelDriver.end_runs_at, ModelDriver.start_runs_at):
-            for component in components:
+            for component, driver in drivers:
                 if component.is_active:  # A callback may have disabled it.
-                    phase(driver_of(component), point)
+                    phase(driver, point)
 
-    def end_frame(self, work: float, before_present: float) -> None:
-        self.budgets.end_frame(work, before_present, self._components())
+    def _active(self) -> list[MLComponent]:
+        return [each for each in self._lifecycle.of_kind(MLComponent) if each.is_active]
 
     def _components(self) -> list[MLComponent]:
-        running = [each for each in self._lifecycle.of_kind(MLComponent) if each.is_active]
-        return sorted(running, key=lambda component: -component.priority)
+        return sorted(self._active(), key=lambda component: -component.priority)
 
     def _wanting_time(self) -> list[MLComponent]:
         return [each for each in self._components() if driver_of(each).wants_time]

@@ -1,8 +1,11 @@
 """Dividing one amount a frame among several claimants, and working out what a frame has to spare."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 
 _LOWEST_WEIGHT = 1 / 16
+
+Priorities = Callable[[], Mapping[Hashable, float]]
 
 
 class Quota:
@@ -17,15 +20,26 @@ class Quota:
         self._needs: dict[Hashable, float] = {}
         self._idle_frames: dict[Hashable, int] = {}
         self._shares: dict[Hashable, float] | None = None
-        self._used = 0.0
+        self._used = self._promised = 0.0
+        self.is_crowded = False  # It has more claimants than smallest grants, so they take turns.
 
-    def grant(self, who: Hashable, total: float, priorities: Mapping[Hashable, float]) -> float:
-        """What `who` may use now. `priorities` has everyone who will want some of `total` in this frame."""
+    def offer(self, who: Hashable, total: float, priorities: Priorities) -> float:
+        """What `who` could use now. `priorities` gives all who want some of `total`, and is called once a frame."""
         if self._shares is None:
-            self._shares = self._divide(total, priorities)
-        left, own = total - self._used, self._shares.pop(who, 0.0)
-        granted = max(min(own, left), left - sum(self._shares.values()))
-        return granted if granted >= min(self._smallest, total / 2) - 1e-12 else 0.0
+            self._shares = self._divide(total, priorities())
+            self._promised = sum(self._shares.values())
+        left, own = total - self._used, self._shares.get(who, 0.0)
+        offered = max(min(own, left), left - (self._promised - own))
+        return offered if offered >= min(self._smallest, total / 2) - 1e-12 else 0.0
+
+    def grant(self, who: Hashable, total: float, priorities: Priorities) -> float:
+        """The offer, which is then no longer kept for `who`."""
+        granted = self.offer(who, total, priorities)
+        self._promised -= self._shares.pop(who, 0.0) if self._shares else 0.0
+        return granted
+
+    def has_share(self, who: Hashable) -> bool:
+        return self._shares is None or who in self._shares
 
     def charge(self, who: Hashable, amount: float) -> None:
         self._used += amount
@@ -43,12 +57,14 @@ class Quota:
         self._shares, self._used = None, 0.0
 
     def _divide(self, total: float, priorities: Mapping[Hashable, float]) -> dict[Hashable, float]:
-        ranks = sorted(set(priorities.values()), reverse=True)
-        weights = {who: max(0.25 ** ranks.index(priority), _LOWEST_WEIGHT) for who, priority in priorities.items()}
+        self.is_crowded = len(priorities) > max(1, total / self._smallest)
+        ranks = {priority: rank for rank, priority in enumerate(sorted(set(priorities.values()), reverse=True))}
+        weights = {who: max(0.25 ** ranks[priority], _LOWEST_WEIGHT) for who, priority in priorities.items()}
         earned: dict[Hashable, float] = {}
+        left, rest = total, sum(weights.values())
         for who in sorted(weights, key=lambda who: self._needs.get(who, total) / weights[who]):
-            rest = sum(weight for other, weight in weights.items() if other not in earned)
-            earned[who] = min(self._needs.get(who, total), (total - sum(earned.values())) * weights[who] / rest)
+            earned[who] = min(self._needs.get(who, total), left * weights[who] / rest)
+            left, rest = left - earned[who], rest - weights[who]
         self._credit = {who: min(total, self._credit.get(who, 0.0) + amount) for who, amount in earned.items()}
         self._idle_frames = {who: self._idle_frames.get(who, 0) + 1 for who in weights}
         self._needs = {who: need for who, need in self._needs.items() if who in weights}
@@ -58,7 +74,49 @@ class Quota:
             if share >= smallest - 1e-12:
                 shares[who] = share
                 left -= share
+                if left < smallest - 1e-12:
+                    break
         return shares
+
+
+class Upkeep:
+    """The seconds that a frame spends on visiting its claimants. `now` stands still while a claimant is charged."""
+
+    _LEARNING = 0.2
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self._now = now
+        self._since: float | None = None
+        self._counted = self._at_last_grant = 0.0
+        self._usual_rest = 0.0  # This comes after a frame's last grant, so it has to be foreseen.
+
+    @contextmanager
+    def counting(self, is_on: bool) -> Iterator[None]:
+        was_on = self._since is not None
+        self._switch(is_on)
+        try:
+            yield
+        finally:
+            self._switch(was_on)
+
+    def expected(self) -> float:
+        """It gives the whole frame's, if the next grant were the last."""
+        return self._so_far() + self._usual_rest
+
+    def note_grant(self) -> None:
+        self._at_last_grant = self._so_far()
+
+    def end_frame(self) -> None:
+        # A stall of the machine says nothing about the next frame, so one frame counts for at most two.
+        rest = min(self._counted - self._at_last_grant, 2 * self._usual_rest + 0.0005)
+        self._usual_rest += self._LEARNING * (rest - self._usual_rest)
+        self._counted = self._at_last_grant = 0.0
+
+    def _so_far(self) -> float:
+        return self._counted + (0.0 if self._since is None else max(0.0, self._now() - self._since))
+
+    def _switch(self, is_on: bool) -> None:
+        self._counted, self._since = self._so_far(), self._now() if is_on else None
 
 
 class SpareTime:

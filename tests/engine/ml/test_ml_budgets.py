@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from framefit.engine import Budget, Component, FrameTiming, MLComponent, OutputPlaceholder
+from framefit.engine.ml.driver import ModelDriver
 from framefit.engine.ml.inputs import InputPort
 from framefit.engine.ml.outputs import DataPort
 from framefit.inference import InputError
@@ -196,3 +197,36 @@ def test_senseless_budgets_are_refused(limits):
 def test_a_wrong_setting_is_refused_where_it_is_made(name):
     with pytest.raises(InputError, match=name):
         setattr(MLComponent(), name, "4")
+
+
+@pytest.fixture
+def crowd(app, clock, gpu, monkeypatch):
+    """Adds components on one 4 ms budget. Each capture takes 0.3 ms."""
+    capture = InputPort.capture
+    monkeypatch.setattr(gpu.gl, "fence_passed", lambda fence: True)
+    monkeypatch.setattr(InputPort, "capture", lambda self: (clock.wait_until(clock.seconds + 0.0003), capture(self))[1])
+    app.ml_budget, model = Budget(ms=4), chain(1, (1, 4, 2, 2))
+    return lambda count: [built(app, model, auto_run=True) for _ in range(count)]
+
+
+def test_a_crowd_takes_turns_and_pays_for_being_visited(app, clock, crowd, monkeypatch):
+    components, visit = crowd(40), ModelDriver.note_reports_due
+    monkeypatch.setattr(
+        ModelDriver, "note_reports_due", lambda self: (clock.wait_until(clock.seconds + 5e-5), visit(self))
+    )
+    app.run(20)
+    work = [record.work_ms for record in app.profiler.recent(16)]
+    assert 3.3 < min(work) <= max(work) < 4.1
+    assert min(ml.output_frame for ml in components) > 10
+
+
+def test_sharing_looks_at_each_component_a_fixed_number_of_times(app, crowd, monkeypatch):
+    looks, counts, is_active = [], [], Component.is_active.fget
+    monkeypatch.setattr(MLComponent, "is_active", property(lambda self: (looks.append(1), is_active(self))[1]))
+    for _ in range(2):
+        crowd(15)
+        app.step()
+        looks.clear()
+        app.step()
+        counts.append(len(looks))
+    assert counts[1] == 2 * counts[0]

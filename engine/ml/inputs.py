@@ -22,6 +22,7 @@ from framefit.inference.embedding import (
     input_memory,
     memory_of,
     on_gpu,
+    portion,
 )
 
 
@@ -84,10 +85,12 @@ class InputPort:
             return
         buffer = self._buffer()
         yield 0
+        if (texture := self.placeholder.texture) is not None and _why_gone(texture) is None:
+            yield from portion(self._gpu.service(Converter).prepare_reader(texture, *self._picture()), 0, 0)
         if self.placeholder.texture is not None and _why_gone(self._link.source) is None:
             self.capture()
         else:
-            convert_stand_in(self._gpu, *self._picture(), buffer)
+            yield from convert_stand_in(self._gpu, *self._picture(), buffer)
         yield 1
 
     def accept(self, source: moderngl.Texture | Tensor | None) -> None:

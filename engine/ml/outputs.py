@@ -29,6 +29,7 @@ from framefit.inference.embedding import (
     fill,
     finished,
     on_gpu,
+    portion,
     transfer_cost,
     whole,
 )
@@ -165,6 +166,8 @@ class TexturePort(OutputPort):
         # Everything falls outside this window, so the texture starts as the fill: black.
         to_source = STRETCHED.to_source if self.placeholder.transformer is None else np.eye(3)
         outside = Placement(to_source, np.array([[0, 0, -1], [0, 0, -1], [0, 0, 1]]), STRETCHED.fill)
+        buffer, converter = on_gpu(result, self._gpu, self.value.dtype), self._gpu.service(Converter)
+        yield from portion(converter.prepare_writer(self._textures.back, *self._picture(), outside, buffer), 0, 0)
         work = self._drawing(result, outside)
         for band in range(work.units):
             work.submit(band, 1)

@@ -7,7 +7,7 @@ from framefit.engine.ml.budgeting import Budgets, Claimant
 from framefit.engine.ml.built import BuiltModel
 from framefit.engine.ml.timing import FrameTiming, ModelState
 from framefit.engine.profiling.timeline import ModelRun, Outcome
-from framefit.inference.embedding import Blocking, Job, Steps
+from framefit.inference.embedding import Blocking, Job, Steps, taking_turn
 
 
 @dataclass(eq=False)
@@ -25,13 +25,14 @@ class Loading:
 
     def advance(self, seconds: float, budgets: Budgets) -> None:
         start = before = budgets.now()
-        for share in self.steps:
-            self.progress = max(self.progress, min(share, 0.99))
-            now = budgets.now()
-            # Stop if another step like the last would not fit. After a compile it never does.
-            if (now - start) + max(now - before, 0.1 * min(seconds, 1)) >= seconds:
-                return
-            before = now
+        with taking_turn(paced=seconds < math.inf) as turn:
+            for share in self.steps:
+                self.progress = max(self.progress, min(share, 0.99))
+                now = budgets.now()
+                # Stop if another step like the last would not fit. After a compile it never does.
+                if turn.is_waiting or (now - start) + max(now - before, 0.1 * min(seconds, 1)) >= seconds:
+                    return
+                before = now
         self.is_complete = True
 
 

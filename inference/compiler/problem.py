@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.compiler.views import quads
@@ -30,7 +31,7 @@ class Problem:
     # Winograd's: (set, tap). Each set of weights is then a mixture of the taps of the one that is given.
     mixing: Array | None = None
 
-    @property
+    @cached_property
     def output_size(self) -> Shape:
         return self.window.positions(self.input_size)
 
@@ -54,7 +55,7 @@ class Problem:
     def copies(self) -> int:
         return self.batch * self.channel_groups
 
-    @property
+    @cached_property
     def taps(self) -> int:
         """How many of the window's columns a step of the row kernels covers."""
         return max(taps for taps in range(1, _WIDEST_UNROLLED + 1) if self.window.size[1] % taps == 0)

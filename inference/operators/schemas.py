@@ -21,6 +21,8 @@ _OF_NUMPY = {"f": "floats", "i": "integers", "u": "integers", "b": "booleans"}
 # Writers of ONNX by hand often give a whole number where a float is meant.
 _SERVES_AS = {onnx.AttributeProto.INT: onnx.AttributeProto.FLOAT, onnx.AttributeProto.INTS: onnx.AttributeProto.FLOATS}
 
+onnx.defs.has("Add")  # The first look-up builds every schema, in 30 ms that would otherwise fall in a frame.
+
 
 def check_node(
     operator: str, opset: int, inputs: Sequence[Value | None], attributes: Mapping[str, onnx.AttributeProto]

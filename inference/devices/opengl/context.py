@@ -101,6 +101,9 @@ class Gpu(Device):
         service: T = self._services[make]
         return service
 
+    def has_service(self, make: Callable[[Self], object]) -> bool:
+        return make in self._services
+
     def own(self, owner: object, free: Callable[[], None]) -> Callable[[], object]:
         """Arrange for `free` to run once, on the GL thread: by the returned call, or after `owner` is collected."""
         finalizer = weakref.finalize(owner, self._garbage.append, free)

@@ -1,8 +1,8 @@
 """The shaders that convert between a texture and a buffer, and their uniforms."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import moderngl
 import numpy as np
@@ -10,26 +10,34 @@ import numpy as np
 from framefit import shaders
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import DeviceError, InputError
+from framefit.inference.base.steps import Steps, idle_until
 from framefit.inference.base.texture_transform import STRETCHED, Picture, Placement, TextureTransform
 from framefit.inference.compiler.views import glsl_type
 from framefit.inference.devices.opengl import gl
-from framefit.inference.devices.opengl.context import Gpu, check_alive
+from framefit.inference.devices.opengl.compile_ahead import CompileAhead
+from framefit.inference.devices.opengl.context import Gpu, check_alive, is_released
 from framefit.inference.devices.opengl.memory import GpuMemory
+from framefit.inference.devices.opengl.rehearsal import Binary, Rehearsal, TextureKind
 
 _GROUP = (32, 4)
 _FLOAT_TEXTURES = ("f1", "f2", "f4", "nu1", "nu2", "ni1", "ni2")
 Size = tuple[int, int]
 
 
-@dataclass(frozen=True)
-class _Shader:
-    program: Any
-    array: moderngl.VertexArray | None
+class _Recipe(NamedTuple):
+    """All that a conversion's source depends on."""
 
-    def settings(self, uniforms: dict[str, Array]) -> list[tuple[Any, bytes]]:
-        """Each uniform that the compiler kept, with its bytes. Matrices go column by column."""
-        kept = ((self.program.get(name, None), value) for name, value in uniforms.items())
-        return [(uniform, value.T.tobytes()) for uniform, value in kept if uniform is not None]
+    template: str
+    channels: int
+    dtype: np.dtype[Any]
+    curves: tuple[str, ...]
+    selection: tuple[int, ...]
+    blends: bool
+
+
+class _Shader(NamedTuple):
+    name: int
+    feedback: moderngl.VertexArray | None = None  # For a device with no compute shaders.
 
 
 def check_texture(texture: moderngl.Texture) -> None:
@@ -49,7 +57,10 @@ class Converter:
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._shaders: dict[tuple[Any, ...], _Shader] = {}
+        self._shaders: dict[_Recipe, _Shader] = {}
+        self._compiled: list[object] = []  # In its "auto" mode, moderngl deletes a program that nobody holds.
+        self._rehearsed: set[Rehearsal] = set()
+        self._no_vertices = gpu.gl.generate("VertexArrays")
         self._framebuffer = gpu.gl.generate("Framebuffers")
         # With the texture's own filter, one that asks for mipmaps and has none would read as black.
         self._sampler = gpu.context.sampler(filter=(moderngl.NEAREST, moderngl.NEAREST))
@@ -65,37 +76,32 @@ class Converter:
         """From the texture to a tensor's memory."""
         check_texture(texture)
         gpu, calls, device = self._gpu, self._gpu.gl, self._gpu.record
-        with calls.host_state():
-            texture.use(device.first_texture_unit)
-            decoded_by_gl = calls.bound_texture_is_srgb()
-        curves = ["encode"] * decoded_by_gl + {"stored": [], "linear": ["decode"], "srgb": ["encode"]}[
-            transform.color_space
-        ]
-        template = "compute/texture_to_tensor" if device.has_compute else "render/texture_to_tensor.vert"
-        colors = "RRRA" if texture.components == 1 and transform.broadcast else "RGBA"
-        selection = ["RGBA".index(colors["RGBA".index(each)]) for each in transform.channel_order[: picture.channels]]
-        shader = self._shader(template, picture, curves, selection, blends=transform.filter == "linear")
+        shader = self._shader(self._reading(texture, picture, transform))
         flipped = transform.origin == "bottom_left"
-        settings = shader.settings(_uniforms(picture, transform, placement, texture.size, picture.size, flipped, False))
+        settings = self._settings(
+            shader, _uniforms(picture, transform, placement, texture.size, picture.size, flipped, False)
+        )
 
         def convert(memory: GpuMemory) -> None:
             check_texture(texture)
             memory.make_visible()
             with calls.host_state():
-                for uniform, value in settings:
-                    uniform.write(value)
+                for call in settings:
+                    call()
                 texture.use(device.first_texture_unit)
                 self._sampler.use(device.first_texture_unit)
-                if shader.array is None:
+                if shader.feedback is None:
                     if memory.buffer.size > device.storage_block_bytes:
                         raise DeviceError(f"This tensor is over the device's {device.storage_block_bytes:,} bytes.")
                     memory.buffer.bind_to_storage_buffer(device.first_storage_binding)
-                    shader.program.run(-(-picture.width // _GROUP[0]), -(-picture.height // _GROUP[1]))
+                    calls.dispatch(-(-picture.width // _GROUP[0]), -(-picture.height // _GROUP[1]), 1)
                 else:  # Without compute shaders, transform feedback writes one element for each vertex.
                     count = picture.width * picture.height * picture.channels
                     with calls.plain_drawing(self._framebuffer, (0, 0, 1, 1)):
                         calls.attach_color(gpu.service(_scrap_texture).glo)
-                        shader.array.transform(memory.buffer, moderngl.POINTS, count, buffer_offset=4 * picture.first)
+                        shader.feedback.transform(
+                            memory.buffer, moderngl.POINTS, count, buffer_offset=4 * picture.first
+                        )
             memory.make_visible()
             gpu.check("converting a texture")
 
@@ -115,22 +121,12 @@ class Converter:
         gpu, calls, unit = self._gpu, self._gpu.gl, self._gpu.record.first_texture_unit
         if texture is not None:
             check_texture(texture)
-        curves = {"stored": (), "linear": ("encode",), "srgb": ("decode",)}[transform.color_space]
-        order = transform.channel_order[: picture.channels]
-        selection = [order.find(color) for color in "RGBA"]
-        if picture.channels == 1 and transform.broadcast and order != "A":
-            selection[:3] = 0, 0, 0
         if picture.first + picture.width * picture.height * picture.channels > gpu.record.texture_buffer_texels:
             raise DeviceError(
                 f"This tensor is over the {gpu.record.texture_buffer_texels:,} elements that the device can draw."
             )
-        # Where pixels fall on pixels, one tap is exact, and much faster.
-        aligned = texture is not None and texture.size == picture.size and placement.to_source is STRETCHED.to_source
-        blends = transform.filter == "linear" and not aligned
-        shader = self._shader("render/tensor_to_texture.frag", picture, curves, selection, blends)
-        assert shader.array is not None
-        array = shader.array
-        settings: dict[tuple[int, ...], list[tuple[Any, bytes]]] = {}
+        shader = self._shader(_writing(texture, picture, transform, placement))
+        settings: dict[tuple[int, ...], list[Callable[[], None]]] = {}
 
         def convert(memory: GpuMemory, rows: range | None = None) -> None:
             if texture is not None:
@@ -140,7 +136,7 @@ class Converter:
                 settings.clear()
                 flipped = texture is None or transform.origin == "bottom_left"
                 uniforms = _uniforms(picture, transform, placement, picture.size, area[2:], False, flipped)
-                settings[area] = shader.settings(uniforms | {"corner": np.array(area[:2], np.float32)})
+                settings[area] = self._settings(shader, uniforms | {"corner": np.array(area[:2], np.float32)})
             band = area if rows is None else (0, rows.start, area[2], len(rows))
             memory.make_visible()
             with (
@@ -151,12 +147,12 @@ class Converter:
                     raise DeviceError(
                         f"This device cannot draw to {texture.components} channels of {texture.dtype!r}. Use 4."
                     )
-                for uniform, value in settings[area]:
-                    uniform.write(value)
+                for call in settings[area]:
+                    call()
                 calls.active_texture(gl.TEXTURE0 + unit)
                 calls.bind_texture(gl.TEXTURE_BUFFER, self._buffer_view)
                 calls.attach_buffer(gl.TEXTURE_BUFFER, gl.TEXEL_FORMATS[glsl_type(picture.dtype), 1], memory.buffer.glo)
-                array.render(moderngl.TRIANGLES, 3)
+                calls.draw_triangle(self._no_vertices)
                 # An attachment would keep the texture or the buffer alive after its release.
                 calls.attach_buffer(gl.TEXTURE_BUFFER, gl.TEXEL_FORMATS["float", 1], 0)
                 if texture is not None:
@@ -172,38 +168,123 @@ class Converter:
             self._gpu.gl.copy_to_bound_texture(self._framebuffer, source.glo, source.size)
         self._gpu.check("copying a texture")
 
-    def _shader(
-        self, template: str, picture: Picture, curves: Sequence[str], selection: Sequence[int], blends: bool
-    ) -> _Shader:
-        key = (template, picture.channels, picture.dtype, tuple(curves), tuple(selection), blends)
-        device, context = self._gpu.record, self._gpu.context
-        if key not in self._shaders:
-            source = shaders.render(
-                template,
-                channels=picture.channels,
-                scalar=glsl_type(picture.dtype),
-                limits=_limits(picture.dtype),
-                curves=curves,
-                selection=selection,
-                blends=blends,
-                group=_GROUP,
-                binding=device.first_storage_binding,
-            )
-            program: Any
-            if template.startswith("compute"):
-                program = context.compute_shader(source)
-            elif template.endswith("vert"):
-                program = context.program(source, varyings=("element",))
+    def reader_rehearsal(self, texture: moderngl.Texture, picture: Picture, transform: TextureTransform) -> Rehearsal:
+        device = self._gpu.record
+        source = self._source(self._reading(texture, picture, transform))
+        sampled = device.first_texture_unit, self._kind_of(texture)
+        blocks = ((device.first_storage_binding, 16),)
+        return Rehearsal(source, "", (("source", device.first_texture_unit),), (), blocks, sampled)
+
+    def prepare_reader(self, texture: moderngl.Texture, picture: Picture, transform: TextureTransform) -> Steps[None]:
+        """Have a helper compile what `reader` needs, if the steps are paced."""
+        ahead = self._gpu.service(CompileAhead)
+        yield from ahead.templates(["compute/texture_to_tensor"])
+        if ahead.is_on and not is_released(texture):
+            recipe = self._reading(texture, picture, transform)
+            yield from self._prepare(recipe, self.reader_rehearsal(texture, picture, transform))
+
+    def prepare_writer(
+        self,
+        texture: moderngl.Texture,
+        picture: Picture,
+        transform: TextureTransform,
+        placement: Placement,
+        memory: GpuMemory,
+    ) -> Steps[None]:
+        """The same for `writer`."""
+        ahead = self._gpu.service(CompileAhead)
+        yield from ahead.templates(["render/tensor_to_texture.frag", "render/cover.vert"])
+        if ahead.is_on:
+            recipe, unit = _writing(texture, picture, transform, placement), self._gpu.record.first_texture_unit
+            view = unit, gl.TEXEL_FORMATS[glsl_type(picture.dtype), 1], memory.buffer.size, memory.buffer.size
+            sources = self._source(recipe), shaders.render("render/cover.vert")
+            rehearsal = Rehearsal(*sources, (("source", unit),), (view,), target=self._kind_of(texture))
+            yield from self._prepare(recipe, rehearsal)
+
+    def _prepare(self, recipe: _Recipe, rehearsal: Rehearsal) -> Steps[None]:
+        if rehearsal not in self._rehearsed:
+            ahead = self._gpu.service(CompileAhead)
+            asked = ahead.ask_for(rehearsal)
+            yield 0
+            shader = self._shader(recipe, (yield from ahead.outcome(asked)))
+            yield from idle_until(partial(self._gpu.gl.has_compiled, shader.name))
+            self._rehearsed.add(rehearsal)
+            yield 1
+
+    def _kind_of(self, texture: moderngl.Texture) -> TextureKind:
+        with self._gpu.gl.host_state():
+            texture.use(self._gpu.record.first_texture_unit)
+            internal_format = self._gpu.gl.bound_texture_format()
+            # A driver may compile apart for sides that are powers of two, but the size matters no further.
+            width, height = (6 if side & (side - 1) else 4 for side in texture.size)
+            return internal_format, texture.components, texture.dtype, width, height, texture.swizzle
+
+    def _reading(self, texture: moderngl.Texture, picture: Picture, transform: TextureTransform) -> _Recipe:
+        calls, device = self._gpu.gl, self._gpu.record
+        with calls.host_state():
+            texture.use(device.first_texture_unit)
+            decoded_by_gl = calls.bound_texture_is_srgb()
+        wanted = {"stored": (), "linear": ("decode",), "srgb": ("encode",)}[transform.color_space]
+        curves = ("encode",) * decoded_by_gl + wanted
+        template = "compute/texture_to_tensor" if device.has_compute else "render/texture_to_tensor.vert"
+        colors = "RRRA" if texture.components == 1 and transform.broadcast else "RGBA"
+        selection = ["RGBA".index(colors["RGBA".index(each)]) for each in transform.channel_order[: picture.channels]]
+        return _Recipe(template, picture.channels, picture.dtype, curves, (*selection,), transform.filter == "linear")
+
+    def _source(self, recipe: _Recipe) -> str:
+        return shaders.render(
+            recipe.template,
+            channels=recipe.channels,
+            scalar=glsl_type(recipe.dtype),
+            limits=_limits(recipe.dtype),
+            curves=recipe.curves,
+            selection=recipe.selection,
+            blends=recipe.blends,
+            group=_GROUP,
+            binding=self._gpu.record.first_storage_binding,
+        )
+
+    def _shader(self, recipe: _Recipe, binary: Binary | None = None) -> _Shader:
+        if recipe not in self._shaders:
+            calls, context = self._gpu.gl, self._gpu.context
+            if (name := self._gpu.service(CompileAhead).load(binary)) is not None:
+                shader = _Shader(name)
+            elif recipe.template.endswith("vert"):
+                program = context.program(self._source(recipe), varyings=("element",))
+                shader = _Shader(program.glo, context.vertex_array(program, []))
             else:
-                program = context.program(shaders.render("render/cover.vert"), source)
-            calls = self._gpu.gl
-            with calls.host_state():  # moderngl silently ignores a write to a samplerBuffer.
-                calls.use_program(program.glo)
-                calls.set_uniform(calls.uniform_location(program.glo, "source"), device.first_texture_unit)
-            self._shaders[key] = _Shader(
-                program, None if template.startswith("compute") else context.vertex_array(program, [])
-            )
-        return self._shaders[key]
+                compiled = (
+                    context.compute_shader(self._source(recipe))
+                    if recipe.template.startswith("compute")
+                    else context.program(shaders.render("render/cover.vert"), self._source(recipe))
+                )
+                self._compiled.append(compiled)
+                shader = _Shader(compiled.glo)
+            with calls.host_state():
+                calls.use_program(shader.name)
+                calls.set_uniform(calls.uniform_location(shader.name, "source"), self._gpu.record.first_texture_unit)
+            self._shaders[recipe] = shader
+        return self._shaders[recipe]
+
+    def _settings(self, shader: _Shader, uniforms: dict[str, Array]) -> list[Callable[[], None]]:
+        """The calls that make a shader the one in use, with these uniforms."""
+        calls = self._gpu.gl
+        setters = (calls.uniform_setter(shader.name, name, value) for name, value in uniforms.items())
+        return [partial(calls.use_program, shader.name), *setters]
+
+
+def _writing(
+    texture: moderngl.Texture | None, picture: Picture, transform: TextureTransform, placement: Placement
+) -> _Recipe:
+    curves = {"stored": (), "linear": ("encode",), "srgb": ("decode",)}[transform.color_space]
+    order = transform.channel_order[: picture.channels]
+    selection = [order.find(color) for color in "RGBA"]
+    if picture.channels == 1 and transform.broadcast and order != "A":
+        selection[:3] = 0, 0, 0
+    # Where pixels fall on pixels, one tap is exact, and much faster.
+    aligned = texture is not None and texture.size == picture.size and placement.to_source is STRETCHED.to_source
+    blends = transform.filter == "linear" and not aligned
+    return _Recipe("render/tensor_to_texture.frag", picture.channels, picture.dtype, curves, (*selection,), blends)
 
 
 def _scrap_texture(gpu: Gpu) -> moderngl.Texture:

@@ -13,6 +13,7 @@ from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.devices.opengl.memory import GpuMemory
 from framefit.inference.devices.opengl.program import GpuProgram
 from framefit.inference.devices.opengl.self_test import SelfTest
+from framefit.inference.devices.opengl.warming import settle_helpers, start_helpers
 
 
 class OpenGlDevice(Gpu):
@@ -22,8 +23,11 @@ class OpenGlDevice(Gpu):
         return GpuMemory(self, capacity)
 
     def plan(self, name: str, traced: Trace, halves: bool, thread: Executor) -> Steps[Program]:
+        yield from settle_helpers(self)
         parts = yield from plan_parts(traced.layers, traced.outputs, self.record, halves)
         return GpuProgram(name, traced.inputs, traced.outputs, parts, self, thread)
 
     def self_test(self, halves: bool) -> Steps[None]:
-        return self.service(SelfTest).choose_kernels(halves)
+        start_helpers(self)  # They start up while the model is planned.
+        yield 0
+        yield from self.service(SelfTest).choose_kernels(halves)

@@ -1,23 +1,29 @@
 """A plan on the device: its memory, its compiled kernels, and the GL calls of each dispatch."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
+from itertools import takewhile
 from typing import cast
 
 import numpy as np
 
-from framefit.inference.base.steps import Steps, portion
+from framefit.inference.base.steps import Steps, idle_until, is_paced, portion
 from framefit.inference.compiler.device_record import MAX_GROUPS, Barrier
-from framefit.inference.compiler.plan import Dispatch, PlannedLayer
+from framefit.inference.compiler.plan import Accessor, Dispatch, PlannedLayer
 from framefit.inference.compiler.staging import GpuPart
 from framefit.inference.compiler.views import ELEMENT_BYTES, Role, Storage
 from framefit.inference.devices.commands import Command, Cost, LayerStart, Work
 from framefit.inference.devices.device import LayerReport, Memory
 from framefit.inference.devices.opengl import gl
+from framefit.inference.devices.opengl.compile_ahead import Asked, CompileAhead
 from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.devices.opengl.custom_kernels import CustomKernels
 from framefit.inference.devices.opengl.kernel_cache import KernelCache, KernelProgram
 from framefit.inference.devices.opengl.memory import GpuMemory
+from framefit.inference.devices.opengl.rehearsal import BufferView, Rehearsal
+from framefit.inference.devices.opengl.warming import settle, settle_helpers
 from framefit.inference.devices.opengl.weights import Weights
 from framefit.inference.graph.value import Value
 
@@ -34,19 +40,18 @@ class LoadedPlan:
 
     def load(self, buffers: Mapping[Value, Memory]) -> Steps[None]:
         """Allocate, upload, compile and warm up. `buffers` holds the plan's inputs and outputs."""
-        yield from portion(self._allocate(), 0, 0.1)
-        dispatches = self.plan.dispatches
-        for index, dispatch in enumerate(dispatches):
-            progress = 0.1 + 0.9 * index / len(dispatches)
-            program = self._programs[dispatch] = self._gpu.service(KernelCache).get(dispatch.source)
-            submit = self._submitter(dispatch, buffers)
-            if not program.has_run:  # Drivers finish compiling at the first dispatch.
-                program.has_run = True
-                with self._gpu.gl.host_state():
-                    submit(0, 1)
-                self._gpu.gl.memory_barrier(Barrier.ANY_USE)
-                self._gpu.submit_queued()
-            yield progress
+        ahead, dispatches = self._gpu.service(CompileAhead), self.plan.dispatches
+        templates = ahead.ask_for_templates(dict.fromkeys(f"compute/{each.template}" for each in dispatches))
+        # Helpers compile while the weights are uploaded, and they can start as soon as the sources can be written.
+        allocating = portion(self._allocate(), 0, 0.1)
+        while not all(each.done() for each in templates) and (share := next(allocating, None)) is not None:
+            yield share
+        yield from idle_until(lambda: all(each.done() for each in templates))
+        yield from settle_helpers(self._gpu)
+        asked = yield from self._ask_helpers(buffers)
+        yield from allocating
+        yield from portion(settle(self._gpu), 0.1, 0.1)
+        yield from portion(self._load_kernels(asked, buffers), 0.1, 1)
         if self._gpu.debug:
             for memory in (self._arena, *(buffers[self._values[output]] for output in self.plan.outputs)):
                 assert memory is not None
@@ -92,6 +97,65 @@ class LoadedPlan:
         if self._arena is not None:
             self._arena.free()
 
+    def _ask_helpers(self, buffers: Mapping[Value, Memory]) -> Steps[dict[Dispatch, Asked]]:
+        ahead, kernels = self._gpu.service(CompileAhead), self._gpu.service(KernelCache)
+        asked = {}
+        for dispatch in takewhile(lambda _: ahead.is_on, self.plan.dispatches):
+            asked[dispatch] = ahead.ask(partial(_rehearsal, kernels, dispatch, self._views(dispatch, buffers)))
+            yield 0
+        return asked
+
+    def _views(self, dispatch: Dispatch, buffers: Mapping[Value, Memory]) -> tuple[BufferView, ...]:
+        """They are known before any memory is allocated."""
+        views = []
+        for accessor in (each for each in dispatch.accessors if each.through_texture):
+            storage = accessor.view.storage
+            if storage in self._values:
+                whole = buffers[self._values[storage]].capacity * ELEMENT_BYTES
+            else:
+                whole = self.plan.arena_bytes if storage.role is Role.SCRATCH else storage.bytes
+            views.append((accessor.binding, _texel_format(accessor), whole + -whole % ELEMENT_BYTES, storage.bytes))
+        return tuple(views)
+
+    def _load_kernels(self, asked: dict[Dispatch, Asked], buffers: Mapping[Value, Memory]) -> Steps[None]:
+        """A driver may go on compiling on threads of its own, so kernels are loaded ahead of their first use."""
+        ahead, kernels = self._gpu.service(CompileAhead), self._gpu.service(KernelCache)
+        dispatches = self.plan.dispatches
+        loaded: deque[tuple[Dispatch, bool]] = deque()  # With whether a helper compiled it.
+
+        def can_use_one() -> bool:
+            return bool(loaded) and (not is_paced() or self._gpu.gl.has_compiled(self._programs[loaded[0][0]].name))
+
+        def can_load_one() -> bool:
+            return bool(unloaded) and (unloaded[0] not in asked or asked[unloaded[0]].done())
+
+        unloaded = deque(dispatches)
+        while unloaded or loaded:
+            progress = 1 - (len(unloaded) + len(loaded) / 2) / len(dispatches)
+            yield from idle_until(lambda: can_use_one() or can_load_one(), progress)
+            if can_use_one():
+                dispatch, was_helped = loaded.popleft()
+                with ahead.first_use() if was_helped else nullcontext():
+                    self._warm_up(dispatch, buffers)
+            else:
+                dispatch = unloaded.popleft()
+                binary = (yield from ahead.outcome(asked[dispatch])) if dispatch in asked else None
+                if not is_paced():
+                    asked.clear()  # Helpers drop what nobody waits for.
+                self._programs[dispatch] = kernels.get(dispatch.source, binary)
+                loaded.append((dispatch, binary is not None))
+            yield progress
+
+    def _warm_up(self, dispatch: Dispatch, buffers: Mapping[Value, Memory]) -> None:
+        program, views = self._programs[dispatch], self._views(dispatch, buffers)
+        submit = self._submitter(dispatch, buffers)
+        if views not in program.has_run_with:
+            program.has_run_with.add(views)
+            with self._gpu.gl.host_state():
+                submit(0, 1)
+            self._gpu.gl.memory_barrier(Barrier.ANY_USE)
+            self._gpu.submit_queued()
+
     def _allocate(self) -> Steps[None]:
         yield from self._gpu.service(CustomKernels).vet(self.plan)
         storages = self.plan.storages
@@ -118,8 +182,7 @@ class LoadedPlan:
             storage = accessor.view.storage
             memory, offset = self._places.get(storage) or (cast(GpuMemory, buffers[self._values[storage]]), 0)
             if accessor.through_texture:
-                texel = gl.TEXEL_FORMATS["half" if storage.halves else accessor.scalar, accessor.width]
-                views.append(memory.texture_view(texel, offset, storage.bytes))
+                views.append(memory.texture_view(_texel_format(accessor), offset, storage.bytes))
             else:
                 ranges.append((memory.buffer.glo, offset, storage.bytes))
         setup += calls.texture_binders(self.plan.device.first_texture_unit, views)
@@ -143,3 +206,15 @@ class LoadedPlan:
                 first, count = first + MAX_GROUPS, count - MAX_GROUPS
 
         return submit
+
+
+def _rehearsal(kernels: KernelCache, dispatch: Dispatch, views: tuple[BufferView, ...]) -> Rehearsal | None:
+    """Writing a kernel's source takes as long as loading it, so this is left to a helper's thread."""
+    if kernels.has_run(dispatch.source, views):
+        return None
+    blocks = [(each.binding, each.view.storage.bytes) for each in dispatch.accessors if not each.through_texture]
+    return Rehearsal(dispatch.source, "", tuple(dispatch.uniforms.items()), views, tuple(blocks))
+
+
+def _texel_format(accessor: Accessor) -> int:
+    return gl.TEXEL_FORMATS["half" if accessor.view.storage.halves else accessor.scalar, accessor.width]

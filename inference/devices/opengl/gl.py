@@ -1,4 +1,4 @@
-"""Raw OpenGL: the calls and limits that moderngl does not expose. No other module uses ctypes."""
+"""Raw OpenGL: the calls and limits that moderngl does not expose."""
 
 import ctypes
 import ctypes.util
@@ -13,6 +13,7 @@ from typing import Any
 
 import moderngl
 
+from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import DeviceError
 
 TEXTURE0 = 0x84C0
@@ -33,6 +34,11 @@ TEXEL_FORMATS = {
     ("half", 1): 0x822D, ("half", 4): 0x881A,
 }  # fmt: skip
 
+NUM_PROGRAM_BINARY_FORMATS = 0x87FE
+
+_TRIANGLES, _COMPLETION_STATUS = 4, 0x91B1
+_PARALLEL_COMPILING = frozenset({"GL_KHR_parallel_shader_compile", "GL_ARB_parallel_shader_compile"})
+_UNIFORM_SETTERS = ("2iv", "4iv", "2fv", "4fv")
 _TIMESTAMP, _QUERY_COUNTER_BITS, _QUERY_RESULT, _QUERY_RESULT_AVAILABLE = 0x8E28, 0x8864, 0x8866, 0x8867
 _SYNC_GPU_COMMANDS_COMPLETE, _SYNC_FLUSH_COMMANDS_BIT = 0x9117, 1
 _TIMEOUT_EXPIRED, _WAIT_FAILED = 0x911B, 0x911D
@@ -69,6 +75,7 @@ class GL:
             return function  # type: ignore[no-any-return]
 
         self.binds_many = context.version_code >= 440 or "GL_ARB_multi_bind" in context.extensions
+        self._compiles_in_parallel = not _PARALLEL_COMPILING.isdisjoint(context.extensions)
         self.use_program = bind_unchecked("glUseProgram")
         self.set_uniform = bind_unchecked("glUniform1i")
         self.dispatch = bind_unchecked("glDispatchCompute")
@@ -119,16 +126,21 @@ class GL:
         self._status = {kind: bind(f"glGet{kind}iv", c_uint, c_uint, c_void_p) for kind in stages}
         self._log = {kind: bind(f"glGet{kind}InfoLog", c_uint, c_int, c_void_p, c_void_p) for kind in stages}
         self._drop = {kind: bind(f"glDelete{kind}", c_uint) for kind in stages}
+        self._program_binary = bind("glProgramBinary", c_uint, c_uint, c_char_p, c_int)
+        self._set_vector = {kind: bind(f"glUniform{kind}", c_int, c_int, c_char_p) for kind in _UNIFORM_SETTERS}
+        self._set_matrix = bind("glUniformMatrix3x2fv", c_int, c_int, c_ubyte, c_char_p)
+        self._bind_vertex_array = bind("glBindVertexArray", c_uint)
+        self._draw = bind("glDrawArrays", c_uint, c_int, c_int)
         self._is_program = bind("glIsProgram", c_uint, result=c_ubyte)
         self._is_enabled = bind("glIsEnabled", c_uint, result=c_ubyte)
         self._enable = bind("glEnable", c_uint)
         self._disable = bind("glDisable", c_uint)
-        kinds = ("Textures", "Queries", "Framebuffers")
+        kinds = ("Textures", "Queries", "Framebuffers", "VertexArrays")
         self._generate = {kind: bind(f"glGen{kind}", c_int, c_void_p) for kind in kinds}
         self._delete = {kind: bind(f"glDelete{kind}", c_int, c_void_p) for kind in kinds}
 
     def generate(self, kind: str) -> int:
-        """Make one of `Textures`, `Queries` or `Framebuffers`."""
+        """Make one of `Textures`, `Queries`, `Framebuffers` or `VertexArrays`."""
         name = c_uint()
         self._generate[kind](1, ctypes.byref(name))
         return name.value
@@ -186,6 +198,37 @@ class GL:
         self._link(program)
         linking = self._fault("Program", program, _LINK_STATUS)
         return fault or linking
+
+    def load_program(self, binary_format: int, binary: bytes) -> int | None:
+        """A program from what glGetProgramBinary gave, or None if the driver refuses it, which it may at any time."""
+        program, linked = int(self._create_program()), c_int()
+        self._program_binary(program, binary_format, binary, len(binary))
+        self._status["Program"](program, _LINK_STATUS, ctypes.byref(linked))
+        if linked.value:
+            return program
+        self.delete_program(program)
+        return None
+
+    def has_compiled(self, program: int) -> bool:
+        """Whether the driver's own threads have done with a program, so that using it does not wait for them."""
+        done = c_int(1)
+        if self._compiles_in_parallel:
+            self._status["Program"](program, _COMPLETION_STATUS, ctypes.byref(done))
+        return bool(done.value)
+
+    def delete_program(self, program: int) -> None:
+        self._drop["Program"](program)
+
+    def uniform_setter(self, program: int, name: str, value: Array) -> Callable[[], None]:
+        """A call that gives the program in use a vector of two or four, or a matrix of two rows and three columns."""
+        location = self.uniform_location(program, name)
+        if value.ndim == 2:
+            return partial(self._set_matrix, location, 1, False, value.T.tobytes())
+        return partial(self._set_vector[f"{value.size}{value.dtype.kind}v"], location, 1, value.tobytes())
+
+    def draw_triangle(self, vertex_array: int) -> None:
+        self._bind_vertex_array(vertex_array)
+        self._draw(_TRIANGLES, 0, 3)
 
     def _fault(self, kind: str, name: int, status: int) -> str | None:
         """This also deletes the object. An attached shader lasts as long as its program."""
@@ -259,10 +302,13 @@ class GL:
         self._bind_buffer(_COPY_WRITE_BUFFER, buffer.glo)
         self._buffer_data(_COPY_WRITE_BUFFER, buffer.size, None, _STREAM_READ)
 
-    def bound_texture_is_srgb(self) -> bool:
+    def bound_texture_format(self) -> int:
         value = c_int()
         self._texture_parameter(TEXTURE_2D, 0, _TEXTURE_INTERNAL_FORMAT, ctypes.byref(value))
-        return value.value in _SRGB_FORMATS
+        return value.value
+
+    def bound_texture_is_srgb(self) -> bool:
+        return self.bound_texture_format() in _SRGB_FORMATS
 
     def viewport(self) -> tuple[int, ...]:
         return self._integers(_VIEWPORT)

@@ -20,7 +20,6 @@ from framefit.inference.devices.device import Launch, LayerReport, Memory, Progr
 from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.devices.opengl.executor import LoadedPlan
 from framefit.inference.devices.opengl.memory import GpuMemory
-from framefit.inference.devices.opengl.warming import settle_sampler
 from framefit.inference.graph.value import Elementwise, Value
 
 _POLES = {Elementwise("log"): 0, Elementwise("log1p"): -1}
@@ -88,8 +87,6 @@ class GpuProgram(Program):
         self._bound: list[Callable[[], Iterable[Command]]] = []
 
     def load(self) -> Steps[None]:
-        self._gpu.service(settle_sampler)  # Once for each context.
-        yield 0
         for value in self._crossing:
             self.memories[value] = GpuMemory(self._gpu, value.size)
             yield 0

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from framefit.inference.base.steps import Steps, portion
+from framefit.inference.base.steps import Steps, idle_until, portion
 from framefit.inference.compiler.device_record import DeviceRecord
 from framefit.inference.compiler.staging import GpuPart, plan_parts
 from framefit.inference.compiler.tracing import trace
@@ -13,7 +13,6 @@ from framefit.inference.devices.commands import LayerStart, Work
 from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.devices.opengl.executor import LoadedPlan
 from framefit.inference.devices.opengl.memory import GpuMemory
-from framefit.inference.devices.opengl.warming import settle_sampler
 from framefit.inference.model.loading import load_model
 from framefit.inference.model.model import Model
 
@@ -43,9 +42,9 @@ _TOLERANCE = {False: 1e-3, True: 2e-2}  # Of an output's largest number, in floa
 
 def wrong_answers(gpu: Gpu, device: DeviceRecord, halves: bool) -> Steps[list[str]]:
     """The kinds of layer whose kernels disagree with NumPy."""
-    gpu.service(settle_sampler)
     rng = np.random.default_rng(0)
     model, given = _model(rng), rng.standard_normal((1, 8, 10, 12), np.float32)
+    yield 0
     traced = yield from portion(trace(model, [given.shape], {}), 0, 0.05)
     (part,) = yield from portion(
         plan_parts(traced.layers, traced.outputs, replace(device, tuned={}), halves), 0.05, 0.1
@@ -54,21 +53,26 @@ def wrong_answers(gpu: Gpu, device: DeviceRecord, halves: bool) -> Steps[list[st
     arrays = {traced.inputs[0]: given}
     for value in (value for layer in traced.layers for value in layer.values):
         arrays[value] = value.compute(*(arrays[each] if each.array is None else each.array for each in value.inputs))
+        yield 0.1
 
     memories = {value: GpuMemory(gpu, value.size) for value in (*part.inputs, *part.outputs)}
     loaded = LoadedPlan(gpu, part)
     try:
         yield from portion(loaded.load(memories), 0.1, 1)
         memories[part.inputs[0]].write(given)
-        with gpu.gl.host_state():
-            for command in loaded.bind(memories)():
+        for command in loaded.bind(memories)():
+            with gpu.gl.host_state():
                 if isinstance(command, Work):  # In two slices, as a budget would cut it.
                     for first, end in (0, command.units // 2), (command.units // 2, command.units):
                         if first < end:
                             command.submit(first, end - first)
                 elif not isinstance(command, LayerStart):
                     command()  # type: ignore[operator]
-        results = [memories[value].peek(value.shape, value.dtype) for value in traced.outputs]
+            gpu.submit_queued()
+            yield 1
+        readings = [memories[value].read(value.shape, value.dtype) for value in traced.outputs]
+        yield from idle_until(readings[-1].done, 1)
+        results = [reading.result() for reading in readings]
     finally:
         loaded.free()
         for memory in memories.values():

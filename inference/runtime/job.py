@@ -20,8 +20,14 @@ class Blocking(Enum):
 
 class Job:
     def __init__(
-        self, commands: Iterable[Command], layers: int, meter: Meter, on_cancel: Callable[[], object] = bool
+        self,
+        commands: Iterable[Command],
+        layers: int,
+        meter: Meter,
+        on_cancel: Callable[[], object] = bool,
+        is_computing: Callable[[], bool] = bool,
     ) -> None:
+        self.is_computing = is_computing  # Whether a thread is still at work on what was submitted.
         self._commands = iter(commands)
         self._layer_count = layers
         self._meter = meter

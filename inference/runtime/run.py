@@ -1,6 +1,7 @@
 """One run of a model, advanced a piece at a time."""
 
 import math
+import time
 from numbers import Integral, Real
 from typing import Self
 
@@ -31,10 +32,16 @@ class Run:
         """Submit about `ms` of device time or `layers` layers, whichever ends first. True once all is submitted.
 
         It never waits: it returns False while a value that it needs is on its way. With no limit it submits all.
+        With `ms`, the CPU backend also returns False until its thread has computed the outputs.
         """
         check_limits(ms, layers)
         poll_readbacks()
-        return self._job.drive(math.inf if ms is None else ms / 1000, math.inf if layers is None else layers)
+        if not self._job.drive(math.inf if ms is None else ms / 1000, math.inf if layers is None else layers):
+            return False
+        if ms is not None and self._job.is_computing():
+            time.sleep(0)  # A loop that does nothing but ask again would keep the GIL from the thread.
+            return False
+        return True
 
     def cancel(self) -> None:
         """Drop what is not yet submitted. A finished run stays as it is."""

@@ -79,11 +79,16 @@ class Runner:
             yield started[0].commands
             yield then(started[0])
 
+        def is_computing() -> bool:
+            return any(each.arriving is not None and not each.arriving.done() for each in started[0].outputs)
+
         self._let_go("another run started")
         self.job = None  # After an interruption here, the old job must not vouch for the new run's outputs.
         self.program, self._started, self._kept, self._is_flushed = program, started, outputs, False
         commands = chain.from_iterable(parts())
-        self.job = Job(commands, program.layer_count, self.meter, lambda: [each.cancel() for each in started])
+        self.job = Job(
+            commands, program.layer_count, self.meter, lambda: [each.cancel() for each in started], is_computing
+        )
         self.programs.trim()
         return self.job
 

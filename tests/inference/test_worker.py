@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from framefit.inference import Backend, DeviceError, FramefitWarning, InputError, ModelError, StateError, Tensor, Worker
 from framefit.inference.devices.choosing import _say_once
 from framefit.inference.runtime import programs
+from framefit.inference.tensors.tensor import memory_of
 from support import chain, doubler, floats, held_thread, ints, live_gl_objects, make_model, normal, record_device_work
 
 X = np.arange(6, dtype="f4").reshape(2, 3)
@@ -290,12 +291,36 @@ def test_another_thread_is_refused(worker):
 def test_the_cpu_backend_does_not_block(monkeypatch):
     with Worker(chain(6), "cpu") as worker:
         with held_thread(monkeypatch) as computed:
-            assert worker.start_manual_schedule(ZEROS).advance(ms=0.001) is True
+            assert worker.start_manual_schedule(ZEROS).advance(ms=0.001) is False
+            assert worker.schedule_progress == 1
             first = worker.copy_output()
             second = worker.schedule(first).peek_output()
             assert (computed, first.is_readback_done(), second.is_readback_done()) == ([], False, False)
         assert_array_equal(second.numpy(), ZEROS + 12)
         assert first.is_readback_done()
+
+
+@pytest.mark.parametrize("body", ["y = Neg(x)", "h = Neg(x); y = NonZero(h)", "h = Neg(x); y = Unique(h)"])
+def test_on_the_cpu_a_budget_of_time_is_done_only_when_the_outputs_are(body, monkeypatch):
+    with Worker(make_model(body, {"x": X}), "cpu") as worker:
+        expected = worker.schedule(X).peek_output().numpy()
+        with held_thread(monkeypatch):
+            run = worker.start_manual_schedule(X)
+            assert not any(run.advance(ms=1e6, layers=layers) for layers in (None, 100, None))
+        while not run.advance(ms=1):
+            pass
+        assert memory_of(worker.peek_output()).is_at_hand()
+        assert_array_equal(worker.peek_output().numpy(), expected)
+
+
+def test_on_the_cpu_a_run_that_failed_is_done():
+    with Worker(make_model("y = Gather(x, i)", {"x": X, "i": ints(0, 0)}), "cpu") as worker:
+        run = worker.start_manual_schedule({"x": X, "i": ints(0, 9)})
+        worker.flush_schedule()
+        worker._runner.programs._thread.submit(int).result()
+        assert run.advance(ms=1)
+        with pytest.raises(InputError, match="Gather"):
+            worker.peek_output().numpy()
 
 
 def test_the_cpu_thread_does_only_the_layers_that_are_released(monkeypatch):

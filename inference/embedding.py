@@ -9,14 +9,16 @@ from framefit.inference.base.steps import Steps, portion, taking_turn
 from framefit.inference.base.text import describe_bytes
 from framefit.inference.base.texture_transform import STRETCHED, Layout, Picture, Placement
 from framefit.inference.compiler.views import Role
-from framefit.inference.devices.commands import Command, Cost, Reservation, Work, transfer_cost, whole
+from framefit.inference.devices.commands import Command, Cost, Dependency, Reservation, Work, transfer_cost, whole
+from framefit.inference.devices.cpu.device import arriving_memory
 from framefit.inference.devices.cpu.memory import finished
 from framefit.inference.devices.device import Device, Launch, Memory, Program, Reading, Started
 from framefit.inference.devices.opengl.context import Gpu, check_alive, is_released
-from framefit.inference.devices.opengl.converter import Converter, check_texture
+from framefit.inference.devices.opengl.converter import ROWS_IN_A_BAND, Converter, check_texture
 from framefit.inference.devices.opengl.finding import find_gpu, headless_gpu, wrap_current_context
 from framefit.inference.devices.opengl.headless import driver_advice
 from framefit.inference.devices.opengl.memory import GpuMemory, on_gpu
+from framefit.inference.devices.opengl.snapshot import Snapshot
 from framefit.inference.devices.opengl.warming import convert_stand_in
 from framefit.inference.devices.timing import intervals
 from framefit.inference.graph.value import Value

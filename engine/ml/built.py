@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TypeVar
 
 from framefit.engine.ml.constants import ConstantPort, constant_of
@@ -106,7 +107,7 @@ class BuiltModel:
             elif index in fed:
                 self.inputs.append(StatePort(given, value, self._gpu, states, index))
             else:
-                self.inputs.append(InputPort(given, value, layout, self._gpu, memories.get(value)))
+                self.inputs.append(InputPort(given, value, layout, self._gpu, memories.get(value), self._meter))
             yield from portion(self.inputs[-1].warm_up(), 0.9, 0.95)
         for index, (wanted, value) in enumerate(zip(outputs, program.outputs, strict=True)):
             reader = states.reader_of(index)
@@ -142,7 +143,11 @@ class BuiltModel:
 
         def capture() -> Started:
             assert self.states is not None
-            started = self.states.start([port.capture() for port in self.inputs])
+            captured = [port.capture() for port in self.inputs]
+            started = self.states.start([each.memory for each in captured])
+            started.commands = chain(
+                *(each.now for each in captured), *(each.later for each in captured), started.commands
+            )
             for port in self.outputs:
                 port.begin()
             return started

@@ -1,19 +1,26 @@
 """A built input: capturing its data, tensor or texture when a run starts."""
 
+from collections.abc import Iterable
+from itertools import chain
+from typing import NamedTuple
+
 import moderngl
 import numpy as np
 
+from framefit.engine.ml.large_capture import FEWEST_PIXELS, LargeCapture
 from framefit.engine.ml.placeholders import InputPlaceholder, link_of, name_of, texture_transform
 from framefit.engine.ml.shapes import layout_of
 from framefit.engine.ml.transformer import Framing, Transformer
 from framefit.inference import FramefitError, InputError, StateError, Tensor, TextureTransform
 from framefit.inference.embedding import (
     STRETCHED,
+    Command,
     Converter,
     Gpu,
     GpuMemory,
     Layout,
     Memory,
+    Meter,
     Picture,
     Steps,
     Value,
@@ -55,11 +62,25 @@ def _why_gone(source: moderngl.Texture | Tensor | None) -> FramefitError | None:
     return None
 
 
+class Captured(NamedTuple):
+    """An input's memory, which is ready once both sets of commands are done."""
+
+    memory: Memory
+    now: Iterable[Command] = ()  # They must be done before any script runs again.
+    later: Iterable[Command] = ()
+
+
 class InputPort:
     has_data = True
 
     def __init__(
-        self, placeholder: InputPlaceholder, value: Value, layout: Layout | None, gpu: Gpu, memory: Memory | None
+        self,
+        placeholder: InputPlaceholder,
+        value: Value,
+        layout: Layout | None,
+        gpu: Gpu,
+        memory: Memory | None,
+        meter: Meter | None = None,
     ) -> None:
         """`memory` is the program's own for this input, if it keeps any. A texture is converted straight into it."""
         self.placeholder, self._link = placeholder, link_of(placeholder)
@@ -67,7 +88,8 @@ class InputPort:
         self.captured_texture: moderngl.Texture | None = None
         self.captured_transformer: Transformer | None = None
         self.framing: Framing | None = None  # Of the run in flight.
-        self._layout, self._gpu = layout, gpu
+        self._value, self._layout, self._gpu, self._meter = value, layout, gpu, meter
+        self._large: LargeCapture | None = None
         self._memory, self._owns_memory = memory, memory is None
         self._copies: TexturePair | None = None
         self._retired: TexturePair | None = None
@@ -87,10 +109,18 @@ class InputPort:
         yield 0
         if (texture := self.placeholder.texture) is not None and _why_gone(texture) is None:
             yield from portion(self._gpu.service(Converter).prepare_reader(texture, *self._picture()), 0, 0)
-        if self.placeholder.texture is not None and _why_gone(self._link.source) is None:
-            self.capture()
+        picture, transform = self._picture()
+        if self._meter is not None and picture.width * picture.height >= FEWEST_PIXELS and self._gpu.record.has_compute:
+            self._large = LargeCapture(self._gpu, self._meter, picture)
+        if (texture := self.placeholder.texture) is not None and _why_gone(texture) is None:
+            snapshot = self._large and self._large.snapshot_for(texture)
+            for each in [texture, snapshot.texture] if snapshot else [texture]:
+                self._gpu.service(Converter).reader(each, picture, transform)(buffer, range(1))
+            if self.placeholder.capture:
+                self._keep_copy(texture)
+                self._has_copy = False
         else:
-            yield from convert_stand_in(self._gpu, *self._picture(), buffer)
+            yield from convert_stand_in(self._gpu, picture, transform, buffer)
         yield 1
 
     def accept(self, source: moderngl.Texture | Tensor | None) -> None:
@@ -106,23 +136,29 @@ class InputPort:
             if self.placeholder.transformer is not None:
                 Framing(self.placeholder.transformer, source.size, size)
 
-    def capture(self) -> Memory:
+    def capture(self) -> Captured:
         source, transformer = self._link.source, self.placeholder.transformer
         self.framing, self._has_copy = None, False
         if source is None:
-            return input_memory(self.data, self._gpu)
+            return Captured(input_memory(self.data, self._gpu))
         if (cause := _why_gone(source)) is not None:
             raise StateError(f"The input {name_of(self.placeholder)!r} has lost its source. {cause}") from cause
         if isinstance(source, Tensor):
             self.accept(source)
-            return input_memory(source, self._gpu)
+            return Captured(input_memory(source, self._gpu))
         picture, transform = self._picture()
         buffer, self.framing = self._buffer(), Framing(transformer, source.size, picture.size) if transformer else None
         placement = self.framing.placement() if self.framing else STRETCHED
-        self._gpu.service(Converter).reader(source, picture, transform, placement)(buffer)
         if self.placeholder.capture:
             self._keep_copy(source)
-        return buffer
+        if self._large is None:
+            self._gpu.service(Converter).reader(source, picture, transform, placement)(buffer)
+            return Captured(buffer)
+        now, later = self._large.commands(source, picture, transform, placement, buffer)
+        if buffer is self._memory and not self._owns_memory:
+            return Captured(buffer, now, later)
+        memory, download = self._large.download(buffer, self._value)
+        return Captured(memory, now, chain(later, download))
 
     def publish(self) -> None:
         self.captured_transformer, self.captured_texture = self.framing.transformer if self.framing else None, None
@@ -134,7 +170,7 @@ class InputPort:
             self._retired = None
 
     def free(self) -> None:
-        for part in (self._copies, self._retired, self._memory if self._owns_memory else None):
+        for part in (self._copies, self._retired, self._large, self._memory if self._owns_memory else None):
             if part is not None:
                 part.free()
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from framefit.engine.ml.constants import SealedPort
+from framefit.engine.ml.inputs import Captured
 from framefit.engine.ml.outputs import OutputPort
 from framefit.engine.ml.placeholders import InputPlaceholder, OutputMode, OutputPlaceholder, name_of
 from framefit.inference import InputError
@@ -98,8 +99,8 @@ class StatePort(SealedPort):
         super().__init__(placeholder, value, None, gpu, None)
         self._states, self._index = states, index
 
-    def capture(self) -> Memory:
-        return self._states.current(self._index)
+    def capture(self) -> Captured:
+        return Captured(self._states.current(self._index))
 
 
 class StateOutputPort(OutputPort):

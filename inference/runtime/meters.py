@@ -67,6 +67,10 @@ class Meter(ABC):
     def has_room(self, cost: Cost) -> bool:
         return self._units_that_fit(cost, 1) > 0
 
+    def fits_in_a_batch(self, cost: Cost, units: int) -> bool:
+        """Whether so much work would fit in the whole budget of the batch that is open."""
+        return units * self.seconds(cost) <= self._budget
+
     def collect(self) -> None:  # noqa: B027
         """Take in the measurements that have arrived."""
 

@@ -35,6 +35,11 @@ def as_memory(array: Array) -> Memory:
     return HostMemory(CPU, array.size, array.dtype, array)
 
 
+def arriving_memory(array: Future[Array], value: Value) -> Memory:
+    """The same for an array that is still to come."""
+    return HostMemory(CPU, value.size, value.dtype, array)
+
+
 class CpuProgram(Program):
     def __init__(self, inputs: Sequence[Value], stage: HostStage) -> None:
         super().__init__(inputs, stage.outputs, len(stage.steps))

@@ -19,7 +19,8 @@ from framefit.inference.devices.opengl.context import Gpu, check_alive, is_relea
 from framefit.inference.devices.opengl.memory import GpuMemory
 from framefit.inference.devices.opengl.rehearsal import Binary, Rehearsal, TextureKind
 
-_GROUP = (32, 4)
+ROWS_IN_A_BAND = 4
+_GROUP = (32, ROWS_IN_A_BAND)
 _FLOAT_TEXTURES = ("f1", "f2", "f4", "nu1", "nu2", "ni1", "ni2")
 Size = tuple[int, int]
 
@@ -72,8 +73,8 @@ class Converter:
         picture: Picture,
         transform: TextureTransform,
         placement: Placement = STRETCHED,
-    ) -> Callable[[GpuMemory], None]:
-        """From the texture to a tensor's memory."""
+    ) -> Callable[..., None]:
+        """From the texture to a tensor's memory. With compute shaders, the call can be given a range of bands."""
         check_texture(texture)
         gpu, calls, device = self._gpu, self._gpu.gl, self._gpu.record
         shader = self._shader(self._reading(texture, picture, transform))
@@ -82,7 +83,9 @@ class Converter:
             shader, _uniforms(picture, transform, placement, texture.size, picture.size, flipped, False)
         )
 
-        def convert(memory: GpuMemory) -> None:
+        first_row, all_bands = calls.uniform_location(shader.name, "first_row"), range(-(-picture.height // _GROUP[1]))
+
+        def convert(memory: GpuMemory, bands: range = all_bands) -> None:
             check_texture(texture)
             memory.make_visible()
             with calls.host_state():
@@ -94,7 +97,8 @@ class Converter:
                     if memory.buffer.size > device.storage_block_bytes:
                         raise DeviceError(f"This tensor is over the device's {device.storage_block_bytes:,} bytes.")
                     memory.buffer.bind_to_storage_buffer(device.first_storage_binding)
-                    calls.dispatch(-(-picture.width // _GROUP[0]), -(-picture.height // _GROUP[1]), 1)
+                    calls.set_uniform(first_row, bands.start * ROWS_IN_A_BAND)
+                    calls.dispatch(-(-picture.width // _GROUP[0]), len(bands), 1)
                 else:  # Without compute shaders, transform feedback writes one element for each vertex.
                     count = picture.width * picture.height * picture.channels
                     with calls.plain_drawing(self._framebuffer, (0, 0, 1, 1)):

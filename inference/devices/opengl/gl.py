@@ -36,7 +36,7 @@ TEXEL_FORMATS = {
 
 NUM_PROGRAM_BINARY_FORMATS = 0x87FE
 
-_TRIANGLES, _COMPLETION_STATUS = 4, 0x91B1
+_TRIANGLES, _COMPLETION_STATUS, _MIN_FILTER, _LINEAR = 4, 0x91B1, 0x2801, 0x2601
 _PARALLEL_COMPILING = frozenset({"GL_KHR_parallel_shader_compile", "GL_ARB_parallel_shader_compile"})
 _UNIFORM_SETTERS = ("2iv", "4iv", "2fv", "4fv")
 _TIMESTAMP, _QUERY_COUNTER_BITS, _QUERY_RESULT, _QUERY_RESULT_AVAILABLE = 0x8E28, 0x8864, 0x8866, 0x8867
@@ -111,6 +111,9 @@ class GL:
         self._attach_texture = bind("glFramebufferTexture2D", c_uint, c_uint, c_uint, c_uint, c_int)
         self._framebuffer_status = bind("glCheckFramebufferStatus", c_uint, result=c_uint)
         self._copy_to_texture = bind("glCopyTexSubImage2D", c_uint, *[c_int] * 7)
+        self._copy_image = bind("glCopyImageSubData", *[c_uint, c_uint, c_int, c_int, c_int, c_int] * 2, *[c_int] * 3)
+        self._get_setting = bind("glGetTexParameteriv", c_uint, c_uint, c_void_p)
+        self._set_setting = bind("glTexParameteri", c_uint, c_uint, c_int)
         self._blit = bind("glBlitFramebuffer", *[c_int] * 8, c_uint, c_uint)
         self._viewport = bind("glViewport", c_int, c_int, c_int, c_int)
         self._color_mask = bind("glColorMaski", c_uint, c_ubyte, c_ubyte, c_ubyte, c_ubyte)
@@ -336,6 +339,15 @@ class GL:
         """Copy a texture to the one on the active unit."""
         with self._reading(spare_framebuffer, source):
             self._copy_to_texture(TEXTURE_2D, 0, 0, 0, 0, 0, *size)
+
+    def copy_bound_texture(self, source: int, destination: int, size: tuple[int, int]) -> None:
+        """GL refuses to copy a texture whose filter asks for mipmaps that it lacks, so that filter is set aside."""
+        self._get_setting(TEXTURE_2D, _MIN_FILTER, ctypes.byref(setting := c_int()))
+        if needs_mipmaps := setting.value not in (_NEAREST, _LINEAR):
+            self._set_setting(TEXTURE_2D, _MIN_FILTER, _NEAREST)
+        self._copy_image(source, TEXTURE_2D, 0, 0, 0, 0, destination, TEXTURE_2D, 0, 0, 0, 0, *size, 1)
+        if needs_mipmaps:
+            self._set_setting(TEXTURE_2D, _MIN_FILTER, setting.value)
 
     def copy_to_framebuffer(self, spare_framebuffer: int, source: int, corners: tuple[int, ...]) -> None:
         """Copy pixels of a texture to the bound framebuffer. `corners` is x0, y0, x1, y1 in the one, then the other."""

@@ -53,7 +53,7 @@ def convert_stand_in(gpu: Gpu, picture: Picture, transform: TextureTransform, me
     converter = gpu.service(Converter)
     with _stand_in(gpu) as texture:
         yield from converter.prepare_reader(texture, picture, transform)
-        converter.reader(texture, picture, transform)(memory)
+        converter.reader(texture, picture, transform)(memory, range(1))
 
 
 @contextmanager

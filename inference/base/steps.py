@@ -1,9 +1,10 @@
 """Long work as a generator of short steps, so that a frame loop can spread it out."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeVar
 
 from framefit.inference.base.collector import Uncounted
@@ -12,6 +13,8 @@ T = TypeVar("T")
 
 # Yields the share that is done, from 0 to 1, after each step.
 Steps = Generator[float, None, T]
+
+_BATCH = 128  # Nodes, values or layers. A light pass over so many takes a millisecond or less.
 
 
 @dataclass
@@ -60,6 +63,22 @@ def complete(steps: Steps[T]) -> T:
         return result
     finally:
         _turn.reset(token)
+
+
+def batches(items: Iterable[T]) -> Iterator[list[T]]:
+    """For a pass over a whole model, which takes a step for each batch."""
+    rest = iter(items)
+    while batch := list(islice(rest, _BATCH)):
+        yield batch
+
+
+def gathered(items: Iterable[T], share: float = 0.0) -> Steps[list[T]]:
+    """`list(items)` in steps. It counts what comes out, so `items` should leave little out."""
+    found = []
+    for batch in batches(items):
+        found += batch
+        yield share
+    return found
 
 
 def portion(steps: Steps[T], start: float, end: float) -> Steps[T]:

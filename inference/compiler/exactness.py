@@ -5,6 +5,7 @@ GLSL lets quotients and roots be a few units off in the last place, and lets dri
 
 from collections.abc import Sequence
 
+from framefit.inference.base.steps import Steps, batches
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.graph.custom import Custom
 from framefit.inference.graph.estimators import Descend
@@ -22,7 +23,7 @@ _LONG_SUMS = (Convolution, MatMul, SoftmaxStatistics, Statistics)  # Their own r
 _MOST_SETTINGS = 16  # An output this small may be scales or limits, from which the CPU works out a shape.
 
 
-def values_to_round_exactly(layers: Sequence[Layer], outputs: Sequence[Value]) -> frozenset[Value]:
+def values_to_round_exactly(layers: Sequence[Layer], outputs: Sequence[Value]) -> Steps[frozenset[Value]]:
     """Those that lead to a step, such as an index or a quantised level, where the last bit can change a whole unit.
 
     Whatever reads an output may take such a step too.
@@ -30,9 +31,11 @@ def values_to_round_exactly(layers: Sequence[Layer], outputs: Sequence[Value]) -
     # Some compilers carry `precise` back through all that a value came from, which would slow a layer's long sums.
     beside_sums = {value for layer in layers if _is_long_sum(layer.core) for value in layer.values}
     sensitive = {output for output in outputs if output.size <= _MOST_SETTINGS or output not in beside_sums}
-    for value in (value for layer in reversed(layers) for value in reversed(layer.values)):
-        if _has_steps(value) or (value in sensitive and not _is_long_sum(value)):
-            sensitive.update(value.inputs)
+    for batch in batches(value for layer in reversed(layers) for value in reversed(layer.values)):
+        yield 0
+        for value in batch:
+            if _has_steps(value) or (value in sensitive and not _is_long_sum(value)):
+                sensitive.update(value.inputs)
     floats = [value for value in sensitive if value.dtype.kind == "f"]
     regrouped = {value for value in floats if _function(value) in _REGROUPED_FUNCTIONS} - beside_sums
     return frozenset(value for value in floats if _function(value) in _ROUGH_FUNCTIONS) | regrouped

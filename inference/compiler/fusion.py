@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from framefit.inference.base.steps import Steps
+from framefit.inference.base.steps import Steps, batches, gathered
 from framefit.inference.compiler.device_record import MAX_BINDINGS
 from framefit.inference.graph.movement import VIEWS, Gather, Pad
 from framefit.inference.graph.reductions import MatMul, Reduce
 from framefit.inference.graph.resampling import Resample
-from framefit.inference.graph.value import Elementwise, Value, in_order
+from framefit.inference.graph.value import Elementwise, Value, walk
 from framefit.inference.graph.windows import Convolution, Pooling
 
 TAKE_AN_EPILOGUE = (Convolution, Gather, MatMul, Pad, Pooling, Reduce, Resample)
@@ -64,11 +64,11 @@ def layer_of(value: Value) -> Layer:
 
 def fuse(outputs: Sequence[Value]) -> Steps[list[Layer]]:
     """Work back from the outputs. A value joins the layer that holds all its users, so nothing is computed twice."""
-    values = [value for value in in_order(outputs) if value.primitive is not None]
+    values = [each for each in (yield from gathered(walk(outputs))) if each is not None and each.primitive is not None]
     users: dict[Value, list[Value]] = defaultdict(list)
     homes: dict[Value, Layer] = {}
     layers: list[Layer] = []
-    own_pass = _own_passes(values, outputs)
+    own_pass = yield from _own_passes(values, outputs)
     for index, value in enumerate(reversed(values)):
         candidates = {homes[user] for user in users[value]}
         layer = candidates.pop() if len(candidates) == 1 and value not in outputs else None
@@ -82,18 +82,22 @@ def fuse(outputs: Sequence[Value]) -> Steps[list[Layer]]:
     return layers[::-1]
 
 
-def _own_passes(values: list[Value], outputs: Sequence[Value]) -> set[Value]:
+def _own_passes(values: list[Value], outputs: Sequence[Value]) -> Steps[set[Value]]:
     """Chains of elementwise steps on one picture that no earlier kernel can take as its epilogue.
 
     Only these are worth a prologue, which repeats its work for every tap. The scale and shift of a norm is one.
     """
-    uses = Counter([*outputs, *(each for value in values for each in set(value.inputs))])
+    uses = Counter(outputs)
+    for batch in batches(values):
+        uses.update(each for value in batch for each in set(value.inputs))
+        yield 0
     found: set[Value] = set()
     for value in values:
         if isinstance(value.primitive, Elementwise) and len(pictures := _pictures([value])) == 1:
             fusable = isinstance(pictures[0].primitive, (Elementwise, *TAKE_AN_EPILOGUE)) and uses[pictures[0]] == 1
             if pictures[0] in found or not fusable:
                 found.add(value)
+            yield 0
     return found
 
 

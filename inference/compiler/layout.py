@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from framefit.inference.base.steps import Steps
 from framefit.inference.compiler.fusion import Layer, loaded_value
 from framefit.inference.compiler.views import ELEMENT_BYTES, View
 from framefit.inference.graph.movement import Concat, Pad, Reshape, Slice, Transpose
@@ -19,21 +20,26 @@ _KEEP_THE_LAYOUT = (Concat, Elementwise, Pad, Pooling, Reduce, Resample, Slice)
 class LayoutAssignment:
     """Pictures on their way to or from a convolution are channels-last, in quads. The rest is row-major."""
 
-    def __init__(self, layers: Sequence[Layer], outputs: dict[Value, View]) -> None:
+    def __init__(self, outputs: dict[Value, View]) -> None:
         self._fixed = dict(outputs)
         self._pictures: set[Value] = set()
-        self._most_bytes = max(map(_bytes_in_use, layers), default=0)
+        self._most_bytes = 0
+
+    def decide(self, layers: Sequence[Layer]) -> Steps[None]:
         uses: dict[Value, int] = defaultdict(int)
         for layer in layers:
+            self._most_bytes = max(self._most_bytes, _bytes_in_use(layer))
             self._note_pictures(layer)
             for value in layer.values:
                 for operand in value.inputs:
                     uses[operand] += 1
+            yield 0
         for layer in reversed(layers):
             if layer.core is not None:
                 for operand, place in self._wanted_places(layer.core):
                     if place is not None and operand.primitive is not None and uses[operand] == 1:
                         self._fixed.setdefault(operand, place)
+                yield 0
 
     def fixed_place(self, value: Value) -> View | None:
         """Where a value must end up: an output's buffer, or its part of a concatenation."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from framefit.inference.base.steps import Steps, portion
+from framefit.inference.base.steps import Steps, gathered, portion
 from framefit.inference.compiler.device_record import ALIGNMENT, Barrier
 from framefit.inference.compiler.plan import Plan
 from framefit.inference.compiler.views import Role, Storage, round_up
@@ -30,12 +30,14 @@ def narrow_to_halves(plan: Plan, allowed: set[Storage]) -> None:
 
 def assign_memory(plan: Plan) -> Steps[None]:
     """Each goes in the lowest gap that is free for its whole life. No one order always packs best, so try some."""
+    yield 0
     lives = lifetimes(plan)
     alive, largest = [0] * len(plan.dispatches), [0] * len(plan.dispatches)
     for storage, life in lives.items():
         for moment in life:
             alive[moment] += round_up(storage.bytes, ALIGNMENT)
             largest[moment] = max(largest[moment], storage.bytes)
+        yield 0
 
     def tightest_first(storage: Storage) -> tuple[int, int]:
         """Among equals, those beside a larger one have the fewest places to go."""
@@ -51,7 +53,8 @@ def assign_memory(plan: Plan) -> Steps[None]:
     ]
     tried: dict[int, dict[Storage, int]] = {}
     for index, order in enumerate(orders):
-        ordered = {storage: lives[storage] for storage in sorted(lives, key=order)}
+        ranks = dict(zip(lives, (yield from gathered(map(order, lives), index / len(orders))), strict=True))
+        ordered = {storage: lives[storage] for storage in sorted(lives, key=ranks.__getitem__)}
         offsets = yield from portion(_first_fit(ordered, len(alive)), index / len(orders), (index + 1) / len(orders))
         tried[max((offset + storage.bytes for storage, offset in offsets.items()), default=0)] = offsets
         if min(tried) <= _GOOD_ENOUGH * max(alive, default=0):

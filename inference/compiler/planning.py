@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Sequence
 
-from framefit.inference.base.steps import Steps, portion
+from framefit.inference.base.steps import Steps, gathered, portion
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.checker import check_plan
 from framefit.inference.compiler.device_record import DeviceRecord
@@ -30,8 +30,10 @@ def make_plan(
     """Inputs and outputs are row-major, each in a buffer of its own. Raises `NoKernel`, with the layer."""
     given, wanted = _buffers(inputs, Role.INPUT), _buffers(outputs, Role.OUTPUT)
     plan = Plan(device, [view.storage for view in given.values()], [view.storage for view in wanted.values()])
-    builder = Builder(device, LayoutAssignment(layers, wanted), PLANNERS, copy, given, halves, exact)
-    whole = _made_whole(layers)
+    layouts = LayoutAssignment(wanted)
+    yield from layouts.decide(layers)
+    builder = Builder(device, layouts, PLANNERS, copy, given, halves, exact)
+    whole = set().union(*(yield from gathered(_made_whole([layer]) for layer in layers))) if halves else set()
     for index, layer in enumerate(layers):
         builder.halves = halves and layer.output not in whole
         try:

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from framefit.inference.base.steps import Steps, portion
+from framefit.inference.base.steps import Steps, batches, gathered, portion
 from framefit.inference.compiler.fusion import (
     TAKE_AN_EPILOGUE,
     has_tuned_kernel,
@@ -19,7 +19,7 @@ from framefit.inference.compiler.views import View
 from framefit.inference.graph.movement import Concat, Pad, Reshape, Transpose, pad, part, reshape, transpose
 from framefit.inference.graph.reductions import MatMul, Reduce, statistics
 from framefit.inference.graph.resampling import Resample
-from framefit.inference.graph.value import Elementwise, Value, apply, call, constant, in_order
+from framefit.inference.graph.value import Elementwise, Value, apply, call, constant, walk
 from framefit.inference.graph.windows import Convolution, Spread, convolve
 
 # Gives a value to stand in for one whose inputs are already rewritten, or None to keep it.
@@ -39,8 +39,11 @@ def rewrite(outputs: Sequence[Value], halves: bool = False) -> Steps[list[Value]
 
 
 def _apply(make_rule: Pass, outputs: Sequence[Value]) -> Steps[list[Value]]:
-    values = [value for value in in_order(outputs) if value.primitive is not None]
-    uses = Counter([*outputs, *(each for value in values for each in value.inputs)])
+    values = [each for each in (yield from gathered(walk(outputs))) if each is not None and each.primitive is not None]
+    uses = Counter(outputs)
+    for batch in batches(values):
+        uses.update(each for value in batch for each in value.inputs)
+        yield 0
     rule = make_rule(values, uses)
     replaced: dict[Value, Value] = {}
     for index, value in enumerate(values):

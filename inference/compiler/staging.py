@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
-from framefit.inference.base.steps import Steps
+from framefit.inference.base.steps import Steps, gathered
 from framefit.inference.compiler.device_record import DeviceRecord
 from framefit.inference.compiler.exactness import values_to_round_exactly
 from framefit.inference.compiler.fusion import Layer
@@ -34,16 +35,18 @@ def plan_parts(
 ) -> Steps[list[GpuPart | Fallback]]:
     parts: list[GpuPart | Fallback] = []
     reasons: dict[Layer, str] = {}
-    start, exact = 0, values_to_round_exactly(layers, outputs)
+    start, exact = 0, (yield from values_to_round_exactly(layers, outputs))
+    operands = yield from gathered(layer.operands for layer in layers)
+    results = yield from gathered(layer.output for layer in layers)
     while start < len(layers):
         if layers[start] in reasons:
             parts.append(Fallback(layers[start], reasons[layers[start]]))
             start += 1
             continue
         end = next((index for index in range(start, len(layers)) if layers[index] in reasons), len(layers))
-        made = dict.fromkeys(layer.output for layer in layers[start:end])
-        needed = dict.fromkeys(operand for layer in layers[start:end] for operand in layer.operands)
-        wanted = {*outputs, *(operand for layer in layers[end:] for operand in layer.operands)}
+        made = dict.fromkeys(results[start:end])
+        needed = dict.fromkeys(chain.from_iterable(operands[start:end]))
+        wanted = {*outputs, *chain.from_iterable(operands[end:])}
         given = [value for value in needed if value not in made and value.array is None]
         kept = [value for value in made if value in wanted]
         try:

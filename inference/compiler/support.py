@@ -8,6 +8,7 @@ import onnx
 import framefit.inference.operators  # noqa: F401
 from framefit.inference.base.errors import ModelError
 from framefit.inference.base.limits import check_nesting, check_nodes
+from framefit.inference.base.steps import Steps, batches, complete
 from framefit.inference.model.model import Model, contents_of, full_name, is_standard
 from framefit.inference.model.nodes import subgraphs
 from framefit.inference.model.opsets import RENAMED, attributes_of
@@ -31,12 +32,24 @@ _SAVE_AGAIN = (
 
 def unsupported_parts(model: Model) -> list[str]:
     """Every operator, attribute and input type that we cannot run, each with how often it occurs."""
+    return complete(_finding_unsupported_parts(model))
+
+
+def _finding_unsupported_parts(model: Model) -> Steps[list[str]]:
+    nodes, total = contents_of(model).proto.graph.node, 0
+    sizes: dict[tuple[str, ...], int] = {}
     try:
-        _expanded_nodes(model, contents_of(model).proto.graph.node, {}, 0)
+        for batch in batches(nodes):
+            check_nodes(total := total + _expanded_nodes(model, batch, sizes, 0))
+            yield 0
     except ModelError as error:
         return [f"a graph like this: {error}"]
     opset, newest = model.metadata.opset, onnx.defs.onnx_opset_version()
-    found = Counter(_problems(model, contents_of(model).proto.graph.node, set()))
+    found: Counter[str] = Counter()
+    seen: set[tuple[str, str, str]] = set()
+    for batch in batches(nodes):
+        found.update(_problems(model, batch, seen))
+        yield 0
     found.update(f"the type of the input {info.name!r}" for info in model.inputs if info.dtype is None)
     sequences = (each.name for each in contents_of(model).proto.graph.output if each.type.HasField("sequence_type"))
     found.update(f"the output {name!r}, which is a sequence" for name in sequences)
@@ -51,7 +64,11 @@ def is_supported(name: str) -> bool:
 
 
 def check_supported(model: Model) -> None:
-    if parts := unsupported_parts(model):
+    complete(checking_supported(model))
+
+
+def checking_supported(model: Model) -> Steps[None]:
+    if parts := (yield from _finding_unsupported_parts(model)):
         raise ModelError(f"{model.name} needs what framefit does not support: {', '.join(parts)}.")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -224,13 +224,19 @@ def broadcast(*shapes: Shape) -> Shape:
 
 def in_order(outputs: Iterable[Value], known: Container[Value] = ()) -> list[Value]:
     """Every value that the outputs need, each after its inputs, stopping at those that are `known`."""
-    ordered: dict[Value, None] = {}
+    return [value for value in walk(outputs, known) if value is not None]
+
+
+def walk(outputs: Iterable[Value], known: Container[Value] = ()) -> Iterator[Value | None]:
+    """`in_order`, lazily. It gives None for each move towards the inputs, so that no item takes long to come."""
+    ordered: set[Value] = set()
     stack = [(output, False) for output in reversed(list(outputs))]
     while stack:
         value, ready = stack.pop()
-        if ready:
-            ordered[value] = None
+        if ready and value not in ordered:
+            ordered.add(value)
+            yield value
         elif value not in ordered and value not in known:
             stack.append((value, True))
             stack.extend((each, False) for each in reversed(value.inputs))
-    return list(ordered)
+            yield None

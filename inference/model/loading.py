@@ -2,25 +2,26 @@
 
 import os
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import onnx
 
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import InputError, ModelError
-from framefit.inference.base.steps import Steps, complete, portion
+from framefit.inference.base.steps import Steps, complete, gathered, portion
 from framefit.inference.model.classifiers import give_tensor_outputs
 from framefit.inference.model.external import READ_BYTES, ExternalWeights
 from framefit.inference.model.file_faults import HEAD_BYTES, why_no_model
 from framefit.inference.model.formats import read_file
 from framefit.inference.model.model import Model, about
-from framefit.inference.model.nodes import sorted_nodes
+from framefit.inference.model.nodes import sorting_nodes
 from framefit.inference.model.onnx_types import (
     NUMPY_TYPES,
     SMALLEST_APART,
     copied,
+    finding_stored_tensors,
     graphs_in,
-    stored_tensors,
     stub,
     tensor_array,
 )
@@ -54,8 +55,11 @@ def loading_steps(source: ModelSource) -> Steps[Model]:
     with about(name):
         yield from portion(_check_graphs(proto), 0.6, 0.6)
         give_tensor_outputs(proto)
+        yield 0.6
         weights = yield from portion(_take_weights(proto, None if path is None else ExternalWeights(path)), 0.6, 1)
-    return Model(copied(proto), name, weights)
+    proto = copied(proto)
+    yield 1
+    return Model(proto, name, weights)
 
 
 def _read(path: Path) -> Steps[bytearray]:
@@ -80,12 +84,13 @@ def _read(path: Path) -> Steps[bytearray]:
 
 
 def _check_graphs(proto: onnx.ModelProto) -> Steps[None]:
-    for graph in (proto.graph, *graphs_in(proto.graph.node)):
+    inner = yield from gathered(list(graphs_in([node])) for node in proto.graph.node)
+    for graph in chain([proto.graph], *inner):
         _check_text(each.name for each in (*graph.input, *graph.output))
         for node in graph.node:
             _check_text((node.name, node.op_type, node.domain, *node.input, *node.output))
             yield 0
-        sorted_nodes(graph.node)
+        yield from sorting_nodes(graph.node)
 
 
 def _check_text(names: Iterable[str | bytes]) -> None:
@@ -97,7 +102,8 @@ def _check_text(names: Iterable[str | bytes]) -> None:
 def _take_weights(proto: onnx.ModelProto, files: ExternalWeights | None) -> Steps[dict[str, Array]]:
     """Check every weight, and move the main graph's large ones out of the message, so that each is held once."""
     weights = {}
-    tensors = [(each, True) for each in proto.graph.initializer] + [(each, False) for each in stored_tensors(proto)]
+    tensors = yield from gathered((each, True) for each in proto.graph.initializer)
+    tensors += [(each, False) for each in (yield from finding_stored_tensors(proto))]
     for index, (tensor, is_main) in enumerate(tensors):
         _check_text((tensor.name, *(entry.value for entry in tensor.external_data)))
         is_external = tensor.data_location == onnx.TensorProto.EXTERNAL

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import onnx
 
 from framefit.inference.base.errors import ModelError
+from framefit.inference.base.steps import Steps, complete, gathered
 
 
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
@@ -27,13 +28,21 @@ def names_used(node: onnx.NodeProto) -> list[str]:
 
 
 def sorted_nodes(given: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
-    nodes = list(given)
-    makers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
-    needs = {index: [makers[name] for name in names_used(node) if name in makers] for index, node in enumerate(nodes)}
-    if all(need < index for index, needed in needs.items() for need in needed):
+    return complete(sorting_nodes(given))
+
+
+def sorting_nodes(given: Sequence[onnx.NodeProto]) -> Steps[list[onnx.NodeProto]]:
+    nodes = yield from gathered(given)
+    makers = dict((yield from gathered((name, i) for i, node in enumerate(nodes) for name in node.output if name)))
+    needs = yield from gathered([makers[name] for name in names_used(node) if name in makers] for node in nodes)
+    if all((yield from gathered(max(needed, default=-1) < index for index, needed in enumerate(needs)))):
         return nodes
+    sorter: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
+    for index, needed in enumerate(needs):
+        sorter.add(index, *needed)
+        yield 0
     try:
-        return [nodes[index] for index in graphlib.TopologicalSorter(needs).static_order()]
+        return (yield from gathered(nodes[index] for index in sorter.static_order()))
     except graphlib.CycleError as error:
         names = " -> ".join(repr(nodes[index].name or nodes[index].output[0]) for index in error.args[1])
         raise ModelError(f"its nodes form a cycle: {names}") from None

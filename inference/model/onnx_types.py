@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from framefit.inference.base.errors import ModelError
 from framefit.inference.base.limits import check_table
+from framefit.inference.base.steps import Steps, batches, complete, gathered
 
 _NAMES = "FLOAT FLOAT16 DOUBLE INT8 UINT8 INT16 UINT16 INT32 UINT32 INT64 UINT64 BOOL"
 NUMPY_TYPES = {
@@ -79,13 +81,23 @@ def graphs_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
         yield from graphs_in(attribute.g.node)
 
 
-def stored_tensors(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+def stored_tensors(proto: onnx.ModelProto) -> list[onnx.TensorProto]:
     """Every stored tensor but the main graph's initializers."""
-    nodes = [*proto.graph.node, *(node for function in proto.functions for node in function.node)]
-    for graph in list(graphs_in(nodes)):
-        yield from graph.initializer
-        nodes += graph.node
-    yield from (attribute.t for node in nodes for attribute in node.attribute if attribute.HasField("t"))
+    return complete(finding_stored_tensors(proto))
+
+
+def finding_stored_tensors(proto: onnx.ModelProto) -> Steps[list[onnx.TensorProto]]:
+    nodes = yield from gathered(chain(proto.graph.node, *(function.node for function in proto.functions)))
+    found: list[onnx.TensorProto] = []
+    for batch in batches(list(nodes)):
+        for graph in graphs_in(batch):
+            found += graph.initializer
+            nodes += graph.node
+        yield 0
+    for batch in batches(nodes):
+        found += (attribute.t for node in batch for attribute in node.attribute if attribute.HasField("t"))
+        yield 0
+    return found
 
 
 def attribute_value(attribute: onnx.AttributeProto) -> Any:

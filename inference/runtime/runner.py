@@ -10,7 +10,7 @@ import numpy as np
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import InputError, StateError, checked_flag
 from framefit.inference.base.steps import Steps, complete
-from framefit.inference.compiler.support import check_supported
+from framefit.inference.compiler.support import checking_supported
 from framefit.inference.devices.choosing import choose_device
 from framefit.inference.devices.commands import Command, Cost, whole
 from framefit.inference.devices.device import Backend, Device, LayerReport, Memory, Program, Started
@@ -142,6 +142,6 @@ def open_runner(
     checked_flag("cpu_fallback", cpu_fallback)
     if not isinstance(precision, str) or precision not in ("float32", "float16"):
         raise InputError(f"The precision {precision!r} is not one of float32, float16.")
-    check_supported(model)
+    yield from checking_supported(model)
     device = yield from choose_device(backend, context, precision == "float16")
     return Runner(model, device, precision == "float16", cpu_fallback)

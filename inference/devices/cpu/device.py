@@ -23,8 +23,9 @@ class Cpu(Device):
         return HostMemory(self, capacity, dtype)
 
     def plan(self, name: str, traced: Trace, halves: bool, thread: Executor) -> Steps[Program]:
-        yield 0
-        return CpuProgram(traced.inputs, HostStage(name, traced.layers, traced.outputs, thread))
+        stage = HostStage(name, traced.outputs, thread)
+        yield from stage.arrange(traced.layers)
+        return CpuProgram(traced.inputs, stage)
 
 
 CPU = Cpu()

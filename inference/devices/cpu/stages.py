@@ -3,13 +3,15 @@
 import threading
 import time
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from functools import partial
+from itertools import chain
 
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import FramefitError, InputError, StateError
 from framefit.inference.base.limits import check_memory
+from framefit.inference.base.steps import Steps, batches, gathered
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.devices.commands import Command, Cost, Dependency, LayerStart, whole
 from framefit.inference.devices.device import Memory, Reading
@@ -20,31 +22,43 @@ HostData = Array | Future[Array]
 
 
 class HostStage:
-    def __init__(self, name: str, layers: Sequence[Layer], outputs: Sequence[Value], thread: Executor) -> None:
+    def __init__(self, name: str, outputs: Sequence[Value], thread: Executor) -> None:
         self.name = name
         self.outputs = outputs
         self.thread = thread
         self.seconds: dict[Layer, float] = {}
         self.download_costs: dict[Value, Cost] = {}
-        # A view costs nothing, so it goes with the layer after it, or at the end with the last.
         self.steps: dict[Layer, list[Value]] = {}
+        self.last_user: dict[Value, Value] = {}
+        self.inputs: list[Value] = []
+        self.labels: list[str] = []  # Of the steps.
+
+    def arrange(self, layers: Sequence[Layer]) -> Steps[None]:
+        """A view costs nothing, so it goes with the layer after it, or at the end with the last."""
         waiting: list[Value] = []
         for layer in layers:
             waiting += layer.values
             if not layer.is_view or (layer is layers[-1] and not self.steps):
                 self.steps[layer], waiting = waiting, []
+            yield 0
         if waiting:
             self.steps[next(reversed(self.steps))] += waiting
+        self.labels = yield from gathered(layer.label for layer in self.steps)
         values = [value for step in self.steps.values() for value in step]
         made = set(values)
-        self.last_user = {operand: value for value in values for operand in value.inputs if operand not in outputs}
-        self.inputs = list(dict.fromkeys(o for v in values for o in v.inputs if o not in made and o.array is None))
-        sizes = {value: value.size * value.dtype.itemsize for value in values if not isinstance(value.primitive, VIEWS)}
+        for batch in batches(values):
+            self.last_user |= {each: value for value in batch for each in value.inputs if each not in self.outputs}
+            self.inputs += (each for value in batch for each in value.inputs if each not in made and each.array is None)
+            yield 0
+        self.inputs = list(dict.fromkeys(self.inputs))
+        sizes: dict[Value, int] = {}
         alive = 0
         for value in values:
-            alive += sizes.get(value, 0)
-            check_memory(name, "its activations", alive)
+            sizes[value] = 0 if isinstance(value.primitive, VIEWS) else value.size * value.dtype.itemsize
+            alive += sizes[value]
+            check_memory(self.name, "its activations", alive)
             alive -= sum(sizes.get(each, 0) for each in set(value.inputs) if self.last_user.get(each) is value)
+            yield 0
 
 
 class HostRun:
@@ -59,7 +73,7 @@ class HostRun:
         self._released = self._done = 0
         self._is_working = self._cancelled = False
 
-    def commands(self, inputs: Mapping[Value, Memory]) -> list[Command]:
+    def commands(self, inputs: Mapping[Value, Memory]) -> Iterator[Command]:
         """It reads the inputs now. The thread can wait for another thread, but only ours can take a download."""
         commands: list[Command] = []
         for value, memory in inputs.items():
@@ -69,8 +83,14 @@ class HostRun:
             else:
                 cost = self._stage.download_costs.setdefault(value, Cost(value.size + 1))
                 commands += Dependency(reading, is_input=True), whole(partial(self._take, value, reading), cost)
-        layers: list[Command] = [each for layer, _ in self._steps for each in (LayerStart(layer.label), self._release)]
-        return commands + (layers or [self._deliver])
+        return chain(commands, self._releases())
+
+    def _releases(self) -> Iterator[Command]:
+        for label in self._stage.labels:
+            yield LayerStart(label)
+            yield self._release
+        if not self._steps:
+            yield self._deliver
 
     def _take(self, value: Value, reading: Reading) -> None:
         self._arrays[value] = reading.result()

@@ -25,7 +25,9 @@ class OpenGlDevice(Gpu):
     def plan(self, name: str, traced: Trace, halves: bool, thread: Executor) -> Steps[Program]:
         yield from settle_helpers(self)
         parts = yield from plan_parts(traced.layers, traced.outputs, self.record, halves)
-        return GpuProgram(name, traced.inputs, traced.outputs, parts, self, thread)
+        program = GpuProgram(name, traced.inputs, traced.outputs, parts, self, thread)
+        yield from program.check(name)
+        return program
 
     def self_test(self, halves: bool) -> Steps[None]:
         start_helpers(self)  # They start up while the model is planned.

@@ -43,6 +43,7 @@ class LoadedPlan:
         ahead, dispatches = self._gpu.service(CompileAhead), self.plan.dispatches
         templates = ahead.ask_for_templates(dict.fromkeys(f"compute/{each.template}" for each in dispatches))
         # Helpers compile while the weights are uploaded, and they can start as soon as the sources can be written.
+        yield 0
         allocating = portion(self._allocate(), 0, 0.1)
         while not all(each.done() for each in templates) and (share := next(allocating, None)) is not None:
             yield share
@@ -58,7 +59,7 @@ class LoadedPlan:
                 memory.write(np.full(memory.capacity, np.nan, np.float32))
         self._gpu.check("while loading a model")
 
-    def bind(self, buffers: Mapping[Value, Memory]) -> Callable[[], list[Command]]:
+    def bind(self, buffers: Mapping[Value, Memory]) -> Steps[Callable[[], list[Command]]]:
         # A run that was cancelled half-way left writes behind with no barrier after them.
         barrier = partial(self._gpu.gl.memory_barrier, int(self.plan.final_barrier))
         commands: list[Command] = [barrier]
@@ -67,6 +68,7 @@ class LoadedPlan:
             commands += (
                 Work(self._submitter(each, buffers), self._costs[each], each.groups) for each in planned.dispatches
             )
+            yield 1
         return partial(list, [*commands, barrier])
 
     def layer_runners(self, buffers: Mapping[Value, Memory]) -> dict[PlannedLayer, Callable[[], None]]:
@@ -159,6 +161,7 @@ class LoadedPlan:
     def _allocate(self) -> Steps[None]:
         yield from self._gpu.service(CustomKernels).vet(self.plan)
         storages = self.plan.storages
+        yield 0
         self._arena = arena = GpuMemory(self._gpu, self.plan.arena_bytes // ELEMENT_BYTES)
         self._places |= {storage: (arena, storage.offset) for storage in storages if storage.role is Role.SCRATCH}
         yield 0

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 
 import numpy as np
 
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.limits import MOST_ELEMENTS, check_memory
-from framefit.inference.base.steps import Steps, portion
+from framefit.inference.base.steps import Steps, batches, complete, portion
 from framefit.inference.compiler.narrowing import check_clear_of_pole, for_device
 from framefit.inference.compiler.plan import PlannedLayer
 from framefit.inference.compiler.staging import Fallback, GpuPart
@@ -30,19 +30,21 @@ class _FallbackStage:
 
     def __init__(self, name: str, part: Fallback, thread: Executor) -> None:
         self._part, self._upload_cost = part, transfer_cost()
-        self._host = HostStage(name, [part.layer], [part.layer.output], thread)
+        self._host = HostStage(name, [part.layer.output], thread)
+        complete(self._host.arrange([part.layer]))
 
     def load(self, memories: Mapping[Value, Memory]) -> Steps[None]:
         for value in self._host.inputs:
             memories[value].reserve_reading()
         yield 1
 
-    def bind(self, memories: Mapping[Value, Memory]) -> Callable[[], Iterable[Command]]:
+    def bind(self, memories: Mapping[Value, Memory]) -> Steps[Callable[[], Iterable[Command]]]:
         def commands() -> Iterator[Command]:
             result: Future[Array] = Future()
             yield from HostRun(self._host, [result]).commands({value: memories[value] for value in self._host.inputs})
             yield from memories[self._part.layer.output].receive(result, self._upload_cost)
 
+        yield 1
         return commands
 
     def report(self, seconds: Callable[[Cost], float]) -> list[LayerReport]:
@@ -67,24 +69,29 @@ class GpuProgram(Program):
         self.fallbacks = [f"{part.layer.origin}: {part.reason}" for part in parts if isinstance(part, Fallback)]
         self._gpu = gpu
         self._crossing = list(dict.fromkeys((*inputs, *(value for part in parts for value in part.outputs), *outputs)))
-        held = {Role.SCRATCH: "activations", Role.CONSTANT: "weights"}
-        sizes = [(what, plan.bytes_for(role)) for plan in self.plans for role, what in held.items()]
-        for what, size in sizes:
-            check_memory(name, f"its {what}", size, ELEMENT_BYTES * MOST_ELEMENTS)
-        total = sum(size for _, size in sizes) + ELEMENT_BYTES * sum(value.size for value in self._crossing)
-        check_memory(name, "all its tensors", total)
         self._upload_cost = transfer_cost()
-        values = (value for plan in self.plans for planned in plan.layers for value in planned.layer.values)
-        self._poles = [
-            (v.inputs[0], _POLES[v.primitive])
-            for v in values
-            if v.dtype == np.float64 and isinstance(v.primitive, Elementwise) and v.primitive in _POLES
-        ]
+        self._poles: list[tuple[Value, int]] = []
         self._stages = [
             LoadedPlan(gpu, p) if isinstance(p, GpuPart) else _FallbackStage(name, p, thread) for p in parts
         ]
         self._loaded_plans = [stage for stage in self._stages if isinstance(stage, LoadedPlan)]
         self._bound: list[Callable[[], Iterable[Command]]] = []
+
+    def check(self, name: str) -> Steps[None]:
+        """Refuse a program that is too large, and find the inputs that float32 must keep clear of a pole."""
+        held, total = {Role.SCRATCH: "activations", Role.CONSTANT: "weights"}, 0
+        for plan, role in product(self.plans, held):
+            yield 1
+            total += (size := plan.bytes_for(role))
+            check_memory(name, f"its {held[role]}", size, ELEMENT_BYTES * MOST_ELEMENTS)
+        check_memory(name, "all its tensors", total + ELEMENT_BYTES * sum(value.size for value in self._crossing))
+        for batch in batches(value for plan in self.plans for planned in plan.layers for value in planned.layer.values):
+            yield 1
+            self._poles += [
+                (v.inputs[0], _POLES[v.primitive])
+                for v in batch
+                if v.dtype == np.float64 and isinstance(v.primitive, Elementwise) and v.primitive in _POLES
+            ]
 
     def load(self) -> Steps[None]:
         for value in self._crossing:
@@ -92,14 +99,14 @@ class GpuProgram(Program):
             yield 0
         for index, stage in enumerate(self._stages):
             yield from portion(stage.load(self.memories), index / len(self._stages), (index + 1) / len(self._stages))
-        self._bound = [stage.bind(self.memories) for stage in self._stages]
+        self._bound = yield from portion(self._binding(self.memories), 1, 1)
 
     def start(self, inputs: Sequence[Memory]) -> Started:
         return self._start(self.memories, self._bound, inputs)
 
     def bind(self, own: Mapping[Value, Memory]) -> Launch:
         memories = self.memories | {value: memory for value, memory in own.items() if memory.device is self._gpu}
-        return partial(self._start, memories, [stage.bind(memories) for stage in self._stages])
+        return partial(self._start, memories, complete(self._binding(memories)))
 
     def report(self, seconds: Callable[[Cost], float]) -> list[LayerReport]:
         return [row for stage in self._stages for row in stage.report(seconds)]
@@ -111,6 +118,12 @@ class GpuProgram(Program):
         for stage in self._loaded_plans:
             stage.free()
         super().free()
+
+    def _binding(self, memories: Mapping[Value, Memory]) -> Steps[list[Callable[[], Iterable[Command]]]]:
+        bound: list[Callable[[], Iterable[Command]]] = []
+        for stage in self._stages:
+            bound.append((yield from stage.bind(memories)))
+        return bound
 
     def _start(
         self, memories: Mapping[Value, Memory], stages: list[Callable[[], Iterable[Command]]], inputs: Sequence[Memory]

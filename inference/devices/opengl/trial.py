@@ -60,7 +60,7 @@ def wrong_answers(gpu: Gpu, device: DeviceRecord, halves: bool) -> Steps[list[st
     try:
         yield from portion(loaded.load(memories), 0.1, 1)
         memories[part.inputs[0]].write(given)
-        for command in loaded.bind(memories)():
+        for command in (yield from loaded.bind(memories))():
             with gpu.gl.host_state():
                 if isinstance(command, Work):  # In two slices, as a budget would cut it.
                     for first, end in (0, command.units // 2), (command.units // 2, command.units):

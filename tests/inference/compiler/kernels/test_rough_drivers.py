@@ -7,6 +7,7 @@ import pytest
 
 from framefit import shaders
 from framefit.inference import Tensor, texture_to_tensor
+from framefit.inference.base.steps import gathered
 from framefit.inference.compiler import staging
 from support import check_against_oracle, floats, ints, make_proto, normal, run_model, texture_of
 
@@ -73,7 +74,7 @@ def test_a_step_after_a_quotient_is_right(rough, name):
 
 @pytest.mark.parametrize("name", STEPS)
 def test_with_its_own_quotients_such_a_driver_is_wrong(rough, name, monkeypatch):
-    monkeypatch.setattr(staging, "values_to_round_exactly", lambda *_: frozenset())
+    monkeypatch.setattr(staging, "values_to_round_exactly", lambda *_: gathered([]))
     with pytest.raises(AssertionError, match=r"not equal|Not equal"):
         check_step(name)
 

@@ -3,8 +3,7 @@
 import hashlib
 
 from framefit.inference.base.errors import DeviceError
-from framefit.inference.base.steps import Steps
-from framefit.inference.compiler.plan import Plan
+from framefit.inference.compiler.plan import Dispatch
 from framefit.inference.devices.opengl.context import Gpu
 
 
@@ -13,10 +12,10 @@ class CustomKernels:
         self._gpu = gpu
         self._sound: set[bytes] = set()
 
-    def vet(self, plan: Plan) -> Steps[None]:
-        for source in (dispatch.source for dispatch in plan.dispatches if dispatch.template == "custom"):
-            if (digest := hashlib.sha256(source.encode(errors="replace")).digest()) not in self._sound:
-                if (log := self._gpu.gl.fault_in_kernel(source)) is not None:
-                    raise DeviceError(f"{self._gpu.record.renderer} could not compile a kernel: {log}")
-                self._sound.add(digest)
-                yield 0
+    def vet(self, dispatch: Dispatch) -> None:
+        if dispatch.template != "custom":
+            return
+        if (digest := hashlib.sha256(dispatch.source.encode(errors="replace")).digest()) not in self._sound:
+            if (log := self._gpu.gl.fault_in_kernel(dispatch.source)) is not None:
+                raise DeviceError(f"{self._gpu.record.renderer} could not compile a kernel: {log}")
+            self._sound.add(digest)

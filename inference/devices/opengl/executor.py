@@ -144,6 +144,8 @@ class LoadedPlan:
                 binary = (yield from ahead.outcome(asked[dispatch])) if dispatch in asked else None
                 if not is_paced():
                     asked.clear()  # Helpers drop what nobody waits for.
+                if binary is None:
+                    self._gpu.service(CustomKernels).vet(dispatch)
                 self._programs[dispatch] = kernels.get(dispatch.source, binary)
                 loaded.append((dispatch, binary is not None))
             yield progress
@@ -159,7 +161,6 @@ class LoadedPlan:
             self._gpu.submit_queued()
 
     def _allocate(self) -> Steps[None]:
-        yield from self._gpu.service(CustomKernels).vet(self.plan)
         storages = self.plan.storages
         yield 0
         self._arena = arena = GpuMemory(self._gpu, self.plan.arena_bytes // ELEMENT_BYTES)

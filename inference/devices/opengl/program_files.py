@@ -55,7 +55,7 @@ class ProgramFiles:
 
     def _path(self, rehearsal: Rehearsal) -> Path:
         text = "\0".join((self._device, rehearsal.vertex, rehearsal.source))
-        return self._folder / f"{hashlib.sha256(text.encode()).hexdigest()[:32]}.bin"
+        return self._folder / f"{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:32]}.bin"
 
     def _trim(self) -> None:
         files = []

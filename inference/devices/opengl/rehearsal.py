@@ -95,7 +95,7 @@ class Stage:
         drawing = {_VERTEX: rehearsal.vertex, _FRAGMENT: rehearsal.source}
         for stage, source in (drawing if rehearsal.vertex else {_COMPUTE: rehearsal.source}).items():
             shader = self._call("CreateShader", stage)
-            self._call("ShaderSource", shader, 1, byref(c_char_p(source.encode())), None)
+            self._call("ShaderSource", shader, 1, byref(c_char_p(source.encode(errors="replace"))), None)
             self._call("CompileShader", shader)
             self._call("AttachShader", program, shader)
             self._call("DeleteShader", shader)

@@ -124,8 +124,8 @@ def test_two_components_that_load_one_model_share_each_compile(app, launch, monk
     assert len(set(seen)) == len(seen) > 1
 
 
-def test_a_kernel_is_not_used_while_the_drivers_own_threads_compile_it(app, gpu, monkeypatch):
-    monkeypatch.setitem(gpu._services, KernelCache, KernelCache(gpu))
+def test_a_kernel_is_not_used_while_the_drivers_own_threads_compile_it(app, gpu, launch, monkeypatch):
+    launch("0")
     used = []
     with monkeypatch.context() as patch:
         patch.setattr(gpu.gl, "has_compiled", lambda program: False)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any, Self, overload
 
 import moderngl
@@ -88,13 +87,16 @@ class Worker:
         self.flush_schedule()
         return self
 
-    def start_manual_schedule(self, inputs: Inputs | None = None) -> Run:
-        """Capture the inputs and return a run that has submitted nothing yet. An unfinished run is cancelled."""
+    def start_manual_schedule(self, inputs: Inputs | None = None, *, wait_for_plan: bool = True) -> Run:
+        """Capture the inputs and return a run that has submitted nothing yet. An unfinished run is cancelled.
+
+        With `wait_for_plan=False`, planning and compiling for a new shape are the run's first steps, and `advance`
+        raises their errors.
+        """
         runner = runner_of(self)
         poll_readbacks()
         values = runner.with_inputs(inputs)
-        memories, program = runner.memories(values), runner.program_for(values)
-        job = runner.start(program, partial(program.start, memories))
+        job = runner.run(values, wait_for_plan)
         runner.inputs = dict(enumerate(values))
         return Run(job)
 
@@ -103,11 +105,12 @@ class Worker:
         runner_of(self).flush(blocking)
 
     def prepare_for_input(
-        self, shapes: Sequence[int] | Array | Mapping[str, Sequence[int] | Array] | None = None
+        self, shapes: Sequence[int] | Array | Mapping[str, Sequence[int] | Array] | None = None, *, up_to: bool = False
     ) -> None:
         """Plan, compile, allocate and warm up for one shape, or for a dict of them. Fixed shapes can be left out.
 
         An input whose contents decide a shape, such as the sizes of a Resize, is given as an array of them.
+        With `up_to` the shapes are the largest that will come, and one plan serves all that are smaller.
         """
         runner = runner_of(self)
         given: dict[int, Any] = {
@@ -122,10 +125,10 @@ class Worker:
         wanted = [arrays[index].shape if index in arrays else checked_shape(item) for index, item in enumerate(items)]
         for info, shape in zip(self.model.inputs, wanted, strict=True):
             check_shape(self.model, info, shape)
-        loading = runner.programs.loaded(
-            wanted, lambda i: np.asarray(arrays[i]) if i in arrays else self._no_contents(i)
+        loading = runner.prepare(
+            wanted, lambda i: np.asarray(arrays[i]) if i in arrays else self._no_contents(i), up_to
         )
-        runner.programs.pinned.add(program := complete(loading))
+        program = complete(loading)
         if runner.job is None:
             runner.program = program
 

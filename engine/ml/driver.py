@@ -95,7 +95,7 @@ class ModelDriver:
                     return loading.advance(seconds, self._budgets)
             loading.built.attach()
             self.stage = Idle(loading.built)
-            self._budgets.recorder.backends.add(loading.built.backend.value)
+            self._budgets.recorder.backends.add(str(loading.built.backend))
             self.set_automatic(component.auto_run)
         except Exception as error:
             self.unload(ModelState.LOADING_ERROR)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from framefit.inference.base.steps import Steps, batches, gathered
 from framefit.inference.compiler.device_record import MAX_BINDINGS
+from framefit.inference.graph.lengths import Length
 from framefit.inference.graph.movement import VIEWS, Gather, Pad
 from framefit.inference.graph.reductions import MatMul, Reduce
 from framefit.inference.graph.resampling import Resample
@@ -26,6 +27,7 @@ class Layer:
     padding: Value | None = None
     core: Value | None = None
     epilogue: list[Value] = field(default_factory=list)  # Elementwise, on results as they are stored.
+    limits: dict[int, Length] = field(default_factory=dict)  # By axis, how much of its output a run needs.
 
     @property
     def values(self) -> list[Value]:

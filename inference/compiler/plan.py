@@ -1,5 +1,6 @@
 """A plan: a flat list of dispatches and the memory that they use."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -44,6 +45,7 @@ class Accessor:
     lanes: int = 1
     lane_stride: int = 0
     last_lane: str | None = None
+    axes: Mapping[str, Sequence[int]] = field(default_factory=dict, compare=False)  # Those that each coordinate walks.
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class Dispatch:
     extensions: tuple[str, ...] = ()
     barrier: Barrier = Barrier.NONE  # Issued before it.
     problem: Problem | None = None  # The convolution that this finishes, for the tuner.
+    # The digits of a thread's number, outermost first: the coordinate that each counts, its extent and its step.
+    walk: Sequence[tuple[str, int, int]] = ()
 
     @property
     def uniforms(self) -> dict[str, int]:
@@ -107,6 +111,7 @@ class Dispatch:
 class PlannedLayer:
     layer: Layer
     dispatches: list[Dispatch]
+    place: View | None = None  # Where its output is, if it has limits.
 
 
 @dataclass(eq=False)

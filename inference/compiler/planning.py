@@ -42,7 +42,8 @@ def make_plan(
             error.layer = layer
             raise
         if builder.dispatches:
-            plan.layers.append(PlannedLayer(layer, builder.dispatches))
+            place = builder.view(layer.output) if layer.limits else None
+            plan.layers.append(PlannedLayer(layer, builder.dispatches, place))
             builder.dispatches = []
         yield 0.7 * index / len(layers)
     narrow_to_halves(plan, builder.may_be_halves - builder.must_be_floats)

@@ -103,13 +103,45 @@ def trace(
         if value.count is not None:
             counts[index], outputs[index] = (value.count.axis, len(outputs)), packed(value)
             outputs.append(value.count.length.value)
-    outputs = yield from portion(rewrite(outputs, halves), 0.6, 0.8)
+    outputs, layers = yield from portion(layers_of(outputs, halves), 0.6, 1)
+    return Trace(inputs + [context.run_number] * bool(context.random_nodes), outputs, layers, names, counts, tail)
+
+
+def whole_as_tail(model: Model) -> Steps[Tail]:
+    """Every node that depends on an input or draws random numbers. The rest are folded now."""
+    scope, tail = Scope(LoweringContext(model), model.metadata.opset, {}), Tail(model)
+    given, nodes = {info.name for info in model.inputs}, sorted_nodes(contents_of(model).proto.graph.node)
+    onnx.defs.has("Add")  # ONNX builds its table of schemas when it is first asked, which no run should wait for.
+    with about(model.name):
+        for index, node in enumerate(nodes):
+            if not _folds(scope, node, given):
+                tail.nodes.append(node)
+                tail.made.update(filter(None, node.output))
+                given.update(node.output)
+            yield index / len(nodes)
+        used = [*(name for node in tail.nodes for name in names_used(node)), *(info.name for info in model.outputs)]
+        tail.constants = {name: scope.look_up(name) for name in used if name not in given}
+    return tail
+
+
+def _folds(scope: Scope, node: onnx.NodeProto, unknown: set[str]) -> bool:
+    if not unknown.isdisjoint(names_used(node)):
+        return False
+    try:
+        scope.lower(node)
+    except NeedsValue:
+        return False
+    return all(scope.values[name].array is not None for name in node.output if name)
+
+
+def layers_of(results: list[Value], halves: bool) -> Steps[tuple[list[Value], list[Layer]]]:
+    """The values that stand for some results once they are rewritten, and the layers that make them."""
+    outputs = yield from portion(rewrite(results, halves), 0, 0.5)
     for index, value in enumerate(outputs):
         # Each output gets a buffer of its own, so one that is an input, a constant or another output is copied.
         if value.size and (value.primitive is None or value in outputs[:index]):
             outputs[index] = Value(value.shape, value.dtype, Reshape(value.shape), (value,), origin="an output")
-    layers = yield from portion(fuse(outputs), 0.8, 1)
-    return Trace(inputs + [context.run_number] * bool(context.random_nodes), outputs, layers, names, counts, tail)
+    return outputs, (yield from portion(fuse(outputs), 0.5, 1))
 
 
 def _lower(scope: Scope, inputs: list[Value], tail: Tail) -> Steps[None]:

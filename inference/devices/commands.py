@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from framefit.inference.compiler.plan import Dispatch
+
 TRANSFER_ELEMENTS = 1 << 14
 
 
@@ -34,6 +36,7 @@ class Work:
     cost: Cost
     units: int = 1
     urgent: bool = False  # Done even over the budget: capturing an input cannot wait.
+    dispatch: Dispatch | None = None  # Set if the units are its work groups.
 
 
 @dataclass(eq=False, slots=True)

@@ -143,7 +143,7 @@ def follow_count(value: Value) -> None:
     """Give a new value the count of its inputs, or raise `NeedsValue` if its rows would mix."""
     if value.count is not None or isinstance(value.primitive, Uncounted):
         return
-    found = {_carried(value, index, each.count) for index, each in enumerate(value.inputs) if each.count is not None}
+    found = {carried(value, index, each.count) for index, each in enumerate(value.inputs) if each.count is not None}
     if None in found or len(found) > 1:
         raise NeedsValue(value, "it works across an axis whose length depends on data")
     if found:
@@ -161,7 +161,8 @@ def check_count_is_kept(inputs: Sequence[Value], result: Value) -> None:
             fixed_shape(source)
 
 
-def _carried(value: Value, index: int, count: Count) -> Count | None:
+def carried(value: Value, index: int, count: Count) -> Count | None:
+    """Where an axis of an input is in a result, if each of its rows there comes from that row alone."""
     source, axis = value.inputs[index], count.axis
     moved: int | None = None
     match value.primitive:

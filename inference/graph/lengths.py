@@ -24,6 +24,7 @@ from framefit.inference.graph.value import Elementwise, Scalar, Value, call, con
 
 MOST_LENGTHS = 32  # In one value. A longer one is data, and not a shape.
 _LONGEST_TABLE = 1 << 16
+_LARGEST_JOINT_TABLE = 1 << 23
 _LARGEST = 2**31 - 1
 _ARITHMETIC = ("add", "subtract", "multiply", "minimum", "maximum", "less", "equal", "where")
 
@@ -74,12 +75,17 @@ def unknown(value: Value, low: int, high: int, name: object = None) -> Length:
     # It holds on to what it is named by, so that no other value is given the same id.
     value = cast(Value((), value.dtype, Reshape(()), (value,)) if value.rank else value, np.int64)
     if high - low < _LONGEST_TABLE:
-        return _tabled(value, source, np.arange(low, high + 1))
+        return tabled(value, source, np.arange(low, high + 1))
     return Length(source, value, low, high, source)
 
 
-def _tabled(value: Value, source: bytes, table: Array) -> Length:
-    return Length(_digest(source + table.tobytes()), value, int(table.min()), int(table.max()), source, table)
+def tabled(value: Value, source: bytes, table: Array) -> Length:
+    """The table has an axis for each number that it follows from, of extent 1 where that makes no difference."""
+    for axis in range(table.ndim if table.ndim > 1 else 0):
+        if (table == (first := table.take([0], axis))).all():
+            table = first
+    key = _digest(source + repr(table.shape).encode() + table.tobytes())
+    return Length(key, value, int(table.min()), int(table.max()), source, table)
 
 
 def _digest(data: bytes) -> bytes:
@@ -97,6 +103,8 @@ def combine(function: str, *operands: Length | int) -> Length:
     is_exact = all(each.table is not None and each.source == varying[0].source for each in varying)
     if is_exact:
         cases = [np.array(each.low) if each.table is None else each.table for each in lengths]
+        if np.broadcast(*cases).size > _LARGEST_JOINT_TABLE:
+            raise ArithmeticError(f"a length follows from over {_LARGEST_JOINT_TABLE:,} combinations of sizes")
     else:  # All but `equal` are largest and smallest where their operands are.
         cases = list(np.array(list(itertools.product(*((each.low, each.high) for each in lengths)))).T)
     results = np.asarray(FUNCTIONS[function].evaluate(*cases), np.int64)
@@ -109,7 +117,7 @@ def combine(function: str, *operands: Length | int) -> Length:
     value = cast(call(function, *values), np.int64)
     if not is_exact:
         return unknown(value, low, high, (function, *(each.key for each in lengths)))
-    made = _tabled(value, varying[0].source, results)
+    made = tabled(value, varying[0].source, results)
     return next((each for each in varying if each == made), made)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import onnx
 
 from framefit.inference.base.errors import ModelError
+from framefit.inference.graph.padded import Padded
 from framefit.inference.graph.value import Value
 from framefit.inference.model.model import Model, contents_of, full_name, is_standard
 from framefit.inference.model.onnx_types import type_code
@@ -75,4 +76,7 @@ def function_for(
 def _type_of(value: Value | None) -> onnx.TypeProto:
     if value is None:
         return onnx.TypeProto()
-    return onnx.helper.make_tensor_type_proto(type_code(value.dtype), value.shape)
+    shape = (
+        [each.low if each.is_fixed else None for each in value.extents] if isinstance(value, Padded) else value.shape
+    )
+    return onnx.helper.make_tensor_type_proto(type_code(value.dtype), shape)

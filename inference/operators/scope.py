@@ -15,9 +15,11 @@ from framefit.inference.base.errors import ModelError, printable
 from framefit.inference.base.limits import MOST_FOLDED_BYTES, check_nesting, check_nodes
 from framefit.inference.graph.counts import check_count_is_kept, follow_count
 from framefit.inference.graph.lengths import follow_lengths, settled
+from framefit.inference.graph.padded import Padded
 from framefit.inference.graph.sequences import TensorSequence, as_tensor
+from framefit.inference.graph.sizes import Sizes
 from framefit.inference.graph.value import NeedsValue, Value, constant, in_order
-from framefit.inference.model.model import Model, contents_of, is_standard
+from framefit.inference.model.model import Model, contents_of, full_name, is_standard
 from framefit.inference.model.nodes import sorted_nodes
 from framefit.inference.model.onnx_types import attribute_value, tensor_array
 from framefit.inference.model.opsets import Edit, has_changed
@@ -25,6 +27,7 @@ from framefit.inference.operators.counted.dispatch import lower_counted
 from framefit.inference.operators.expansion import function_for, operator_for
 from framefit.inference.operators.registry import OPERATORS, Operator, known
 from framefit.inference.operators.schemas import check_node
+from framefit.inference.operators.sized.dispatch import lower_sized
 
 SUPPLIED = ("opset", "outputs", "scope")
 _SMALL = 4096  # Elements. The limit on nodes bounds how many such constants there are.
@@ -42,6 +45,7 @@ class LoweringContext:
     random_nodes: int = 0
     nodes: int = 0  # Lowered so far.
     folded_bytes: int = 0
+    sizes: Sizes | None = None  # Set if the result must serve all shapes up to those of its inputs.
 
 
 class _Labelled:
@@ -105,7 +109,9 @@ class Scope:
                 results = self._results(node, list(inputs))
             self._count(inputs, results)
         except (ModelError, ValueError, IndexError, TypeError, AttributeError, ArithmeticError, MemoryError) as error:
-            if unsized := next((each for each in inputs if each is not None and each.varies), None):
+            if self.context.sizes is None and (
+                unsized := next((each for each in inputs if each is not None and each.varies), None)
+            ):
                 raise NeedsValue(unsized, "it fits only some lengths of an axis that depends on data") from None
             # Beside our own errors, these are what NumPy and unpacking raise on a node that is not valid.
             raise ModelError(f"{self.describe(node)}: {str(error).rstrip('.')}") from error
@@ -117,7 +123,7 @@ class Scope:
         """An operator's results, with their origin and with the counts and lengths that follow from its inputs."""
         counts = [each.count.length.value for each in results if each.count is not None]
         for value in in_order([*results, *counts], _Labelled()):
-            if not isinstance(value, TensorSequence):
+            if not isinstance(value, TensorSequence | Padded):
                 follow_count(value)
                 follow_lengths(value)
             value.origin = self.origin
@@ -158,7 +164,7 @@ class Scope:
             keywords = {name: attribute_value(each) for name, each in given.items()}
             if is_standard(node.domain) and has_changed(node.op_type, self._opset) and operator.is_built_in:
                 return self._call_upgraded(operator, node, inputs, keywords)
-            return self._call(operator, inputs, keywords, len(node.output))
+            return self._call(full_name(node), operator, inputs, keywords, len(node.output))
         function, defaults = function_for(self.context.model, node, given, inputs, self._opset)
         opset = next((each.version for each in function.opset_import if is_standard(each.domain)), self._opset)
         arguments = {name: value for name, value in zip(function.input, inputs, strict=False) if value is not None}
@@ -174,7 +180,7 @@ class Scope:
         rank = inputs[0].rank if inputs and inputs[0] else None
         edit = Edit(node.op_type, self._opset, inputs, keywords, len(node.output), self._compute, rank, known)
         edit.upgrade()
-        results = self._call(operator, edit.inputs, edit.attributes, edit.outputs)
+        results = self._call(full_name(node), operator, edit.inputs, edit.attributes, edit.outputs)
         for index, (op, operand, attributes) in edit.after.items():
             results[index] = self._compute(op, self._settled(edit.inputs, results)[index], operand, **attributes)
         return results
@@ -182,10 +188,10 @@ class Scope:
     def _compute(self, op: str, *inputs: Value | None, **attributes: Any) -> Value:
         if op == "Constant":  # Old models have thousands, and a whole call for each would slow their loading.
             return constant(attributes["value"])
-        return self._settled(inputs, self._call(OPERATORS[op], list(inputs), attributes, 1))[0]
+        return self._settled(inputs, self._call(op, OPERATORS[op], list(inputs), attributes, 1))[0]
 
     def _call(
-        self, operator: Operator, inputs: list[Value | None], keywords: dict[str, Any], outputs: int
+        self, op: str, operator: Operator, inputs: list[Value | None], keywords: dict[str, Any], outputs: int
     ) -> list[Value]:
         parameters = operator.signature.parameters
         supplied = zip(SUPPLIED, (self._opset, outputs, self), strict=True)
@@ -199,7 +205,9 @@ class Scope:
                     raise ModelError(f"its input {parameter.name!r} is missing")
                 arguments[index] = parameter.default
         operator.signature.bind(*arguments, **keywords)
-        if any(each is not None and each.varies for each in inputs):
+        if self.context.sizes is not None:
+            result = lower_sized(self.context.sizes, op, operator, arguments, keywords)
+        elif any(each is not None and each.varies for each in inputs):
             result = lower_counted(operator, arguments, keywords, on_gpu=self.context.on_gpu)
         else:
             result = operator.function(*arguments, **keywords)

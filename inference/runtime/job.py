@@ -1,7 +1,8 @@
 """A sequence of commands, done a piece at a time within a meter's limits."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import chain
 
@@ -18,10 +19,17 @@ class Blocking(Enum):
     ALWAYS = auto()
 
 
+@dataclass(frozen=True)
+class Loading:
+    """Planning and compiling. They take the host's time, so the clock measures them and no cost is learned."""
+
+    steps: Iterator[object]
+
+
 class Job:
     def __init__(
         self,
-        commands: Iterable[Command],
+        commands: Iterable[Command | Loading],
         layers: int,
         meter: Meter,
         on_cancel: Callable[[], object] = bool,
@@ -29,10 +37,10 @@ class Job:
     ) -> None:
         self.is_computing = is_computing  # Whether a thread is still at work on what was submitted.
         self._commands = iter(commands)
-        self._layer_count = layers
+        self.layer_count = layers
         self._meter = meter
         self._on_cancel = on_cancel
-        self._command: Command | None = None  # The one that the last call stopped at.
+        self._command: Command | Loading | None = None  # The one that the last call stopped at.
         self._first_unit = 0
         self._layers_started = self.layers_touched = 0
         self.label = ""
@@ -95,13 +103,16 @@ class Job:
             elif isinstance(command, Reservation):
                 if not self._meter.has_room(command.cost):
                     return self._pause(command, 0)
+            elif isinstance(command, Loading):
+                if not self._meter.take_steps(command.steps):
+                    return self._pause(command, 0)
             else:
                 command()
         self._command = None
         return True
 
-    def _pause(self, command: Command, share_of_layer: float) -> bool:
+    def _pause(self, command: Command | Loading, share_of_layer: float) -> bool:
         self._command = command
-        share = (self._layers_started - 1 + share_of_layer) / max(1, self._layer_count)
+        share = (self._layers_started - 1 + share_of_layer) / max(1, self.layer_count)
         self._progress = min(max(self._progress, share), 0.999)
         return False

@@ -64,6 +64,16 @@ class Meter(ABC):
             self._is_empty = False
         return count
 
+    def take_steps(self, steps: Iterator[object]) -> bool:
+        """Do steps of the host's own work, at least one, while the clock allows. True once there are no more."""
+        before = self._now()
+        for _ in steps:
+            self._is_empty, now = False, self._now()
+            if now - self._start + (now - before) >= self._budget:  # The next step may well take as long.
+                return False
+            before = now
+        return True
+
     def has_room(self, cost: Cost) -> bool:
         return self._units_that_fit(cost, 1) > 0
 

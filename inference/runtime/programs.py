@@ -8,15 +8,24 @@ from concurrent.futures import ThreadPoolExecutor
 from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.errors import FramefitWarning, ModelError, printable
 from framefit.inference.base.steps import Steps, portion
-from framefit.inference.compiler.tracing import NeedsInputs, Trace, trace
+from framefit.inference.compiler.largest import Largest
+from framefit.inference.compiler.sized_tracing import trace_sized
+from framefit.inference.compiler.tracing import NeedsInputs, Trace, trace, whole_as_tail
 from framefit.inference.devices.device import Device, Program
 from framefit.inference.model.model import Model
+from framefit.inference.runtime.direct_program import DirectProgram
 from framefit.inference.runtime.open_program import OpenProgram
+from framefit.inference.runtime.padded_program import PaddedProgram
 
 _KEPT_PROGRAMS = 8
 
 # Gives the contents of an input, by index. It is called only for those that decide a shape.
 Contents = Callable[[int], Array]
+
+
+def _key(shapes: Sequence[Shape] | Largest, known: dict[int, Array]) -> Hashable:
+    contents = ((array.shape, array.tobytes()) for array in known.values())
+    return (shapes if isinstance(shapes, Largest) else tuple(shapes), *contents)
 
 
 class ProgramCache:
@@ -27,33 +36,46 @@ class ProgramCache:
         self._thread = ThreadPoolExecutor(1, "framefit")  # It starts with its first job.
         self._programs: OrderedDict[Hashable, Program] = OrderedDict()
         self._loaded: set[Program] = set()
+        self._loading: dict[Program, Steps[None]] = {}
         self._shape_inputs: list[int] = []
         self._warned: set[str] = set()
 
-    def planned(self, shapes: Sequence[Shape], contents: Contents) -> Steps[Program]:
+    def planned(self, shapes: Sequence[Shape] | Largest, contents: Contents) -> Steps[Program]:
+        """For the largest shapes, the program is `Resizable`."""
         while True:
             known = {index: contents(index).copy() for index in self._shape_inputs}
-            key = (*shapes, *(array.tobytes() for array in known.values()))
+            key = _key(shapes, known)
             if key in self._programs:
                 self._programs.move_to_end(key)
                 return self._programs[key]
-            tracing = trace(self._model, shapes, known, not self._device.computes_with_numpy, self._halves)
             try:
-                traced = yield from portion(tracing, 0, 0.4)
+                making = self._resizable(shapes, known) if isinstance(shapes, Largest) else self._exact(shapes, known)
+                program = yield from making
             except NeedsInputs as need:
                 self._shape_inputs += need.indices
             else:
-                self._programs[key] = yield from portion(self._plan(traced), 0.4, 1)
+                self._programs.setdefault(key, program)
 
-    def loaded(self, shapes: Sequence[Shape], contents: Contents) -> Steps[Program]:
+    def ready(self, shapes: Sequence[Shape] | Largest, contents: Contents) -> Program | None:
+        """The program, if it has been loaded."""
+        program = self._programs.get(_key(shapes, {index: contents(index) for index in self._shape_inputs}))
+        return program if program in self._loaded else None
+
+    def loaded(self, shapes: Sequence[Shape] | Largest, contents: Contents) -> Steps[Program]:
+        """Loading that one caller leaves unfinished is taken up by the next."""
         program = yield from portion(self.planned(shapes, contents), 0, 0.15)
-        if program not in self._loaded:
+        while program not in self._loaded:
+            steps = self._loading.pop(program, None) or program.load()
             try:
-                yield from portion(program.load(), 0.15, 1)
+                share = next(steps, None)
             except BaseException:
                 program.free()
                 raise
-            self._loaded.add(program)
+            if share is None:
+                self._loaded.add(program)
+            else:
+                self._loading[program] = steps
+                yield 0.15 + 0.85 * share
         return program
 
     def trim(self) -> None:
@@ -69,7 +91,22 @@ class ProgramCache:
 
     def _drop(self, key: Hashable) -> None:
         self._loaded.discard(self._programs[key])
+        if (steps := self._loading.pop(self._programs[key], None)) is not None:
+            steps.close()
         self._programs.pop(key).free()
+
+    def _exact(self, shapes: Sequence[Shape], known: dict[int, Array]) -> Steps[Program]:
+        tracing = trace(self._model, shapes, known, not self._device.computes_with_numpy, self._halves)
+        traced = yield from portion(tracing, 0, 0.4)
+        return (yield from portion(self._plan(traced), 0.4, 1))
+
+    def _resizable(self, largest: Largest, known: dict[int, Array]) -> Steps[Program]:
+        if self._device.computes_with_numpy:
+            return DirectProgram((yield from whole_as_tail(self._model)), largest, self._thread)
+        traced = yield from portion(trace_sized(largest, known, self._halves), 0, 0.4)
+        head = yield from portion(self._device.plan(self._model.name, traced.trace, self._halves, self._thread), 0.4, 1)
+        self._allow_fallback([*dict.fromkeys(head.fallbacks)])
+        return PaddedProgram(head, traced, largest)
 
     def _plan(self, traced: Trace) -> Steps[Program]:
         head = yield from self._device.plan(self._model.name, traced, self._halves, self._thread)

@@ -1,26 +1,30 @@
 """One model on one device. Workers, command buffers and ML components all run theirs through this."""
 
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 
 import moderngl
 import numpy as np
 
-from framefit.inference.base.arrays import Array
+from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.errors import InputError, StateError, checked_flag
 from framefit.inference.base.steps import Steps, complete
+from framefit.inference.compiler.largest import Largest
 from framefit.inference.compiler.support import checking_supported
 from framefit.inference.devices.choosing import choose_device
 from framefit.inference.devices.commands import Command, Cost, whole
 from framefit.inference.devices.device import Backend, Device, LayerReport, Memory, Program, Started
 from framefit.inference.model.model import Model
-from framefit.inference.runtime.job import Blocking, Job
+from framefit.inference.runtime.job import Blocking, Job, Loading
 from framefit.inference.runtime.meters import Meter
-from framefit.inference.runtime.programs import ProgramCache
+from framefit.inference.runtime.programs import Contents, ProgramCache
 from framefit.inference.runtime.queue_meter import make_meter
+from framefit.inference.runtime.resizable import Resizable
 from framefit.inference.tensors.inputs import Inputs, by_index, checked_input, in_model_order, input_memory
-from framefit.inference.tensors.tensor import BorrowedTensor, Tensor
+from framefit.inference.tensors.tensor import BorrowedTensor, Tensor, copy_of, memory_of
 
 
 class Runner:
@@ -38,6 +42,8 @@ class Runner:
         self._lent: dict[int, BorrowedTensor] = {}
         self._kept: Sequence[Tensor] = ()
         self._is_flushed = self._is_freed = False
+        self._prepared: set[tuple[Shape, ...]] = set()
+        self._largest: list[Largest] = []
 
     def enter(self) -> None:
         """Every entry point calls this first."""
@@ -57,6 +63,29 @@ class Runner:
 
     def program_for(self, values: Sequence[Tensor | Array]) -> Program:
         return complete(self.programs.loaded([value.shape for value in values], lambda i: np.asarray(values[i])))
+
+    def prepare(self, shapes: Sequence[Shape], contents: Contents, up_to: bool) -> Steps[Program]:
+        """Load a program for good. With `up_to` it serves all smaller shapes, and is `Resizable` if there are any."""
+        checked_flag("up_to", up_to)
+        largest = Largest.of(self.model, shapes) if up_to else None
+        program = yield from self.programs.loaded(largest if largest and largest.most else shapes, contents)
+        self.programs.pinned.add(program)
+        if not isinstance(program, Resizable):
+            self._prepared.add(tuple(shapes))
+        elif program.largest not in self._largest:
+            self._largest.append(program.largest)
+            self._largest.sort(key=lambda each: sum(map(math.prod, each.shapes)))
+        return program
+
+    def run(self, values: Sequence[Tensor | Array], wait_for_plan: bool = True) -> Job:
+        """Start on the inputs as they are now. Without `wait_for_plan`, any loading is the first part of the job."""
+        checked_flag("wait_for_plan", wait_for_plan)
+        memories, shapes = self.memories(values), [value.shape for value in values]
+        wanted = self._serving(shapes)
+        if not wait_for_plan and self.programs.ready(wanted, lambda i: np.asarray(values[i])) is None:
+            return self._start_unplanned(wanted, values)
+        program = complete(self.programs.loaded(wanted, lambda i: np.asarray(values[i])))
+        return self.start(program, lambda: _capture(program, shapes, memories))
 
     def start(
         self,
@@ -126,12 +155,51 @@ class Runner:
         self.program = None
         self.programs.free()
 
+    def _serving(self, shapes: list[Shape]) -> Sequence[Shape] | Largest:
+        """The smallest preparation that has room for some shapes. Once there is any, they must fit one."""
+        if tuple(shapes) in self._prepared or not self._largest:
+            return shapes
+        for largest in self._largest[:-1]:
+            with suppress(InputError):
+                largest.sizes(shapes)
+                return largest
+        self._largest[-1].sizes(shapes)
+        return self._largest[-1]
+
+    def _start_unplanned(self, wanted: Sequence[Shape] | Largest, values: Sequence[Tensor | Array]) -> Job:
+        copies = [copy_of(x, memory_of(x).device) if isinstance(x, Tensor) else x.copy() for x in values]
+        started: list[Started] = []
+        found: list[Program] = []
+
+        def steps() -> Steps[None]:
+            found.append((yield from self.programs.loaded(wanted, lambda i: np.asarray(copies[i]))))
+
+        def capture() -> None:
+            started.append(_capture(found[0], [each.shape for each in copies], self.memories(copies)))
+            self.program, job.layer_count = found[0], found[0].layer_count
+            self.programs.trim()
+
+        def commands() -> Iterator[Command | Loading]:
+            yield Loading(steps())
+            yield whole(capture, Cost(1 + sum(each.size for each in copies)))
+            yield from started[0].commands
+
+        self._let_go("another run started")
+        self.job, self._started, self._is_flushed = None, started, False
+        job = self.job = Job(commands(), 1, self.meter, lambda: [each.cancel() for each in started])
+        self.programs.trim()
+        return job
+
     def _let_go(self, because: str) -> None:
         if self.job is not None:
             self.job.cancel(f"This run was cancelled: {because}.")
         for tensor in self._lent.values():
             tensor.expire(f"This output was borrowed, and {because}. Keep one with copy_output or take_ownership.")
         self._lent, self._started, self._kept = {}, [], ()
+
+
+def _capture(program: Program, shapes: Sequence[Shape], memories: Sequence[Memory]) -> Started:
+    return program.start_at(shapes, memories) if isinstance(program, Resizable) else program.start(memories)
 
 
 def open_runner(

@@ -22,6 +22,7 @@ Coordinates = Mapping[str, Sequence[int]]
 
 VECTORS = {"float": "vec4", "int": "ivec4", "uint": "uvec4"}
 _FUNCTIONS_THAT_LOOP, _LONGEST_FUNCTION_LOOP = ("op_remainder", "op_power"), 280
+_IN_PLACE = ("elementwise", "gather")  # Each thread of these stores at its own point of the grid.
 _EFFORT_OF_AN_ACCESS = 24  # Moving an element takes about as long as this many operations.
 
 
@@ -149,6 +150,7 @@ class Kernel:
         loop_iterations: int = 0,
         shared_bytes: int = 0,
         extensions: tuple[str, ...] = (),
+        walk: Sequence[tuple[str, int, int]] = (),
         **options: Any,
     ) -> None:
         limit = self._device.loop_iterations
@@ -173,6 +175,7 @@ class Kernel:
                 loop_iterations,
                 shared_bytes,
                 extensions,
+                walk=walk,
             )
         )
 
@@ -193,6 +196,9 @@ class Kernel:
             groups=-(-count // threads),
             threads=threads,
             sizes={"THREAD_COUNT": Live(count), **(sizes or {})},
+            walk=[(name, extent, 4 if name == "quad" else 1) for name, extent in walked]
+            if template in _IN_PLACE
+            else (),
             grid=walked[::-1],
             unwalked=[name for name, extent in grid.items() if extent == 1],
             **options,
@@ -234,6 +240,7 @@ class Kernel:
                 lanes=min(4, extent) if lane_stride else 1,
                 lane_stride=lane_stride,
                 last_lane=f"{extent - 1} - 4 * quad" if extent > 4 and extent % 4 and width == 1 else None,
+                axes=coordinates,
             )
         )
 

@@ -144,6 +144,8 @@ def _multiply(
         launch = _shared(builder, problem, tile, recipe.parts, halves)
     else:
         launch = _rows(builder, problem, tile, recipe.parts)
+    if io.layer.limits and not problem.depthwise and problem.spread is None and result is None:
+        launch |= _by_rows(problem, tile, launch["sizes"])
     launch["sizes"] |= problem.sizes() | {"PIXELS": tile.pixels, "QUADS": tile.quads, "PARTS": recipe.parts}
     kernel.dispatch(
         **launch,
@@ -169,6 +171,16 @@ def _rows(builder: Builder, problem: Problem, tile: RowTile, parts: int) -> dict
         "offsets": problem.offsets(tile.pixels),
         "pixels_first": few_tiles,
     }
+
+
+def _by_rows(problem: Problem, tile: RowTile | SharedTile, sizes: dict[str, int]) -> dict[str, Any]:
+    """Each row's threads lie together, so that a run with fewer rows can skip the rest."""
+    if isinstance(tile, SharedTile):
+        pixels = ("x" if problem.output_size[0] == 1 else "", sizes["PICTURE_GROUPS"], tile.group_pixels)
+        inner = problem.channel_groups * sizes["BLOCKS"] * tile.threads
+        return {"walk": [("batch", problem.batch, 1), pixels, ("", inner, 1)]}
+    walk = [("batch", problem.batch, 1), ("", problem.channel_groups, 1), ("y", problem.output_size[0], 1)]
+    return {"pixels_first": False, "walk": [*walk, ("x", sizes["ROW_TILES"], tile.pixels), ("", sizes["BLOCKS"], 1)]}
 
 
 def _shared(builder: Builder, problem: Problem, tile: SharedTile, parts: int, halves: bool) -> dict[str, Any]:

@@ -81,6 +81,7 @@ def plan_reduction(builder: Builder, layer: Layer, place: View) -> None:
             operations=4 * planes * results * length,
             loop_iterations=length // sharers + 1,
             shared_bytes=16 * planes * threads * (sharers > 1),
+            walk=[("row", rows, 1), ("quad", quads(columns), 4), ("", sharers, 1)] if parts == 1 else (),
             first=first,
             along=along and first,
             items_are_inner=items_are_inner,

@@ -66,7 +66,8 @@ class LoadedPlan:
         for planned in self.plan.layers:
             commands.append(LayerStart(planned.layer.label))
             commands += (
-                Work(self._submitter(each, buffers), self._costs[each], each.groups) for each in planned.dispatches
+                Work(self._submitter(each, buffers), self._costs[each], each.groups, dispatch=each)
+                for each in planned.dispatches
             )
             yield 1
         return partial(list, [*commands, barrier])

@@ -44,11 +44,11 @@ def number_range(start: Value, limit: Value, delta: Value, *, stash_type: int = 
     if any(each.array is not None and each.array.item() % 1 for each in (start, limit, delta)):
         return None
     (first,), (last,), step = lengths(start), lengths(limit), int(known(delta).item())
-    count = _steps_between(first, last, step)
+    count = steps_between(first, last, step)
     return shaped(cast(iota(room(count)) * step + first.value, start.dtype), [count])
 
 
-def _steps_between(first: Length, last: Length, step: int) -> Length:
+def steps_between(first: Length, last: Length, step: int) -> Length:
     return ((last - first if step > 0 else first - last).at_least(0) + (abs(step) - 1)) // abs(step)
 
 
@@ -141,14 +141,14 @@ def slice_axes(
     strides = [1] * len(firsts) if steps is None else np.clip(integers(steps), -MOST_ELEMENTS, MOST_ELEMENTS).tolist()
     for axis, start, end, step in zip(chosen, firsts, lengths(ends), strides, strict=True):
         most = shape[axis] - int(step < 0)
-        first = _from_start(start, shape[axis]).at_least(0).at_most(most)
-        last = _from_start(end, shape[axis]).at_least(-int(step < 0)).at_most(most)
-        shape[axis] = _steps_between(first, last, step)
+        first = from_start(start, shape[axis]).at_least(0).at_most(most)
+        last = from_start(end, shape[axis]).at_least(-int(step < 0)).at_most(most)
+        shape[axis] = steps_between(first, last, step)
         result = _run_of(result, axis, first, shape[axis], step)
     return shaped(result, shape)
 
 
-def _from_start(place: Length, extent: Length) -> Length:
+def from_start(place: Length, extent: Length) -> Length:
     place = place.at_least(-2 * MOST_ELEMENTS).at_most(MOST_ELEMENTS)
     return combine("where", combine("less", place, 0), place + extent, place)
 

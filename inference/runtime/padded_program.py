@@ -1,0 +1,110 @@
+"""How a device with kernels serves all input shapes up to the largest."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from framefit.inference.base.arrays import Shape
+from framefit.inference.base.errors import InputError
+from framefit.inference.base.steps import Steps
+from framefit.inference.compiler.largest import Largest
+from framefit.inference.compiler.narrowing import for_device
+from framefit.inference.compiler.plan import PlannedLayer
+from framefit.inference.compiler.sized_tracing import SizedTrace
+from framefit.inference.compiler.trimming import Spans, trims
+from framefit.inference.devices.commands import Command, Cost, Work, transfer_cost
+from framefit.inference.devices.cpu.device import as_memory
+from framefit.inference.devices.device import LayerReport, Memory, Program, Started
+from framefit.inference.graph.padded import rooms
+from framefit.inference.graph.sizes import at
+from framefit.inference.graph.value import Value
+from framefit.inference.runtime.resizable import Resizable
+
+
+class PaddedProgram(Resizable):
+    """One plan with room for the largest. A run sends its sizes, and skips the work groups in the spare room."""
+
+    def __init__(self, head: Program, traced: SizedTrace, largest: Largest) -> None:
+        shapes = zip(traced.output_shapes, head.outputs, strict=True)
+        outputs = [Value(rooms(shape), value.dtype) for shape, value in shapes]
+        super().__init__(head.inputs[: len(largest.shapes)], outputs, head.layer_count)
+        self.largest, self.plans, self._head, self._traced = largest, head.plans, head, traced
+        self.open_outputs = {i for i, shape in enumerate(traced.output_shapes) if any(not n.is_fixed for n in shape)}
+        self._trims, self._upload_cost, self._runs = trims(head.plans), transfer_cost(), 0
+
+    def load(self) -> Steps[None]:
+        yield from self._head.load()
+        for value in self._head.outputs:
+            if value in self._head.memories:
+                self._head.memories[value].reserve_reading()
+                yield 1
+
+    def start_at(self, shapes: Sequence[Shape], inputs: Sequence[Memory]) -> Started:
+        sizes = self._checked(shapes)
+        given = [self._acceptable(*each) for each in zip(self.inputs, shapes, inputs, strict=True)]
+        sent = np.array([at(each, sizes) for each in self._traced.sizes.sent], np.int64)
+        extra = [as_memory(sent), as_memory(np.array(self._runs % 2**32, np.uint32))]
+        head = self._head.start([*(memory for memory, _ in given), *extra][: len(self._head.inputs)])
+        uploads = []  # Nothing is written until nothing can be refused, since the last run may still be going on.
+        for value, shape, (own, source) in zip(self.inputs, shapes, given, strict=True):
+            if source is not None and source.arriving is not None:
+                uploads.append(own.receive(source.arriving, self._upload_cost))
+            elif source is not None:
+                own.copy_from(source, shape, value.dtype)
+        self._runs += 1
+        described = [
+            Value(tuple(at(each, sizes) for each in shape), value.dtype)
+            for shape, value in zip(self._traced.output_shapes, self.outputs, strict=True)
+        ]
+        commands = chain(*uploads, (self._trimmed(command, sizes) for command in head.commands))
+        return Started(commands, head.outputs, described, head.cancel)
+
+    def report(self, seconds: Callable[[Cost], float]) -> list[LayerReport]:
+        return self._head.report(seconds)
+
+    def layer_runners(self) -> dict[PlannedLayer, Callable[[], None]]:
+        return self._head.layer_runners()
+
+    def free(self) -> None:
+        self._head.free()
+
+    def _checked(self, shapes: Sequence[Shape]) -> Shape:
+        sizes = self.largest.sizes(shapes)
+        for each in self._traced.sizes.requirements.values():
+            if not each.condition(*(lengths := [at(length, sizes) for length in each.lengths])):
+                names = self._traced.sizes.names_behind(each.lengths)
+                given = " and ".join(f"{name} is {sizes[self.largest.names.index(name)]}" for name in names)
+                complaint = each.complaint.format(*lengths)
+                raise InputError(f"{self.largest.model.name}: {each.origin} cannot run when {given}: {complaint}.")
+        return sizes
+
+    def _acceptable(self, value: Value, shape: Shape, source: Memory) -> tuple[Memory, Memory | None]:
+        """What the plan is given, which has all its elements, and what is then to be copied to the start of that."""
+        if shape == value.shape:
+            return source, None
+        own = self._head.memories.get(value)
+        if own is not None and (source.arriving is not None or source.device is own.device):
+            return own, source
+        flat = source.peek(shape, value.dtype).reshape(-1)
+        if own is not None and value.dtype != np.float64:  # Only the plan knows which doubles it must refuse.
+            return own, as_memory(for_device(flat, value.origin[:1].upper() + value.origin[1:]))
+        spare = np.full(value.size - flat.size, np.nan if value.dtype.kind == "f" else 0, value.dtype)
+        return as_memory(np.concatenate([flat, spare])), None
+
+    def _trimmed(self, command: Command, sizes: Shape) -> Command:
+        if not isinstance(command, Work) or command.dispatch not in self._trims:
+            return command
+        spans = self._trims[command.dispatch].groups(sizes)
+        return replace(command, submit=partial(_submit, command, spans), units=sum(b - a for a, b in spans))
+
+
+def _submit(work: Work, spans: Spans, first: int, count: int) -> None:
+    """Units are counted through the spans, one after another."""
+    for start, stop in spans:
+        if (taken := min(count, stop - start - first)) > 0:
+            work.submit(start + first, taken)
+            count -= taken
+        first = max(0, first - (stop - start))

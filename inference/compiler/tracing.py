@@ -15,7 +15,7 @@ from framefit.inference.graph.movement import Reshape
 from framefit.inference.graph.sequences import TensorSequence, tensors_in
 from framefit.inference.graph.value import NeedsValue, Value, constant
 from framefit.inference.model.model import Model, about, contents_of
-from framefit.inference.model.nodes import names_used, sorting_nodes
+from framefit.inference.model.nodes import names_used, sorted_nodes, sorting_nodes
 from framefit.inference.operators.registry import arguments_behind
 from framefit.inference.operators.scope import LoweringContext, Scope
 

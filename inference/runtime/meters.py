@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
+from framefit.inference.base.steps import taking_turn
 from framefit.inference.devices.commands import Cost, Work
 from framefit.inference.devices.device import Backend, Device
 
@@ -67,11 +68,13 @@ class Meter(ABC):
     def take_steps(self, steps: Iterator[object]) -> bool:
         """Do steps of the host's own work, at least one, while the clock allows. True once there are no more."""
         before = self._now()
-        for _ in steps:
-            self._is_empty, now = False, self._now()
-            if now - self._start + (now - before) >= self._budget:  # The next step may well take as long.
-                return False
-            before = now
+        with taking_turn(paced=self._budget < math.inf) as turn:
+            for _ in steps:
+                self._is_empty, now = False, self._now()
+                # The next step may well take as long as the last.
+                if turn.is_waiting or now - self._start + (now - before) >= self._budget:
+                    return False
+                before = now
         return True
 
     def has_room(self, cost: Cost) -> bool:

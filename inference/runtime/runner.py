@@ -108,16 +108,10 @@ class Runner:
             yield started[0].commands
             yield then(started[0])
 
-        def is_computing() -> bool:
-            return any(each.arriving is not None and not each.arriving.done() for each in started[0].outputs)
-
         self._let_go("another run started")
         self.job = None  # After an interruption here, the old job must not vouch for the new run's outputs.
         self.program, self._started, self._kept, self._is_flushed = program, started, outputs, False
-        commands = chain.from_iterable(parts())
-        self.job = Job(
-            commands, program.layer_count, self.meter, lambda: [each.cancel() for each in started], is_computing
-        )
+        self.job = self._job(chain.from_iterable(parts()), program.layer_count, started)
         self.programs.trim()
         return self.job
 
@@ -186,9 +180,15 @@ class Runner:
 
         self._let_go("another run started")
         self.job, self._started, self._is_flushed = None, started, False
-        job = self.job = Job(commands(), 1, self.meter, lambda: [each.cancel() for each in started])
+        job = self.job = self._job(commands(), 1, started)
         self.programs.trim()
         return job
+
+    def _job(self, commands: Iterable[Command | Loading], layers: int, started: list[Started]) -> Job:
+        def is_computing() -> bool:
+            return any(each.arriving is not None and not each.arriving.done() for each in started[0].outputs)
+
+        return Job(commands, layers, self.meter, lambda: [each.cancel() for each in started], is_computing)
 
     def _let_go(self, because: str) -> None:
         if self.job is not None:

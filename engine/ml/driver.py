@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from framefit.engine.core.lifecycle import ComponentState
 from framefit.engine.ml.budgeting import Budgets
 from framefit.engine.ml.built import BuildSettings, BuiltModel
+from framefit.engine.ml.placeholders import link_of
 from framefit.engine.ml.stages import Idle, Loading, Running, Unbuilt
 from framefit.engine.ml.timing import FrameTiming, ModelState
 from framefit.engine.profiling.timeline import Outcome
@@ -183,6 +184,8 @@ class ModelDriver:
             # Capturing cannot be cut, so a crowd that all started at once would overrun any budget.
             is_paced = self.schedule.is_recurring and self.scheduled_end is _NO_DEADLINE
             if is_paced and self._budgets.must_wait(self._owner.component):
+                return
+            if any(link_of(port.placeholder).is_waiting for port in self.ready().built.inputs):
                 return
             self.schedule.is_due = self.schedule.is_recurring
             self.launch(point, self.scheduled_end, is_immediate=False)

@@ -31,6 +31,7 @@ class Link:
 
     port: Any = None  # Its InputPort or OutputPort, while its component is built.
     source: moderngl.Texture | Tensor | None = None
+    is_waiting: bool = False  # A scene file has named a source that has no texture yet, so no scheduled run starts.
     name: str | None = None  # This is the model's name for it, from the latest build.
 
 

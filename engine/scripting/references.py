@@ -10,7 +10,7 @@ from framefit.engine.core.component import Component
 from framefit.engine.core.scene import SceneObject
 from framefit.engine.core.spelling import suggestion
 from framefit.engine.ml.component import MLComponent, driver_of
-from framefit.engine.ml.placeholders import InputPlaceholder
+from framefit.engine.ml.placeholders import InputPlaceholder, link_of
 from framefit.engine.rendering.components import Camera
 from framefit.engine.rendering.textures import TextureLike, current_texture
 from framefit.inference import InputError
@@ -40,6 +40,7 @@ class InputLink(Component):
 
     def update(self) -> None:
         texture = self.source.texture if isinstance(self.source, ModelOutput) else current_texture(self.source)
+        link_of(self.placeholder).is_waiting = texture is None
         if texture is not self.placeholder.texture:
             self.placeholder.texture = texture
 

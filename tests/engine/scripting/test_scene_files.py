@@ -290,3 +290,27 @@ def test_a_behavior_with_no_model_says_so_at_its_start(app):
 
 def test_a_file_can_name_exactly_the_components_that_are_exported():
     assert scene_file.BUILT_IN | {"TextureSource": engine.TextureSource} == scripts.components_in(engine)
+
+
+def test_a_chained_model_waits_while_its_source_is_built_again(app, tmp_path):
+    onnx.save(make_proto("y = Add(x, k)", {"x": (1, 3, 8, 8)}, {"k": np.float32(0.25)}), tmp_path / "m.onnx")
+    (tmp_path / "s.toml").write_text("""
+        version = 1
+        [objects.first.MLComponent]
+        model = "m.onnx"
+        auto_run = true
+        outputs.y = { mode = "texture" }
+        [objects.second.MLComponent]
+        model = "m.onnx"
+        auto_run = true
+        inputs.x = { texture = "first.y" }
+    """)
+    objects = load_scene(app, tmp_path / "s.toml")
+    first, second = (objects[name].get_component(MLComponent) for name in ("first", "second"))
+    app.run(10)
+    seen = []
+    second.on_running_finished = lambda: seen.append(second.get_output().data.mean())
+    first.build()
+    app.run(10)
+    assert_allclose(seen, 0.5, atol=0.01)
+    assert second.output_frame == app.time.frame

@@ -43,7 +43,7 @@ def the_driver_that_was_meant(request):
 def least_gl(request, gpu, monkeypatch):
     """A device with the least that GL 4.3 promises, and no extensions."""
     monkeypatch.setattr(
-        gpu, "device", DeviceRecord(KernelFamily(request.param), loop_iterations=gpu.record.loop_iterations)
+        gpu, "record", DeviceRecord(KernelFamily(request.param), loop_iterations=gpu.record.loop_iterations)
     )
     monkeypatch.setattr(gpu.gl, "binds_many", False)
 

@@ -43,7 +43,7 @@ def test_with_no_display_it_says_so_and_leaves_a_picture_and_a_report(tmp_path):
 def test_below_gl_4_3_a_demo_runs_on_the_cpu_and_says_so(name, tmp_path):
     done = framefit("demo", name, "--size", "320x180", "--frames", 5, env=no_display() | OLD_GL, cwd=tmp_path)
     assert {line.partition(".")[0] for line in done.stderr.splitlines()} == {"framefit: Running on the CPU"}
-    assert ("cpu backend" in done.stdout) == (name != "swarm")  # The report covers ML components, and it has none.
+    assert "cpu backend" in done.stdout
 
 
 def test_a_demo_with_only_a_worker_claims_no_count_of_results():

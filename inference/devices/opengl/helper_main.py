@@ -32,7 +32,8 @@ def main(parent: int) -> None:
     os.dup2(2, 1)  # Drivers print.
     calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(calls,), daemon=True).start()
-    sys.path[:], settings = calls.get()
+    folders, settings = calls.get()
+    sys.path += folders  # Last, since a script's folder may hold a file that is named like a standard module.
     stage = None
     while True:
         name, argument = calls.get()

@@ -22,7 +22,7 @@ _SPARE_STAGING_BUFFERS = 3
 _LARGEST_BUFFER = 2**31 - 1  # moderngl passes sizes as 32-bit integers.
 
 
-def _new_buffer(gpu: Gpu, elements: int, *, for_reading: bool = False) -> moderngl.Buffer:
+def _add_buffer(gpu: Gpu, elements: int, owned: list[moderngl.Buffer], *, for_reading: bool = False) -> None:
     """In the GPU's own memory, unless it is for the CPU to read.
 
     Drivers place a buffer by its usage hint, and may keep a dynamic one in host memory, where each read by a kernel
@@ -32,13 +32,12 @@ def _new_buffer(gpu: Gpu, elements: int, *, for_reading: bool = False) -> modern
     if size > _LARGEST_BUFFER:
         raise DeviceError(f"A buffer of {size:,} bytes is over the limit of {_LARGEST_BUFFER:,}. Use a smaller input.")
     gpu.context.clear_errors()
-    buffer = gpu.context.buffer(reserve=size, dynamic=False)
+    owned.append(gpu.context.buffer(reserve=size, dynamic=False))  # At once, so that an interruption leaks nothing.
     if for_reading:
-        gpu.gl.prepare_for_reading(buffer)
+        gpu.gl.prepare_for_reading(owned[-1])
     if gpu.context.error == "GL_OUT_OF_MEMORY":
-        buffer.release()
+        owned.pop().release()
         raise DeviceError(f"The GPU has no room for {size:,} more bytes. Use a smaller input or model.")
-    return buffer
 
 
 class GpuMemory(Memory):
@@ -47,7 +46,7 @@ class GpuMemory(Memory):
     def __init__(self, gpu: Gpu, capacity: int) -> None:
         super().__init__(gpu, capacity)
         self.gpu = gpu
-        self.buffer = buffer = _new_buffer(gpu, capacity)
+        own: list[moderngl.Buffer] = []
         self._views: dict[tuple[int, int, int], int] = {}
         self._staging: list[moderngl.Buffer] = []
         views, staging = self._views, self._staging
@@ -55,10 +54,12 @@ class GpuMemory(Memory):
         def free() -> None:
             for view in views.values():
                 gpu.gl.delete("Textures", view)
-            for each in (buffer, *staging):
+            for each in (*own, *staging):
                 each.release()
 
         self._free = gpu.own(self, free)
+        _add_buffer(gpu, capacity, own)
+        self.buffer = own[0]
 
     def write(self, array: Array, first: int = 0, what: str = "The tensor") -> None:
         if array.size:
@@ -107,7 +108,7 @@ class GpuMemory(Memory):
 
     def reserve_reading(self) -> None:
         if not self._staging:
-            self._staging.append(_new_buffer(self.gpu, self.capacity, for_reading=True))
+            _add_buffer(self.gpu, self.capacity, self._staging, for_reading=True)
 
     def borrow_staging(self) -> tuple[moderngl.Buffer, Callable[[], None]]:
         self.reserve_reading()

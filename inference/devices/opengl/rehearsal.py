@@ -55,8 +55,8 @@ class Stage:
         """`runs` is for a driver whose binaries are not machine code, but which shares that through a disk cache."""
         self._runs = runs
         self._buffers: dict[int, int] = {}
-        found = []
-        for self._context in _contexts():
+        found: list[str] = []
+        for self._context, self._is_egl in _contexts(found):
             get_string = ctypes.CFUNCTYPE(c_char_p, c_uint)(self._context.load("glGetString"))
             found.append((get_string(_RENDERER) or b"").decode(errors="replace"))
             if found[-1] == renderer:
@@ -86,7 +86,8 @@ class Stage:
         return binary
 
     def close(self) -> None:
-        if sys.platform == "linux":  # Elsewhere, releasing a context also stops it being current.
+        # Only EGL's context stays current when it is released. The others' `__exit__` follows an unset pointer.
+        if self._is_egl:
             self._context.__exit__(None, None, None)
         self._context.release()
 
@@ -171,15 +172,17 @@ class Stage:
         return int(function(*arguments))
 
 
-def _contexts() -> Iterator[Any]:
-    """A context on each device that has compute shaders."""
+def _contexts(found: list[str]) -> Iterator[tuple[Any, bool]]:
+    """A context on each device that has compute shaders, and whether it is EGL's. A first failure joins `found`."""
     if sys.platform == "linux":
         for index in range(_MOST_DEVICES):
             settings = {"device_index": index, "libgl": "libGL.so.1", "libegl": "libEGL.so.1"}
-            with suppress(Exception):  # glcontext raises plain Exception for a device that is not there.
-                yield glcontext.get_backend_by_name("egl")(mode="standalone", glversion=430, **settings)
+            try:
+                yield glcontext.get_backend_by_name("egl")(mode="standalone", glversion=430, **settings), True
+            except Exception as error:  # glcontext raises plain Exception for a device that is not there.
+                found += [f"nothing ({error})"] * (index == 0)
     with suppress(Exception):
-        yield glcontext.default_backend()(mode="standalone", glversion=430)
+        yield glcontext.default_backend()(mode="standalone", glversion=430), False
 
 
 def _wait_for_cache_writes() -> None:

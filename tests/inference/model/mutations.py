@@ -111,7 +111,7 @@ def attempt(data, arrays, backend):
     model = load_model(data)
     feeds = {info.name: arrays[info.name] for info in model.inputs if info.name in arrays}
     with Worker(model, backend) as worker:
-        values = worker._with_inputs(feeds)
+        values = worker._runner.with_inputs(feeds)
         planning = worker._runner.programs.planned([each.shape for each in values], values.__getitem__)
         layers = [each.layer for each in complete(planning).report(worker._runner.meter.seconds)]
         # Much that is within the limits is too slow to run here. It has been planned, and that must do.

@@ -80,7 +80,10 @@ def compiles(made):
 
 
 @pytest.mark.parametrize("way", ["1", "thread"])
-def test_no_frame_compiles_a_kernel_or_a_conversion(app, gpu, launch, way, monkeypatch, caplog):
+def test_no_frame_compiles_a_kernel_or_a_conversion(app, gpu, launch, way, monkeypatch, caplog, tmp_path):
+    for name in "random", "shutil", "subprocess":
+        (tmp_path / f"{name}.py").write_text("raise ValueError('This is a script of the game.')")
+    monkeypatch.syspath_prepend(tmp_path)
     launch(way)
     picture, made = np.abs(normal(5, 7, 4)) / 4, record_device_work(gpu, monkeypatch)
     given, wanted = (
@@ -160,6 +163,11 @@ def test_where_no_way_works_the_frame_compiles_and_the_log_says_why(
     launch("1" if fault == "dies" else "thread")
     assert_doubles(load_in_frames(app, add(app, doubler())))
     assert [reason in message for message in caplog.messages] == [True]
+
+
+def test_a_helper_passes_over_an_x11_context_without_a_crash(display):
+    script = "from framefit.inference.devices.opengl.rehearsal import Stage; Stage('Another GPU', False)"
+    assert "no second context opens on Another GPU" in run_python("-c", script, env=display, status=1).stderr
 
 
 def test_a_kernel_that_does_not_compile_fails_with_the_drivers_message(app, launch, monkeypatch):

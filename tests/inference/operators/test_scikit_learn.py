@@ -97,9 +97,11 @@ def test_against_onnx_runtime(backend, name):
     assert_same(run_model(proto, feeds, backend), expected(proto, feeds))
 
 
-@pytest.mark.parametrize("name", ["forest", "SVM, five probabilities"])
-def test_the_kernels_on_the_least_device(least_gl, name):
+@pytest.mark.parametrize(("name", "kernel"), [("forest", "descend"), ("SVM, five probabilities", "couple")])
+def test_the_kernels_on_the_least_device(least_gl, name, kernel):
     proto, feeds = converted(name)
+    with Worker(load_model(proto), "gpu") as worker:
+        assert kernel in worker.schedule(feeds).summary()
     assert_same(run_model(proto, feeds, "gpu"), expected(proto, feeds))
 
 

@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 
 import moderngl
@@ -57,6 +58,12 @@ def no_self_test(monkeypatch):
         return []
 
     monkeypatch.setattr(self_test, "wrong_answers", passing)
+
+
+@pytest.fixture(autouse=True)
+def own_search_path(monkeypatch):
+    """Loading a script puts its folder on the path, where it could shadow a module in a later test."""
+    monkeypatch.setattr(sys, "path", sys.path.copy())
 
 
 @pytest.fixture

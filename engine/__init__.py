@@ -9,7 +9,8 @@ from framefit.engine.core.transform import Transform
 from framefit.engine.ml.budget import Budget
 from framefit.engine.ml.builders import InputBuilder, OutputBuilder, TransformerBuilder
 from framefit.engine.ml.component import MLComponent
-from framefit.engine.ml.placeholders import InputPlaceholder, OutputMode, OutputPlaceholder
+from framefit.engine.ml.output_placeholder import OutputMode, OutputPlaceholder
+from framefit.engine.ml.placeholders import InputPlaceholder
 from framefit.engine.ml.timing import FrameTiming, ModelState
 from framefit.engine.ml.transformer import Transformer
 from framefit.engine.rendering.canvas import Canvas

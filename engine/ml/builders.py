@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Generic, Self, TypeVar
 
-from framefit.engine.ml.placeholders import InputPlaceholder, OutputMode, OutputPlaceholder
+from framefit.engine.ml.output_placeholder import OutputMode, OutputPlaceholder
+from framefit.engine.ml.placeholders import InputPlaceholder
 from framefit.engine.ml.transformer import InverseTransformer, Transformer
 from framefit.engine.rendering.color import Color
 

@@ -7,15 +7,9 @@ from typing import TypeVar
 
 from framefit.engine.ml.constants import ConstantPort, constant_of
 from framefit.engine.ml.inputs import InputPort
+from framefit.engine.ml.output_placeholder import OutputMode, OutputPlaceholder
 from framefit.engine.ml.outputs import DataPort, OutputPort, TensorPort, TexturePort, open_port
-from framefit.engine.ml.placeholders import (
-    InputPlaceholder,
-    OutputMode,
-    OutputPlaceholder,
-    Placeholder,
-    link_of,
-    name_of,
-)
+from framefit.engine.ml.placeholders import InputPlaceholder, Placeholder, link_of, name_of
 from framefit.engine.ml.shapes import input_shapes
 from framefit.engine.ml.state import StateOutputPort, StatePort, States
 from framefit.inference import Backend, InputError, Model

@@ -13,7 +13,8 @@ from framefit.engine.core.lifecycle import find_state, state_of
 from framefit.engine.ml.budget import Budget, checked_budget
 from framefit.engine.ml.built import BuildSettings
 from framefit.engine.ml.driver import ModelDriver, Schedule
-from framefit.engine.ml.placeholders import InputPlaceholder, OutputPlaceholder, Placeholder, is_built
+from framefit.engine.ml.output_placeholder import OutputPlaceholder
+from framefit.engine.ml.placeholders import InputPlaceholder, Placeholder, is_built
 from framefit.engine.ml.settings import check_assignable
 from framefit.engine.ml.stages import Loading
 from framefit.engine.ml.timing import FrameTiming, ModelState

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from framefit.engine.ml.inputs import InputPort, TexturePair
-from framefit.engine.ml.placeholders import OutputMode, OutputPlaceholder, name_of, texture_transform
+from framefit.engine.ml.output_placeholder import OutputMode, OutputPlaceholder
+from framefit.engine.ml.placeholders import name_of, texture_transform
 from framefit.engine.ml.shapes import layout_of, picture_shape
 from framefit.engine.ml.transformer import Framing, InverseTransformer
 from framefit.engine.rendering.textures import BLANK

@@ -6,8 +6,9 @@ import numpy as np
 
 from framefit.engine.ml.constants import SealedPort
 from framefit.engine.ml.inputs import Captured
+from framefit.engine.ml.output_placeholder import OutputMode, OutputPlaceholder
 from framefit.engine.ml.outputs import OutputPort
-from framefit.engine.ml.placeholders import InputPlaceholder, OutputMode, OutputPlaceholder, name_of
+from framefit.engine.ml.placeholders import InputPlaceholder, name_of
 from framefit.inference import InputError
 from framefit.inference.embedding import Array, Command, Device, Gpu, Launch, Memory, Program, Started, Steps, Value
 

@@ -15,7 +15,8 @@ from framefit.engine.core.scene import SceneObject
 from framefit.engine.core.spelling import suggestion
 from framefit.engine.core.watching import FileWatch, read_text
 from framefit.engine.ml.component import MLComponent
-from framefit.engine.ml.placeholders import InputPlaceholder, OutputPlaceholder, Placeholder
+from framefit.engine.ml.output_placeholder import OutputPlaceholder
+from framefit.engine.ml.placeholders import InputPlaceholder, Placeholder
 from framefit.engine.rendering import canvas, components, effects, screen
 from framefit.engine.scripting import behavior
 from framefit.engine.scripting.references import Declared, InputLink, find

@@ -46,6 +46,14 @@ from framefit.inference.functional.algebra import (
     scaled_dot_product_attention as scaled_dot_product_attention,
     trace as trace,
 )
+from framefit.inference.functional.chains import (
+    decode_anchors as decode_anchors,
+    ssd_anchors as ssd_anchors,
+    turned_crops as turned_crops,
+    turned_regions as turned_regions,
+    uncrop_points as uncrop_points,
+    weighted_nms as weighted_nms,
+)
 from framefit.inference.functional.creation import (
     arange as arange,
     eye as eye,

@@ -8,6 +8,7 @@ from framefit.inference.base.errors import check_choice, checked_flag, printable
 from framefit.inference.base.steps import Steps, portion, taking_turn
 from framefit.inference.base.text import describe_bytes
 from framefit.inference.base.texture_transform import STRETCHED, Layout, Picture, Placement
+from framefit.inference.compiler.largest import Largest
 from framefit.inference.compiler.views import Role
 from framefit.inference.devices.commands import Command, Cost, Dependency, Reservation, Work, transfer_cost, whole
 from framefit.inference.devices.cpu.device import arriving_memory
@@ -27,6 +28,7 @@ from framefit.inference.model.model import index_of
 from framefit.inference.runtime.job import Blocking, Job
 from framefit.inference.runtime.meters import WORKERS, Meter, Report
 from framefit.inference.runtime.queue_meter import make_meter
+from framefit.inference.runtime.resizable import Resizable, SizedLaunch
 from framefit.inference.runtime.run import check_limits
 from framefit.inference.runtime.runner import Runner, open_runner
 from framefit.inference.tensors.inputs import fits, input_memory

@@ -66,6 +66,15 @@ class InputBuilder(_PlaceholderBuilder[InputPlaceholder]):
     def set_capture(self, capture: bool) -> Self:
         return self._set(capture=capture)
 
+    def set_constant(self, value: Any) -> Self:
+        return self._set(constant=value)
+
+    def set_state(self, output: str) -> Self:
+        return self._set(state=output)
+
+    def set_resizable(self, resizable: bool) -> Self:
+        return self._set(resizable=resizable)
+
 
 class OutputBuilder(_PlaceholderBuilder[OutputPlaceholder]):
     def __init__(self) -> None:

@@ -9,7 +9,13 @@ from framefit.engine.ml.constants import ConstantPort, constant_of
 from framefit.engine.ml.inputs import InputPort
 from framefit.engine.ml.output_placeholder import OutputMode, OutputPlaceholder
 from framefit.engine.ml.outputs import DataPort, OutputPort, TensorPort, TexturePort, open_port
-from framefit.engine.ml.placeholders import InputPlaceholder, Placeholder, link_of, name_of
+from framefit.engine.ml.placeholders import (
+    InputPlaceholder,
+    Placeholder,
+    link_of,
+    name_of,
+)
+from framefit.engine.ml.resizing import Growth, Room, largest_of
 from framefit.engine.ml.shapes import input_shapes
 from framefit.engine.ml.state import StateOutputPort, StatePort, States
 from framefit.inference import Backend, InputError, Model
@@ -87,13 +93,14 @@ class BuiltModel:
                 "Give its InputPlaceholder a constant, or run it with a Worker."
             )
 
-        self.program = program = yield from portion(
-            runner.programs.loaded([shape for shape, _ in shapes], contents), 0.1, 0.9
-        )
-        memories = program.memories
-        self.states = states = States(program, runner.device)
+        most = [shape for shape, _ in shapes]
+        largest = largest_of(model, most, inputs)
+        self.program = program = yield from portion(runner.programs.planned(largest or most, contents), 0.1, 0.2)
+        self.states = states = States(program, runner.device, lambda index: self.inputs[index].shape)
         for index, output in fed.items():
-            yield from portion(states.add(inputs[index], index, output, model.outputs[output].name), 0.9, 0.9)
+            growth = Growth(largest, index, fed) if largest and inputs[index].resizable else None
+            states.add(inputs[index], index, output, model.outputs[output].name, growth)
+        yield from portion(runner.programs.loaded(largest or most, contents), 0.1, 0.9)
         yield from portion(states.bind(), 0.9, 0.9)
         for index, (given, value, (_, layout)) in enumerate(zip(inputs, program.inputs, shapes, strict=True)):
             if index in constants:
@@ -101,14 +108,23 @@ class BuiltModel:
             elif index in fed:
                 self.inputs.append(StatePort(given, value, self._gpu, states, index))
             else:
-                self.inputs.append(InputPort(given, value, layout, self._gpu, memories.get(value), self._meter))
+                room = Room(largest, index, given.shape and layout) if largest and given.resizable else None
+                memory = program.memories.get(value)
+                self.inputs.append(InputPort(given, value, layout, self._gpu, memory, self._meter, room))
             yield from portion(self.inputs[-1].warm_up(), 0.9, 0.95)
-        for index, (wanted, value) in enumerate(zip(outputs, program.outputs, strict=True)):
+        values, by_data = program.outputs, program.open_outputs
+        if largest is not None and not runner.device.computes_with_numpy:
+            by_data = set()
+        elif largest is not None and any(_needs_shape(each) for each in outputs):
+            # NumPy plans nothing for sizes that change, so a plan for the largest tells what they come to.
+            exact = yield from portion(runner.programs.planned(most, contents), 0.95, 0.95)
+            values, by_data = exact.outputs, exact.open_outputs
+        for index, (wanted, value) in enumerate(zip(outputs, values, strict=True)):
             reader = states.reader_of(index)
             if reader is not None and wanted not in settings.placeholders:
                 self.outputs.append(StateOutputPort(wanted, value, states, reader))
-            elif index in program.open_outputs:
-                self.outputs.append(open_port(wanted, value, runner.device))
+            elif index in by_data or (largest is not None and wanted.mode != OutputMode.TEXTURE):
+                self.outputs.append(open_port(wanted, value, runner.device, index in by_data))
             elif wanted.mode == OutputMode.TEXTURE:
                 self.outputs.append(TexturePort(wanted, value, self._gpu, self.inputs))
             else:
@@ -119,8 +135,8 @@ class BuiltModel:
                 )
             if reader is not None and isinstance(self.outputs[-1], DataPort):
                 states.reserve_reading(reader)
-            yield from portion(self.outputs[-1].warm_up(memories.get(value)), 0.95, 0.99)
-        self._capture_cost = Cost(100 * sum(value.size for value in program.inputs) + 1)
+            yield from portion(self.outputs[-1].warm_up(program.memories.get(value)), 0.95, 0.99)
+        self._capture_cost = Cost(100 * sum(v.size for i, v in enumerate(program.inputs) if i not in fed) + 1)
         self._publish_cost = Cost(4 * sum(value.size for value in program.outputs) + 1)
 
     def attach(self) -> None:
@@ -147,6 +163,8 @@ class BuiltModel:
             return started
 
         def deliver(started: Started) -> Iterator[Command]:
+            assert self.states is not None
+            self.states.check_results()
             for port, result, value in zip(self.outputs, started.outputs, started.described, strict=True):
                 port.value = value
                 yield from port.commands(result)
@@ -191,6 +209,10 @@ class BuiltModel:
             self.states.free()
         if self._runner is not None:
             self._runner.free()
+
+
+def _needs_shape(output: OutputPlaceholder) -> bool:
+    return output.mode == OutputMode.TEXTURE or output.shape is not None or output.tensor_shape is not None
 
 
 def _completed(model: Model, side: str, kind: type[P], given: Sequence[Placeholder]) -> list[P]:

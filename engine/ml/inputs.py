@@ -9,6 +9,7 @@ import numpy as np
 
 from framefit.engine.ml.large_capture import FEWEST_PIXELS, LargeCapture
 from framefit.engine.ml.placeholders import InputPlaceholder, link_of, name_of, texture_transform
+from framefit.engine.ml.resizing import Room
 from framefit.engine.ml.shapes import layout_of
 from framefit.engine.ml.transformer import Framing, Transformer
 from framefit.inference import FramefitError, InputError, StateError, Tensor, TextureTransform
@@ -22,6 +23,8 @@ from framefit.inference.embedding import (
     Memory,
     Meter,
     Picture,
+    Shape,
+    SharedTensor,
     Steps,
     Value,
     check_alive,
@@ -81,6 +84,7 @@ class InputPort:
         gpu: Gpu,
         memory: Memory | None,
         meter: Meter | None = None,
+        room: Room | None = None,
     ) -> None:
         """`memory` is the program's own for this input, if it keeps any. A texture is converted straight into it."""
         self.placeholder, self._link = placeholder, link_of(placeholder)
@@ -89,11 +93,27 @@ class InputPort:
         self.captured_transformer: Transformer | None = None
         self.framing: Framing | None = None  # Of the run in flight.
         self._value, self._layout, self._gpu, self._meter = value, layout, gpu, meter
+        self._room = room
         self._large: LargeCapture | None = None
         self._memory, self._owns_memory = memory, memory is None
         self._copies: TexturePair | None = None
         self._retired: TexturePair | None = None
         self._has_copy = False
+
+    @property
+    def shape(self) -> Shape:
+        """It is that of the next run."""
+        source = self._link.source
+        return source.shape if isinstance(source, Tensor) else self.data.shape
+
+    def resize(self, shape: Shape) -> None:
+        if self._room is None:
+            raise StateError(f"The input {name_of(self.placeholder)!r} was not built with resizable=True.")
+        self._room.check(shape := self._room.tensor_shape(shape))
+        if shape != self.data.shape:
+            old, self.data = self.data, np.zeros(shape, self.data.dtype)
+            kept = tuple(slice(min(lengths)) for lengths in zip(old.shape, shape, strict=True))
+            self.data[kept] = old[kept]
 
     def warm_up(self) -> Steps[None]:
         """Make now whatever a texture would need, if this input could take one."""
@@ -126,11 +146,8 @@ class InputPort:
     def accept(self, source: moderngl.Texture | Tensor | None) -> None:
         """Refuse a source that cannot work."""
         if isinstance(source, Tensor):
-            if (source.shape, source.dtype) != (self.data.shape, self.data.dtype):
-                built = f"{self.data.dtype}{list(self.data.shape)}"
-                raise InputError(
-                    f"The input {name_of(self.placeholder)!r} was built as {built}, and was given {source}."
-                )
+            if source.size or not isinstance(source, SharedTensor):  # An empty output has yet to learn its shape.
+                self._check_tensor(source)
         elif source is not None:
             size = self._picture()[0].size
             if self.placeholder.transformer is not None:
@@ -144,7 +161,7 @@ class InputPort:
         if (cause := _why_gone(source)) is not None:
             raise StateError(f"The input {name_of(self.placeholder)!r} has lost its source. {cause}") from cause
         if isinstance(source, Tensor):
-            self.accept(source)
+            self._check_tensor(source)
             return Captured(input_memory(source, self._gpu))
         picture, transform = self._picture()
         buffer, self.framing = self._buffer(), Framing(transformer, source.size, picture.size) if transformer else None
@@ -157,7 +174,7 @@ class InputPort:
         now, later = self._large.commands(source, picture, transform, placement, buffer)
         if buffer is self._memory and not self._owns_memory:
             return Captured(buffer, now, later)
-        memory, download = self._large.download(buffer, self._value)
+        memory, download = self._large.download(buffer, Value(self.data.shape, self.data.dtype))
         return Captured(memory, now, chain(later, download))
 
     def publish(self) -> None:
@@ -174,16 +191,25 @@ class InputPort:
             if part is not None:
                 part.free()
 
+    def _check_tensor(self, source: Tensor) -> None:
+        if self._room is not None and source.dtype == self.data.dtype:
+            self._room.check(source.shape)
+        elif (source.shape, source.dtype) != (self.data.shape, self.data.dtype):
+            built = f"{self.data.dtype}{list(self.data.shape)}"
+            raise InputError(f"The input {name_of(self.placeholder)!r} was built as {built}, and was given {source}.")
+
     def _buffer(self) -> GpuMemory:
         if self._memory is None:
-            self._memory = self._gpu.allocate(self.data.size, self.data.dtype)
+            self._memory = self._gpu.allocate(self._value.size, self.data.dtype)
             self._memory.reserve_reading()
         return on_gpu(self._memory, self._gpu, self.data.dtype)
 
     def _picture(self) -> tuple[Picture, TextureTransform]:
-        layout = self.placeholder.layout or self._layout or layout_of(name_of(self.placeholder), self.data.shape)
+        layout = self.placeholder.layout or self._layout or layout_of(name_of(self.placeholder), self._value.shape)
         transform = texture_transform(self.placeholder, layout)
         picture = Picture.of(self.data.shape, self.data.dtype, transform)
+        if not self.data.size:
+            raise InputError(f"A texture cannot fill {name_of(self.placeholder)!r}, which is {list(self.data.shape)}.")
         if picture.width * picture.height * picture.channels != self.data.size:
             raise InputError(
                 f"One texture cannot fill the batch of {name_of(self.placeholder)!r}, {list(self.data.shape)}."

@@ -67,14 +67,15 @@ class LargeCapture:
         buffer: GpuMemory,
     ) -> tuple[list[Command], list[Command]]:
         """What must be done now, whatever the budget, and what can follow within it."""
-        snapshot = None if self._meter.fits_in_a_batch(self._band_cost, self._bands) else self.snapshot_for(source)
+        bands = -(-picture.height // ROWS_IN_A_BAND)  # A resizable input may have fewer than the most.
+        snapshot = None if self._meter.fits_in_a_batch(self._band_cost, bands) else self.snapshot_for(source)
         texture = source if snapshot is None else snapshot.texture
         convert = self._gpu.service(Converter).reader(texture, picture, transform, placement)
 
         def submit(first: int, count: int) -> None:
             convert(buffer, range(first, first + count))
 
-        work = Work(submit, self._band_cost, self._bands, urgent=snapshot is None)
+        work = Work(submit, self._band_cost, bands, urgent=snapshot is None)
         if snapshot is None:
             return [work], []
         return [whole(lambda: snapshot.take(source), self._copy_cost, urgent=True)], [work]

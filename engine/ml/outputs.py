@@ -145,8 +145,7 @@ class TexturePort(OutputPort):
         self._inputs = inputs
         channels = placeholder.shape and placeholder.shape[2]
         self._layout = placeholder.layout or layout_of(name_of(placeholder), value.shape, channels)
-        self._conversion = self._picture()  # A run keeps the settings that it started with.
-        picture = self._conversion[0]
+        picture, self._transform = self._picture()  # A run keeps the settings that it started with.
         if isinstance(placeholder.transformer, InverseTransformer):
             self._undone(placeholder.transformer)
         size = picture.size if placeholder.shape is None else placeholder.shape[:2]
@@ -178,7 +177,7 @@ class TexturePort(OutputPort):
 
     def begin(self) -> None:
         transformer = self.placeholder.transformer
-        self._placement, self._conversion = STRETCHED, self._picture()
+        self._placement, self._transform = STRETCHED, self._picture()[1]
         if isinstance(transformer, InverseTransformer):
             if (framing := self._undone(transformer).framing) is not None:
                 self._placement = framing.undoing(transformer.fill_color)
@@ -212,7 +211,8 @@ class TexturePort(OutputPort):
 
     def _drawing(self, result: Memory, placement: Placement) -> Work:
         back, buffer = self._textures.back, on_gpu(result, self._gpu, self.value.dtype)
-        convert = self._gpu.service(Converter).writer(back, *self._conversion, placement)
+        picture = Picture.of(self.value.shape, self.value.dtype, self._transform)
+        convert = self._gpu.service(Converter).writer(back, picture, self._transform, placement)
 
         def submit(first: int, count: int) -> None:
             convert(buffer, range(back.height)[first * _BAND_ROWS : (first + count) * _BAND_ROWS])
@@ -221,20 +221,24 @@ class TexturePort(OutputPort):
 
 
 class OpenDataPort(DataPort):
+    def __init__(self, placeholder: OutputPlaceholder, largest: Value, empty: Value) -> None:
+        super().__init__(placeholder, largest)
+        self.contents = self._data = np.zeros(empty.shape, empty.dtype)
+
     def publish(self) -> None:
         self.contents = self._data = np.empty(self.value.shape, self.value.dtype)
         super().publish()
 
 
-def open_port(placeholder: OutputPlaceholder, value: Value, device: Device) -> OutputPort:
-    """For an output whose shape depends on data. It is empty until the first run."""
-    if placeholder.mode == OutputMode.TEXTURE or placeholder.shape or placeholder.tensor_shape:
+def open_port(placeholder: OutputPlaceholder, value: Value, device: Device, by_data: bool) -> OutputPort:
+    """For an output whose shape depends on data, or on its inputs' sizes. It is empty until the first run."""
+    if by_data and (placeholder.mode == OutputMode.TEXTURE or placeholder.shape or placeholder.tensor_shape):
         raise InputError(
             f"The shape of the output {name_of(placeholder)!r} depends on data. It takes no shape or texture."
         )
     empty = Value((0, *value.shape[1:]), value.dtype)
     if placeholder.mode == OutputMode.DATA:
-        return OpenDataPort(placeholder, empty)
+        return OpenDataPort(placeholder, value, empty)
     port = TensorPort(placeholder, value, device)
     port.contents.reshape(empty.shape)
     return port

@@ -103,10 +103,11 @@ class InputPlaceholder(Placeholder):
     capture: bool = False  # Keep a copy of each run's texture, as `captured_texture`.
     constant: Any = None  # A number or an array, which is fixed when the model is built.
     state: str | None = None  # Each run reads what the last finished one wrote to the output of this name.
+    resizable: bool = False  # The shape that is given is then the largest.
 
     def _check(self, name: str, value: Any) -> None:
         super()._check(name, value)
-        if name == "capture":
+        if name in ("capture", "resizable"):
             checked_flag(name, value)
         elif name == "state" and not isinstance(value, str | None):
             raise InputError(f"state is the name of one of the model's outputs, not {value!r}.")
@@ -127,6 +128,16 @@ class InputPlaceholder(Placeholder):
     def data(self, value: Array) -> None:
         if self._link.port is None or value is not self._link.port.data:  # `input.data *= 2` assigns it to itself.
             raise ReadOnlyError("data cannot be replaced. Write into it: data[...] = values.")
+
+    @property
+    def current_shape(self) -> tuple[int, ...]:
+        """The shape of the tensor that the next run will read. For a state that grows, it tells how much is held."""
+        shape: tuple[int, ...] = self._built_port().shape
+        return shape
+
+    def resize(self, shape: Sequence[int]) -> None:
+        """From the next run on. `data` becomes an array of that shape, with what fits of the old one, and zeros."""
+        self._built_port().resize(checked_shape(shape))
 
     @property
     def texture(self) -> moderngl.Texture | None:

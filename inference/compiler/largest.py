@@ -1,6 +1,6 @@
 """The largest shapes that a model's inputs will have, and which of their axes vary together."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from framefit.inference.base.arrays import Shape
@@ -18,16 +18,22 @@ class Largest:
     axes: tuple[tuple[int | None, ...], ...] = field(compare=False)
 
     @staticmethod
-    def of(model: Model, shapes: Sequence[Shape]) -> "Largest":
-        """Every dynamic axis varies. Those of one name and one largest length are one size."""
+    def of(model: Model, shapes: Sequence[Shape], fixed: Collection[int] = ()) -> "Largest":
+        """Dynamic axes of one name and one largest length are one size. It varies, unless a `fixed` input has it."""
+        held = {
+            (declared, extent)
+            for index in fixed
+            for declared, extent in zip(model.inputs[index].shape or (), shapes[index], strict=False)
+        }
         found: dict[Hashable, int] = {}
         names: list[str] = []
         most, axes = [], []
-        for info, shape in zip(model.inputs, shapes, strict=True):
+        for index, (info, shape) in enumerate(zip(model.inputs, shapes, strict=True)):
             row: list[int | None] = []
             for axis, (declared, extent) in enumerate(zip(info.shape or [None] * len(shape), shape, strict=True)):
                 key = (declared or (info.name, axis), extent)
-                if not isinstance(declared, int) and extent and key not in found:
+                varies = not isinstance(declared, int) and extent and index not in fixed and key not in held
+                if varies and key not in found:
                     found[key] = len(names)
                     names.append(f"axis {axis}{f' ({declared!r})' if declared else ''} of the input {info.name!r}")
                     most.append(extent)

@@ -186,6 +186,9 @@ class Program(ABC):
     @abstractmethod
     def report(self, seconds: Callable[[Cost], float]) -> list[LayerReport]: ...
 
+    def make_room(self, values: Sequence[Value], capacity: int) -> None:  # noqa: B027
+        """Before `load`: any memory that it keeps for these inputs and outputs is to hold so many elements."""
+
     def load(self) -> Steps[None]:
         """Allocate, compile and warm up, so that no run has to."""
         yield from ()

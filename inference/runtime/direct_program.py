@@ -10,7 +10,8 @@ from framefit.inference.base.errors import InputError, ModelError
 from framefit.inference.compiler.largest import Largest
 from framefit.inference.compiler.tracing import Tail
 from framefit.inference.devices.commands import Command, Cost, Dependency, LayerStart
-from framefit.inference.devices.cpu.device import as_memory
+from framefit.inference.devices.cpu.device import arriving_memory, as_memory
+from framefit.inference.devices.cpu.memory import finished
 from framefit.inference.devices.device import LayerReport, Memory, Started
 from framefit.inference.graph.value import Value
 from framefit.inference.runtime.resizable import Resizable
@@ -39,13 +40,17 @@ class DirectProgram(Resizable):
 
         def commands() -> Iterator[Command]:
             yield from (Dependency(reading, is_input=True) for reading in readings)
-            arrays = {info.name: reading.result() for info, reading in zip(model.inputs, readings, strict=True)}
+            arrays = {
+                info.name: (reading.future or reading).result()  # The future's array is no copy.
+                for info, reading in zip(model.inputs, readings, strict=True)
+            }
             yield LayerStart("every node")
             jobs.append(self._thread.submit(self._compute, arrays, number))
             yield Dependency(jobs[0])
             for index, info in enumerate(model.outputs):
                 array = jobs[0].result()[info.name]
-                outputs[index], described[index] = as_memory(array), Value(array.shape, array.dtype)
+                described[index] = Value(array.shape, array.dtype)
+                outputs[index] = arriving_memory(finished(array), described[index])  # So it can be handed on whole.
 
         return Started(commands(), outputs, described, lambda: [job.cancel() for job in jobs])
 

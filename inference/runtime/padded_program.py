@@ -1,6 +1,6 @@
 """How a device with kernels serves all input shapes up to the largest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -17,11 +17,11 @@ from framefit.inference.compiler.sized_tracing import SizedTrace
 from framefit.inference.compiler.trimming import Spans, trims
 from framefit.inference.devices.commands import Command, Cost, Work, transfer_cost
 from framefit.inference.devices.cpu.device import as_memory
-from framefit.inference.devices.device import LayerReport, Memory, Program, Started
+from framefit.inference.devices.device import Launch, LayerReport, Memory, Program, Started
 from framefit.inference.graph.padded import rooms
 from framefit.inference.graph.sizes import at
 from framefit.inference.graph.value import Value
-from framefit.inference.runtime.resizable import Resizable
+from framefit.inference.runtime.resizable import Resizable, SizedLaunch
 
 
 class PaddedProgram(Resizable):
@@ -29,25 +29,45 @@ class PaddedProgram(Resizable):
 
     def __init__(self, head: Program, traced: SizedTrace, largest: Largest) -> None:
         shapes = zip(traced.output_shapes, head.outputs, strict=True)
-        outputs = [Value(rooms(shape), value.dtype) for shape, value in shapes]
+        outputs = [
+            value if rooms(shape) == value.shape else Value(rooms(shape), value.dtype) for shape, value in shapes
+        ]
         super().__init__(head.inputs[: len(largest.shapes)], outputs, head.layer_count)
         self.largest, self.plans, self._head, self._traced = largest, head.plans, head, traced
         self.open_outputs = {i for i, shape in enumerate(traced.output_shapes) if any(not n.is_fixed for n in shape)}
         self._trims, self._upload_cost, self._runs = trims(head.plans), transfer_cost(), 0
+        self._in_head = dict(zip((*outputs, *self.inputs), (*head.outputs, *head.inputs), strict=False))
+
+    def make_room(self, values: Sequence[Value], capacity: int) -> None:
+        self._head.make_room([self._in_head[value] for value in values], capacity)
 
     def load(self) -> Steps[None]:
         yield from self._head.load()
+        kept = self._head.memories
+        self.memories |= {value: kept[inner] for value, inner in self._in_head.items() if inner in kept}
         for value in self._head.outputs:
             if value in self._head.memories:
                 self._head.memories[value].reserve_reading()
                 yield 1
 
     def start_at(self, shapes: Sequence[Shape], inputs: Sequence[Memory]) -> Started:
+        return self._start(self._head.start, self._head.memories, shapes, inputs)
+
+    def bind_sized(self, own: Mapping[Value, Memory]) -> SizedLaunch:
+        inner = {self._in_head[value]: memory for value, memory in own.items()}
+        return partial(self._start, self._head.bind(inner), self._head.memories | inner)
+
+    def _start(
+        self, launch: Launch, memories: Mapping[Value, Memory], shapes: Sequence[Shape], inputs: Sequence[Memory]
+    ) -> Started:
         sizes = self._checked(shapes)
-        given = [self._acceptable(*each) for each in zip(self.inputs, shapes, inputs, strict=True)]
+        given = [
+            self._acceptable(value, shape, source, memories.get(value))
+            for value, shape, source in zip(self.inputs, shapes, inputs, strict=True)
+        ]
         sent = np.array([at(each, sizes) for each in self._traced.sizes.sent], np.int64)
         extra = [as_memory(sent), as_memory(np.array(self._runs % 2**32, np.uint32))]
-        head = self._head.start([*(memory for memory, _ in given), *extra][: len(self._head.inputs)])
+        head = launch([*(memory for memory, _ in given), *extra][: len(self._head.inputs)])
         uploads = []  # Nothing is written until nothing can be refused, since the last run may still be going on.
         for value, shape, (own, source) in zip(self.inputs, shapes, given, strict=True):
             if source is not None and source.arriving is not None:
@@ -81,11 +101,12 @@ class PaddedProgram(Resizable):
                 raise InputError(f"{self.largest.model.name}: {each.origin} cannot run when {given}: {complaint}.")
         return sizes
 
-    def _acceptable(self, value: Value, shape: Shape, source: Memory) -> tuple[Memory, Memory | None]:
+    def _acceptable(
+        self, value: Value, shape: Shape, source: Memory, own: Memory | None
+    ) -> tuple[Memory, Memory | None]:
         """What the plan is given, which has all its elements, and what is then to be copied to the start of that."""
         if shape == value.shape:
             return source, None
-        own = self._head.memories.get(value)
         if own is not None and (source.arriving is not None or source.device is own.device):
             return own, source
         flat = source.peek(shape, value.dtype).reshape(-1)

@@ -70,6 +70,7 @@ class GpuProgram(Program):
         self._gpu = gpu
         self._crossing = list(dict.fromkeys((*inputs, *(value for part in parts for value in part.outputs), *outputs)))
         self._upload_cost = transfer_cost()
+        self._capacities = {value: value.size for value in self._crossing}
         self._poles: list[tuple[Value, int]] = []
         self._stages = [
             LoadedPlan(gpu, p) if isinstance(p, GpuPart) else _FallbackStage(name, p, thread) for p in parts
@@ -93,9 +94,12 @@ class GpuProgram(Program):
                 if v.dtype == np.float64 and isinstance(v.primitive, Elementwise) and v.primitive in _POLES
             ]
 
+    def make_room(self, values: Sequence[Value], capacity: int) -> None:
+        self._capacities |= {value: max(capacity, self._capacities[value]) for value in values}
+
     def load(self) -> Steps[None]:
-        for value in self._crossing:
-            self.memories[value] = GpuMemory(self._gpu, value.size)
+        for value, capacity in self._capacities.items():
+            self.memories[value] = GpuMemory(self._gpu, capacity)
             yield 0
         for index, stage in enumerate(self._stages):
             yield from portion(stage.load(self.memories), index / len(self._stages), (index + 1) / len(self._stages))

@@ -7,6 +7,7 @@ from typing import Self
 import moderngl
 
 from framefit.inference.base.errors import InputError, StateError
+from framefit.inference.base.observing import counts_as, preparing
 from framefit.inference.base.texture_transform import TextureTransform
 from framefit.inference.devices.device import Started
 from framefit.inference.runtime.job import Blocking
@@ -29,6 +30,7 @@ class CommandBuffer:
         self._runs: list[_RecordedRun] = []
         self._disposed = False
 
+    @preparing
     def schedule_worker(self, worker: Worker, inputs: Inputs | None = None) -> Worker:
         """Record a run, and return the worker.
 
@@ -62,6 +64,7 @@ class CommandBuffer:
         _check_alike(source, destination)
         self._commands.append(partial(_copy, source, destination))
 
+    @counts_as("A command buffer", "model")
     def execute(self) -> None:
         self._check()
         for command in self._commands:

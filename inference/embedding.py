@@ -5,6 +5,7 @@ These names may change in any release.
 
 from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.errors import check_choice, checked_flag, printable
+from framefit.inference.base.observing import CALLS, Activity, name_of
 from framefit.inference.base.steps import Steps, portion, taking_turn
 from framefit.inference.base.text import describe_bytes
 from framefit.inference.base.texture_transform import STRETCHED, Layout, Picture, Placement

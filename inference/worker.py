@@ -9,6 +9,7 @@ import numpy as np
 
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import InputError
+from framefit.inference.base.observing import preparing
 from framefit.inference.base.steps import complete
 from framefit.inference.devices.device import Backend
 from framefit.inference.model.model import Model, index_of
@@ -40,6 +41,7 @@ class Worker:
     `cpu_fallback=False` refuses a model that has a layer with no GPU kernel.
     """
 
+    @preparing
     def __init__(
         self,
         model: Model,
@@ -104,6 +106,7 @@ class Worker:
         """Submit the rest of the run. With `blocking`, wait until the device has done it."""
         runner_of(self).flush(blocking)
 
+    @preparing
     def prepare_for_input(
         self, shapes: Sequence[int] | Array | Mapping[str, Sequence[int] | Array] | None = None, *, up_to: bool = False
     ) -> None:

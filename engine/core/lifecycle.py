@@ -13,6 +13,7 @@ from framefit.engine.core.coroutines import Coroutines, is_routine
 from framefit.engine.core.loop import Loop
 from framefit.engine.core.script_errors import user_frames
 from framefit.inference import StateError
+from framefit.inference.embedding import name_of
 
 C = TypeVar("C", bound="Hooks")
 
@@ -164,8 +165,7 @@ class ComponentState:
                 raise
             (owner or lifecycle.culprit(error) or self).fail(error)
         finally:
-            name = getattr(callback, "__qualname__", type(callback).__name__).replace(".<locals>", "")
-            lifecycle.recorder.add(name, "script", start)
+            lifecycle.recorder.add(name_of(callback), "script", start)
 
     def fail(self, error: Exception) -> None:
         """Raise the error, or show it and stop the script, as `app.on_error` says."""

@@ -1,6 +1,7 @@
 """The states of an ML component, each with what exists only in that state."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from framefit.engine.ml.budgeting import Budgets, Claimant
@@ -79,8 +80,11 @@ class Running:
 
     def publish(self, wait: bool) -> bool:
         """Show the results to scripts, if they are there."""
-        if self.job.progress < 1 or not self.idle.built.has_results(wait):
+        if self.job.progress < 1:
             return False
+        with self.budgets.recorder.model_work(self.record.label) if wait else nullcontext():
+            if not self.idle.built.has_results(wait):
+                return False
         try:
             self._show()
         except BaseException as error:

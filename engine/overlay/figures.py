@@ -15,6 +15,7 @@ from framefit.inference.embedding import Gpu, Role, describe_bytes
 
 RECENT_FRAMES = 60
 _MOST_SPANS_READ = 1500  # With many scripts, fewer frames are read, so that the overlay does not cause a hitch.
+_SCRIPTED = ("script", "scope")
 _TOTAL_MEMORY, _FREE_MEMORY = 0x9048, 0x9049  # Of GL_NVX_gpu_memory_info, in KiB.
 
 
@@ -27,18 +28,11 @@ class ScriptCost:
 
 
 def script_costs(timelines: Sequence[Timeline]) -> list[ScriptCost]:
-    """Scripts and scopes in the latest frames, costliest first. Each includes whatever happened inside it."""
+    """Scripts and scopes in the latest frames, and the models and readbacks that they called, costliest first."""
     costs: dict[tuple[str, str], ScriptCost] = {}
     frames = spans = 0
     for timeline in reversed(timelines[-RECENT_FRAMES:]):
-        seconds: dict[tuple[str, str], float] = defaultdict(float)
-        phase, phase_start = "", 0.0
-        for name, kind, start, end in reversed(timeline.spans):
-            if kind == "phase":
-                phase, phase_start = name, start
-            elif kind in ("script", "scope") and start >= timeline.start:
-                seconds[name, phase if start >= phase_start else "between frames"] += end - start
-        for key, total in seconds.items():
+        for key, total in _own_seconds(timeline).items():
             cost = costs.get(key) or costs.setdefault(key, ScriptCost(*key))
             cost.mean_ms += 1000 * total
             cost.worst_ms = max(cost.worst_ms, 1000 * total)
@@ -48,6 +42,23 @@ def script_costs(timelines: Sequence[Timeline]) -> list[ScriptCost]:
     for cost in costs.values():
         cost.mean_ms /= frames
     return sorted(costs.values(), key=lambda cost: -cost.mean_ms)
+
+
+def _own_seconds(timeline: Timeline) -> dict[tuple[str, str], float]:
+    """By name and phase. Whatever happened inside a script or a scope is taken off it, so no time counts twice."""
+    seconds: dict[tuple[str, str], float] = defaultdict(float)
+    for (name, kind, start, end), around in timeline.nested():
+        if kind == "phase" or start < timeline.start:
+            continue
+        phase = around[0][0] if around and around[0][1] == "phase" else "between frames"
+        if around and around[-1][1] in _SCRIPTED and around[-1][2] >= timeline.start:
+            caller = around[-1][0]
+            seconds[caller, phase] -= end - start
+            if kind in ("model", "readback") and end > start:
+                seconds[f"{name}, called by {caller}", phase] += end - start
+        if kind in _SCRIPTED:
+            seconds[name, phase] += end - start
+    return {key: max(total, 0.0) for key, total in seconds.items()}
 
 
 @dataclass(frozen=True)

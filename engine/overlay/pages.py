@@ -33,6 +33,7 @@ _SPAN_COLORS = {
     "script": "#c5e3fb",
     "scope": "#f5e58a",
     "model": COLORS["models"],
+    "readback": "#e9a8c8",
     "gc": COLORS["missed"],
     "drawing": COLORS["render"],
 }

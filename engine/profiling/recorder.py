@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from framefit.engine.profiling.drawing_timer import DrawingTimer
 from framefit.engine.profiling.timeline import Column, Kind, ModelRun, Outcome, Timeline
 from framefit.inference import Backend
-from framefit.inference.embedding import WORKERS, Gpu, Report, make_meter
+from framefit.inference.embedding import CALLS, WORKERS, Activity, Gpu, Report, make_meter
 
 KEPT_TIMELINES = 240
 WORKERS_LABEL = "Workers"
@@ -41,6 +41,7 @@ class Recorder:
         self._in_flight: list[ModelRun] = []
         self.phase: str | None = None
         self._phase_start = self._models_in_phase = self._gc_start = 0.0
+        self._is_in_model = False
         gc.callbacks.append(self._on_gc)
 
     def rows(self, count: int) -> NDArray[np.float64]:
@@ -65,6 +66,7 @@ class Recorder:
             self.timeline.start = now
         self.phase, self._phase_start, self._models_in_phase = "Input", now, 0.0
         WORKERS.observer = self._worker_batch  # It stays, for a script that runs its workers between frames.
+        CALLS.observer = self._library_call
 
     def enter(self, phase: str | None) -> float:
         """End one phase and begin the next. It returns the time."""
@@ -83,16 +85,22 @@ class Recorder:
         self._drawing.start(self._device_reporter(_DRAWING_PHASES[str(self.phase)], "drawing"))
 
     @contextmanager
-    def model_work(self, label: str) -> Iterator[Report]:
-        """Around the CPU's work for a model. It gives the function that takes the device's time."""
+    def model_work(self, label: str, kind: Kind = "model") -> Iterator[Report]:
+        """Around the CPU's work for a model. It gives the function that takes the device's time.
+
+        Where one such block is inside another, the outer one owns the CPU's time.
+        """
+        if self._is_in_model:
+            yield self._device_reporter(label, "model")
+            return
         was_drawing = self._drawing.is_running
         self._drawing.stop()
-        start = self.now()
+        start, self._is_in_model = self.now(), True
         try:
             yield self._device_reporter(label, "model")
         finally:
-            seconds = self.now() - start
-            self.add(label, "model", start)
+            seconds, self._is_in_model = self.now() - start, False
+            self.add(label, kind, start)
             self.timeline.row[Column.MODELS] += 1000 * seconds
             self._models_in_phase += seconds
             if was_drawing:
@@ -102,6 +110,17 @@ class Recorder:
         self.backends.add(str(backend))
         self.workers_seen[backend] = self.timeline.number
         return self.model_work(WORKERS_LABEL)
+
+    def _library_call(self, name: str, activity: Activity) -> AbstractContextManager[object]:
+        return self._callback(name) if activity == "script" else self.model_work(name, activity)
+
+    @contextmanager
+    def _callback(self, name: str) -> Iterator[None]:
+        start = self.now()
+        try:
+            yield
+        finally:
+            self.add(name, "script", start)
 
     def _device_reporter(self, name: str, kind: Kind) -> Report:
         """Adds device time to this frame, whenever the measurement arrives."""
@@ -159,6 +178,6 @@ class Recorder:
 
     def close(self) -> None:
         if WORKERS.observer == self._worker_batch:
-            WORKERS.observer = None
+            WORKERS.observer = CALLS.observer = None
         self._drawing.collect()
         gc.callbacks.remove(self._on_gc)

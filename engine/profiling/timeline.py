@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-Kind = Literal["phase", "script", "scope", "model", "gc", "drawing"]
+Kind = Literal["phase", "script", "scope", "model", "readback", "gc", "drawing"]
 Outcome = Literal["running", "finished", "cancelled", "failed"]
 # A name, a kind, and a start and an end in seconds.
 Span = tuple[str, Kind, float, float]
@@ -27,7 +27,7 @@ class Column(IntEnum):
     UPDATE = 5  # The CPU's time in each phase, without the models'.
     LATE_UPDATE = 6
     RENDER = 7
-    MODELS = 8
+    MODELS = 8  # Waiting for readbacks is part of it.
     GC = 9  # Also counted in whichever phase it interrupted.
     MISSED = 10  # 1 or 0.
 

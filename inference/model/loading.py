@@ -9,6 +9,7 @@ import onnx
 
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import InputError, ModelError
+from framefit.inference.base.observing import preparing
 from framefit.inference.base.steps import Steps, complete, gathered, portion
 from framefit.inference.model.classifiers import give_tensor_outputs
 from framefit.inference.model.external import READ_BYTES, ExternalWeights
@@ -31,6 +32,7 @@ ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.Mod
 _LARGEST_FILE = 2**31 - 1
 
 
+@preparing
 def load_model(source: ModelSource) -> Model:
     """Read an ONNX model from a path, bytes or a ModelProto. External weights are found beside the file."""
     return complete(loading_steps(source))

@@ -11,6 +11,7 @@ import numpy as np
 
 from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.errors import InputError, StateError, checked_flag
+from framefit.inference.base.observing import preparing, waiting
 from framefit.inference.base.steps import Steps, complete
 from framefit.inference.compiler.largest import Largest
 from framefit.inference.compiler.support import checking_supported
@@ -77,6 +78,7 @@ class Runner:
             self._largest.sort(key=lambda each: sum(map(math.prod, each.shapes)))
         return program
 
+    @preparing
     def run(self, values: Sequence[Tensor | Array], wait_for_plan: bool = True) -> Job:
         """Start on the inputs as they are now. Without `wait_for_plan`, any loading is the first part of the job."""
         checked_flag("wait_for_plan", wait_for_plan)
@@ -120,9 +122,7 @@ class Runner:
             self._is_flushed = True
             self.job.drive(blocking=Blocking.ALWAYS if wait else Blocking.NEVER)
             if wait:
-                self.device.finish()
-                for memory in self._started[0].outputs:
-                    memory.settle()
+                self._wait()
 
     def output(self, index: int) -> Tensor:
         if self._kept:
@@ -148,6 +148,12 @@ class Runner:
         self.inputs.clear()
         self.program = None
         self.programs.free()
+
+    @waiting
+    def _wait(self) -> None:
+        self.device.finish()
+        for memory in self._started[0].outputs:
+            memory.settle()
 
     def _serving(self, shapes: list[Shape]) -> Sequence[Shape] | Largest:
         """The smallest preparation that has room for some shapes. Once there is any, they must fit one."""

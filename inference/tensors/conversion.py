@@ -5,6 +5,7 @@ from collections.abc import Callable
 import moderngl
 
 from framefit.inference.base.errors import InputError
+from framefit.inference.base.observing import converting
 from framefit.inference.base.texture_transform import Picture, TextureTransform
 from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.devices.opengl.converter import Converter, check_texture
@@ -13,16 +14,19 @@ from framefit.inference.devices.opengl.memory import on_gpu
 from framefit.inference.tensors.tensor import Tensor, buffer_of, fill, memory_of
 
 
+@converting
 def texture_to_tensor(texture: moderngl.Texture, tensor: Tensor, transform: TextureTransform | None = None) -> None:
     """Fill a tensor from a texture, resampled to the tensor's size."""
     prepare_texture_to_tensor(texture, tensor, transform)()
 
 
+@converting
 def tensor_to_texture(tensor: Tensor, texture: moderngl.Texture, transform: TextureTransform | None = None) -> None:
     """Fill a texture from a tensor, resampled to the texture's size."""
     prepare_tensor_to_texture(tensor, texture, transform)()
 
 
+@converting
 def render_to_screen(tensor: Tensor, transform: TextureTransform | None = None) -> None:
     """Draw a tensor, upright, over the viewport of the framebuffer that is in use."""
     prepare_render_to_screen(tensor, transform)()

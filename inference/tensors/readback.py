@@ -7,6 +7,7 @@ from typing import Any
 
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import InputError, StateError
+from framefit.inference.base.observing import counts_as, name_of, waiting
 from framefit.inference.devices.commands import Pending
 
 _ASYNCIO_POLL_SECONDS = 0.001
@@ -43,7 +44,7 @@ class Readback:
         """Waits if it must. If the run failed, this raises its error."""
         try:
             if self._array is None:
-                self._array = self._finish(self._pending.result())
+                self._array = self._fetch()
             return self._array
         finally:
             self._call_back()
@@ -64,9 +65,14 @@ class Readback:
             yield pause_for(self)
         return self.result()
 
+    @waiting
+    def _fetch(self) -> Array:
+        return self._finish(self._pending.result())
+
     def _call_back(self) -> None:
         while self._callbacks:
-            self._callbacks.pop(0)(self)
+            callback = self._callbacks.pop(0)
+            counts_as(name_of(callback), "script")(callback)(self)
         _watched.readbacks.pop(self, None)
 
 

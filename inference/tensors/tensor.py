@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.errors import InputError, StateError
 from framefit.inference.base.limits import MOST_ELEMENTS
+from framefit.inference.base.observing import waiting
 from framefit.inference.base.steps import complete
 from framefit.inference.devices.choosing import choose_device
 from framefit.inference.devices.device import Backend, Device, Memory, Reading
@@ -87,6 +88,7 @@ class Tensor:
         """Row-major, with 32-bit elements. A CPU tensor uploads to it now, and at each later `upload`."""
         return buffer_of(self).buffer
 
+    @waiting
     def to(self, backend: Backend | str) -> Tensor:
         """A copy, even on the same backend."""
         return copy_of(self, complete(choose_device(backend)))
@@ -116,6 +118,7 @@ class Tensor:
         self._shape = new
         return self
 
+    @waiting
     def numpy(self) -> Array:
         """Waits, and gives a copy. After `readback_request` it gives what was requested then."""
         request, shape = self._request or self._snapshot()
@@ -127,6 +130,7 @@ class Tensor:
         """Waits, and gives a copy as a CPU tensor."""
         return Tensor(self.numpy())
 
+    @waiting
     def readback_request(self) -> None:
         """Start bringing the contents to the CPU, for `numpy`. It never waits."""
         self._request = self._snapshot()
@@ -135,6 +139,7 @@ class Tensor:
         """Whether the contents have arrived. On the GPU that takes a request. It never waits."""
         return self._request[0].done() if self._request else self._live().is_at_hand() or self._was_read
 
+    @waiting
     def readback_async(self) -> Readback:
         request, shape = self._snapshot()
         return Readback(request, lambda array: array.reshape(shape))

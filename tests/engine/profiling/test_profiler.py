@@ -10,13 +10,18 @@ import numpy as np
 import pytest
 
 from framefit.engine import App, Budget, Camera, Component, FrameTiming, OutputPlaceholder
+from framefit.engine.ml.built import BuiltModel
+from framefit.engine.overlay.figures import script_costs
 from framefit.engine.overlay.graph import COLORS
 from framefit.engine.overlay.pages import BACKGROUND
 from framefit.engine.overlay.panel import Panel
 from framefit.engine.profiling import recorder, timeline
 from framefit.engine.rendering.color import rgba
-from framefit.inference import InputError, Worker
-from support import built, chain
+from framefit.inference import InputError, Tensor, Worker
+from framefit.inference.devices.opengl.memory import GpuMemory
+from framefit.inference.runtime.job import Job
+from framefit.inference.runtime.runner import Runner
+from support import built, chain, doubler
 
 
 @pytest.fixture
@@ -195,6 +200,66 @@ def test_a_scripts_own_worker_counts_as_inference(app, backend):
     report = app.profiler.report()
     assert report["backend"] == backend and report["inference_ms"]["p50"] > 0
     assert len(named(tracks(app)["CPU"], "Workers")) == 12
+
+
+def slowed(monkeypatch, clock, owner, name, ms):
+    real = getattr(owner, name)
+
+    def slow(*arguments, **keywords):
+        clock.seconds += ms / 1000
+        return real(*arguments, **keywords)
+
+    monkeypatch.setattr(owner, name, slow)
+
+
+def own_ms(app):
+    return {cost.name: round(cost.mean_ms, 6) for cost in script_costs(app._recorder.latest(3)) if cost.mean_ms > 1e-6}
+
+
+def test_a_script_is_not_blamed_for_the_model_and_the_readback_that_it_calls(app, clock, gpu, monkeypatch):
+    def arrived(readback):
+        clock.seconds += 0.0005
+
+    class Enemy(Component):
+        def update(self):
+            clock.seconds += 0.001
+            output = worker.schedule(np.ones((2, 3), "f4")).peek_output()
+            with self.app.profiler.scope("decide"):
+                clock.seconds += 0.002
+                output.numpy()
+            done = Tensor([1.0]).readback_async()
+            done.add_done_callback(arrived)
+
+    with Worker(doubler(), "gpu") as worker:
+        worker.prepare_for_input()
+        slowed(monkeypatch, clock, Runner, "memories", 3)
+        slowed(monkeypatch, clock, Job, "_perform_commands", 4)
+        slowed(monkeypatch, clock, GpuMemory, "read", 5)
+        app.scene.create_object().add_component(Enemy())
+        app.run(4)
+    assert {name.rpartition("_calls.")[2]: ms for name, ms in own_ms(app).items()} == {
+        "Enemy.update": 1,
+        "decide": 2,
+        "Preparing a model, called by Enemy.update": 3,
+        "Workers, called by Enemy.update": 4,
+        "Readback, called by decide": 5,
+        "arrived": 0.5,
+    }
+    row = app._recorder.rows(1)[0]
+    assert (row[timeline.Column.UPDATE], row[timeline.Column.MODELS]) == pytest.approx((3.5, 12))
+
+
+def test_a_script_that_waits_for_a_component_is_not_blamed_for_it(app, backend, clock, monkeypatch):
+    class Impatient(Component):
+        def update(self):
+            clock.seconds += 0.001
+            ml.run_immediate(True)
+
+    ml = built(app, doubler(), backend=backend)
+    slowed(monkeypatch, clock, BuiltModel, "has_results", 6)
+    app.scene.create_object().add_component(Impatient())
+    app.run(4)
+    assert own_ms(app) == {"Impatient.update": 1, "object, called by Impatient.update": 6}
 
 
 def test_a_worker_between_frames_has_a_row_in_the_overlay_while_it_is_used(app, backend, clock, monkeypatch):

@@ -16,6 +16,11 @@ class SplitView(Component):
     caption: str = ""
     divider: float = 0.36
 
+    @property
+    def covers_screen(self) -> bool:
+        """The island fills the window, which then needs no clearing. A source may leave bars."""
+        return self.source is None and self.live.size == self.app.size
+
     def awake(self) -> None:
         self.live = self.camera.target = RenderTarget(self.app.size)
 

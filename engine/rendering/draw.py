@@ -1,6 +1,7 @@
 """2-D drawing over the frame: pictures, rectangles and text."""
 
 import math
+import struct
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
@@ -22,7 +23,9 @@ Alignment = Literal["left", "center", "right"]
 
 POINT, RECT = ("x", "y"), ("left", "top", "width", "height")
 _LINE_SPACING = 1.25
+_QUAD = struct.Struct("@12f")  # Its rectangle, its region of the texture, and its colour.
 _BATCH = 2048
+_MOST_LINES = 512
 _LONGEST_LINE = 100_000  # In letters.
 _WHITE = (1, 1, 1, 1)
 _OVER: Any = (moderngl.SRC_ALPHA, moderngl.ONE_MINUS_SRC_ALPHA, moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA)
@@ -36,10 +39,11 @@ class Draw:
         self._context, self._gl = gpu.context, gpu.gl
         self._spare_framebuffer = gpu.gl.generate("Framebuffers")
         self._program: Any = gpu.context.program(shaders.render("render/quad.vert"), shaders.render("render/quad.frag"))
-        self._buffer = gpu.context.buffer(reserve=_BATCH * 12 * 4, dynamic=True)
-        self._array = gpu.context.vertex_array(self._program, [(self._buffer, "4f 4f 4f/i", "rect", "region", "color")])
+        self._buffer = gpu.context.buffer(reserve=_QUAD.size, dynamic=True)
+        self._array = gpu.context.vertex_array(self._program, [(self._buffer, "4f 4f 4f", "rect", "region", "color")])
         self._atlas = GlyphAtlas(gpu.context)
-        self._pending: list[NDArray[np.float32]] = []
+        self._pending: list[bytes] = []
+        self._placed: dict[tuple[object, ...], bytes] = {}  # Lines of text, as they were last drawn.
         self._size: tuple[int, int] | None = None
 
     def image(
@@ -63,20 +67,21 @@ class Draw:
         if shown is None or 0 in (*place[2:], *region[2:]):
             return None
         self.flush()
-        whole = fitted(np.multiply(region[2:], shown.size), place, fit)
+        whole = fitted((region[2] * shown.width, region[3] * shown.height), place, fit)
+        left, top, width, height = region
         if fit == "cover":
-            kept = np.multiply(region[2:], place[2:]) / whole[2:]
-            region = (*(region[:2] + (region[2:] - kept) / 2), *kept)
+            across, down = width * place[2] / whole[2], height * place[3] / whole[3]
+            left, top, width, height = left + (width - across) / 2, top + (height - down) / 2, across, down
         else:
             place = whole
-        left, top, width, height = region
         blend = checked_flag("blend", blend) or tint[3] < 1
-        if blend or tint != _WHITE or not self._copy_pixels(shown, np.multiply(region, [*shown.size] * 2), place):
-            self._submit(np.array([(*place, left, 1 - top, width, -height, *tint)], np.float32), shown, blend)
+        pixels = (left * shown.width, top * shown.height, width * shown.width, height * shown.height)
+        if blend or tint != _WHITE or not self._copy_pixels(shown, pixels, place):
+            self._submit(_QUAD.pack(*place, left, 1 - top, width, -height, *tint), shown, blend)
         return whole
 
     def rect(self, rect: Rect, color: Color) -> None:
-        self.rects([checked_numbers("A rectangle", rect, RECT)], color)
+        self._queue(_QUAD.pack(*checked_numbers("A rectangle", rect, RECT), *GlyphAtlas.WHITE, *rgba(color)))
 
     def rects(self, rects: ArrayLike, color: Color) -> None:
         """Many rectangles of one colour, from an array of shape (count, 4)."""
@@ -84,8 +89,9 @@ class Draw:
         if places.size and places.shape[-1:] != (4,):
             raise InputError(f"Rectangles are an array of shape (count, 4), not {places.shape}.")
         places = places.reshape(-1, 4)
-        quads = self._queue(len(places), color)
-        quads[:, :4], quads[:, 4:8] = places, GlyphAtlas.WHITE
+        quads = np.empty((len(places), 12), np.float32)
+        quads[:, :4], quads[:, 4:] = places, (*GlyphAtlas.WHITE, *rgba(color))
+        self._queue(quads.tobytes())
 
     def outline(self, rect: Rect, color: Color, width: float = 1) -> None:
         """A frame just inside a rectangle."""
@@ -109,11 +115,18 @@ class Draw:
             raise InputError(f"The position of text is two finite numbers, not {position!r}.")
         if not isinstance(align, str) or align not in _ALIGNMENTS:
             raise InputError(f"Text is aligned to one of {', '.join(_ALIGNMENTS)}, not {align!r}.")
+        tint = rgba(color)
         for index, line in enumerate(str(text).splitlines()):
             letters, width = self._line(line, size)
-            quads = self._queue(len(letters), color)
-            quads[:, :8] = letters
-            quads[:, :2] += (round(x - width * _ALIGNMENTS[align]), round(y + index * size * _LINE_SPACING))
+            pen = (round(x - width * _ALIGNMENTS[align]), round(y + index * size * _LINE_SPACING))
+            if (key := (line, size, pen, tint)) not in self._placed:
+                if len(self._placed) >= _MOST_LINES:
+                    self._placed.clear()
+                quads = np.empty((len(letters), 12), np.float32)
+                quads[:, :8], quads[:, 8:] = letters, tint
+                quads[:, :2] += pen
+                self._placed[key] = quads.tobytes()
+            self._queue(self._placed[key])
 
     def text_width(self, text: str, size: int = 14) -> float:
         return max((self._line(line, size)[1] for line in str(text).splitlines()), default=0.0)
@@ -121,7 +134,7 @@ class Draw:
     def flush(self) -> None:
         """Draw the rectangles and text so far. Only needed before drawing over them with moderngl in the same hook."""
         if self._pending:
-            quads = np.concatenate(self._pending)
+            quads = b"".join(self._pending)
             self._pending.clear()
             # Writing to any texture makes virgl forget a binding that has not changed, so this one is made to change.
             self._atlas.texture.repeat_x ^= True
@@ -150,13 +163,16 @@ class Draw:
             except AtlasFull:
                 self.flush()
                 self._atlas.clear()
+                self._placed.clear()
         raise InputError(f"This line has too many different letters to draw at {size} pixels. Split it.")
 
-    def _copy_pixels(self, texture: moderngl.Texture, source: NDArray[np.float64], place: Rect) -> bool:
+    def _copy_pixels(self, texture: moderngl.Texture, source: Rect, place: Rect) -> bool:
         """If pixels fall on pixels, copy them: a software renderer does that ten times faster than it draws."""
-        both = np.array([source, place])
-        (left, top, width, height), (x, y, *size) = both.round().astype(int).tolist()
-        aligned = np.abs(both - both.round()).max() < 1e-3 and size == [width, height]
+        both = (*source, *place)
+        if not all(math.isfinite(value) and abs(value - round(value)) < 1e-3 for value in both):
+            return False
+        left, top, width, height, x, y, *size = map(round, both)
+        aligned = size == [width, height]
         inside = min(left, top, width, height) >= 0 and left + width <= texture.width and top + height <= texture.height
         if not (aligned and inside and (texture.components, texture.dtype, texture.swizzle) == (4, "f1", "RGBA")):
             return False
@@ -165,22 +181,21 @@ class Draw:
         self._gl.copy_to_framebuffer(self._spare_framebuffer, texture.glo, corners)
         return True
 
-    def _queue(self, count: int, color: Color) -> NDArray[np.float32]:
+    def _queue(self, quads: bytes) -> None:
         self._target_size()
-        quads = np.empty((count, 12), np.float32)
-        quads[:, 8:] = rgba(color)
         self._pending.append(quads)
-        return quads
 
-    def _submit(self, quads: NDArray[np.float32], texture: moderngl.Texture, blend: bool) -> None:
+    def _submit(self, packed: bytes, texture: moderngl.Texture, blend: bool) -> None:
+        quads = np.frombuffer(packed, f"V{_QUAD.size}")
         self._context.enable_only(moderngl.BLEND if blend else moderngl.NOTHING)
         self._context.blend_func = _OVER
         texture.use(0)
         for first in range(0, len(quads), _BATCH):
-            batch = quads[first : first + _BATCH]
-            self._buffer.orphan()  # Otherwise the write would wait for the last draw that read it.
-            self._buffer.write(batch)
-            self._array.render(moderngl.TRIANGLE_STRIP, 4, instances=len(batch))
+            # A software renderer sets a whole draw up for each instance, so each corner gets a copy of its quad.
+            corners = quads[first : first + _BATCH].repeat(6)
+            self._buffer.orphan(corners.nbytes)  # Otherwise the write would wait for the last draw that read it.
+            self._buffer.write(corners)
+            self._array.render(vertices=len(corners))
         self._context.enable_only(moderngl.NOTHING)
 
 
@@ -197,11 +212,12 @@ def checked_numbers(what: str, values: Sequence[float], names: tuple[str, ...]) 
     return numbers
 
 
-def fitted(size: NDArray[np.float64], place: Rect, fit: Fit) -> Rect:
+def fitted(size: Sequence[float], place: Rect, fit: Fit) -> Rect:
     """Where a picture of that size lies. Unless it is stretched, it keeps its proportions and is centred."""
     if fit == "stretch":
         return place
     check_choice("fit", fit, *get_args(Fit))
-    room = np.array(place[2:], np.float64)
-    extent = size * (min if fit == "contain" else max)(room / size)
-    return (*(place[:2] + (room - extent) // 2).tolist(), *extent.tolist())
+    left, top, across, down = place
+    scale = (min if fit == "contain" else max)(across / size[0], down / size[1])
+    width, height = size[0] * scale, size[1] * scale
+    return left + (across - width) // 2, top + (down - height) // 2, width, height

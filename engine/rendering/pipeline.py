@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 import moderngl
 
 from framefit.engine.core.component import checked_rank
-from framefit.engine.core.lifecycle import Lifecycle, state_of
+from framefit.engine.core.lifecycle import ComponentState, Lifecycle, state_of
 from framefit.engine.rendering.canvas import Canvas
 from framefit.engine.rendering.capture import FrameReader, NextFrame, as_rgb
 from framefit.engine.rendering.components import Camera, MeshRenderer
@@ -96,7 +96,8 @@ class Pipeline:
         if not (self._has_warned or lifecycle.of_kind(Camera)) and lifecycle.of_kind(MeshRenderer):
             self._has_warned = True
             _log.warning("This scene has meshes and no Camera, so they are not drawn.")
-        if not any(map(_covers_screen, cameras)):
+        painters = lifecycle.with_hook("on_render")
+        if not (any(map(_covers_screen, cameras)) or any(map(_paints_screen, painters))):
             screen.clear(0, 0, 0, 1)
         for camera in cameras:
             run_models(before_order=camera.render_order)
@@ -121,6 +122,14 @@ def _has_order(component: Camera | ScreenImage) -> bool:
         return True
     name = f"{type(component).__name__}.render_order"
     return state_of(component).guard(name, checked_rank, name, order)
+
+
+def _paints_screen(state: ComponentState) -> bool:
+    try:
+        return getattr(state.component, "covers_screen", False) is True
+    except Exception as error:
+        state.fail(error)
+        return False
 
 
 def _covers_screen(camera: Camera) -> bool:

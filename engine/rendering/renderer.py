@@ -1,5 +1,6 @@
 """Drawing a scene's meshes for one camera."""
 
+import operator
 import weakref
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
@@ -32,15 +33,25 @@ class _Binding(NamedTuple):
     free: Callable[[], object]
 
 
+class _Variant(NamedTuple):
+    """What a program is compiled for."""
+
+    textured: bool
+    columns: tuple[str, ...]
+    lights: int
+    glossy: bool
+
+
 class Renderer:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._programs: dict[tuple[bool, tuple[str, ...]], Any] = {}
+        self._programs: dict[_Variant, Any] = {}
         self._buffers: weakref.WeakKeyDictionary[Mesh, moderngl.Buffer] = weakref.WeakKeyDictionary()
         self._bindings: weakref.WeakKeyDictionary[MeshRenderer, _Binding] = weakref.WeakKeyDictionary()
         self._view: dict[str, Any] = {}  # The uniforms of the camera that is drawing.
         self._told: set[moderngl.Program] = set()  # The programs that have been given them.
-        self._has_light = False
+        self._lights = 0
+        self._view_projection = glm.mat4()
 
     def draw(self, lifecycle: Lifecycle, camera: Camera, screen: moderngl.Framebuffer) -> None:
         left, top, width, height = camera_area(camera)
@@ -48,7 +59,7 @@ class Renderer:
         context, whole = self._gpu.context, framebuffer.viewport
         if camera.target and framebuffer.ctx is not context:
             raise StateError("This camera's target belongs to another window. Make it after the App.")
-        self._view = {"view_projection": camera.view_projection, "eye": camera.transform.world_position}
+        self._view_projection, self._view = camera.view_projection, {"eye": camera.transform.world_position}
         self._add_lights([light for light in lifecycle.of_kind(Light) if light.is_active])
         self._told.clear()
         layers = None if camera.layers is None else _layers(camera.layers)
@@ -79,19 +90,21 @@ class Renderer:
             if texture in (framebuffer.color_attachments or ()):
                 return  # GL cannot read a texture while drawing into it.
             texture.use(0)
-        program, matrix = self._program(texture is not None, columns), shown.transform.matrix
-        program["model"].write(matrix)
-        program["turn_normal"].write(glm.inverseTranspose(glm.mat3(matrix)))
+        gloss = shown.gloss if type(shown.gloss) is float else checked_number("A MeshRenderer's gloss", shown.gloss)
+        lights = self._lights if shown.lit is True or checked_flag("A MeshRenderer's lit", shown.lit) else 0
+        variant = _Variant(texture is not None, columns, lights, bool(lights and gloss))
+        program, matrix = self._program(variant), shown.transform.matrix
+        program["to_clip"].write(self._view_projection @ matrix)
         program["tint"].value = rgba(shown.color)[:3]
-        gloss = shown.gloss
-        program["gloss"].value = gloss if type(gloss) is float else checked_number("A MeshRenderer's gloss", gloss)
-        program["lit"].value = (
-            shown.lit is True or checked_flag("A MeshRenderer's lit", shown.lit)
-        ) and self._has_light
+        if lights:
+            program["turn_normal"].write(_normal_matrix(matrix))
+        if variant.glossy:
+            program["model"].write(matrix)
+            program["gloss"].value = gloss
 
         parts = (program, self._buffer(mesh), rows)
         binding = self._bindings.get(shown)
-        if binding is None or any(old is not new for old, new in zip(binding.parts, parts, strict=True)):
+        if binding is None or any(map(operator.is_not, binding.parts, parts)):
             if binding is not None:
                 binding.free()
             array = self._vertex_array(*parts, columns)
@@ -101,24 +114,28 @@ class Renderer:
     def _add_lights(self, lights: list[Light]) -> None:
         if len(lights) > MAX_LIGHTS:
             raise InputError(f"A scene can have {MAX_LIGHTS} enabled lights, and this one has {len(lights)}.")
-        directions, colors, ambients = np.zeros((3, MAX_LIGHTS, 3), np.float32)
-        for index, light in enumerate(lights):
-            directions[index] = tuple(-light.transform.forward)
-            colors[index], ambients[index] = rgba(light.color)[:3], rgba(light.ambient)[:3]
-        self._view |= {"to_light": directions, "light_color": colors, "ambient": ambients.sum(axis=0)}
-        self._has_light = bool(lights)
+        # Lights go in pairs, so that turning one on seldom needs another program.
+        self._lights = len(lights) + len(lights) % 2
+        spare = [glm.vec3()] * (len(lights) % 2)
+        if lights:
+            self._view |= {
+                "to_light": glm.array([-light.transform.forward for light in lights] + spare),
+                "light_color": glm.array([glm.vec3(rgba(light.color)[:3]) for light in lights] + spare),
+                "ambient": sum((glm.vec3(rgba(light.ambient)[:3]) for light in lights), glm.vec3()),
+            }
 
-    def _program(self, textured: bool, columns: tuple[str, ...]) -> Any:
-        if (textured, columns) not in self._programs:
-            settings = {"lights": MAX_LIGHTS, "textured": textured, "columns": columns, "defaults": _COLUMNS}
-            self._programs[textured, columns] = self._gpu.context.program(
+    def _program(self, variant: _Variant) -> Any:
+        if variant not in self._programs:
+            settings = {**variant._asdict(), "defaults": _COLUMNS}
+            self._programs[variant] = self._gpu.context.program(
                 shaders.render("render/mesh.vert", **settings), shaders.render("render/mesh.frag", **settings)
             )
-        program = self._programs[textured, columns]
+        program = self._programs[variant]
         if program not in self._told:
             self._told.add(program)
             for name, value in self._view.items():
-                program[name].write(value)
+                if (uniform := program.get(name, None)) is not None:
+                    uniform.write(value)
         return program
 
     def _buffer(self, mesh: Mesh) -> moderngl.Buffer:
@@ -137,6 +154,14 @@ class Renderer:
             content.append((rows, " ".join(["f"] * len(columns)) + "/i", *columns))  # type: ignore[arg-type]
         # What the shader has no attribute for is stepped over.
         return self._gpu.context.vertex_array(program, content, skip_errors=True)
+
+
+def _normal_matrix(matrix: glm.mat4) -> glm.mat3:
+    """A multiple of the inverse transpose, which still exists when a scale of zero has flattened the object."""
+    x, y, z = glm.mat3(matrix)
+    cofactors = glm.mat3(glm.cross(y, z), glm.cross(z, x), glm.cross(x, y))
+    size = max(glm.length(cofactors[0]), glm.length(cofactors[1]), glm.length(cofactors[2])) or 1.0
+    return cofactors / (-size if glm.dot(x, cofactors[0]) < 0 else size)
 
 
 def _layers(given: object) -> tuple[object, ...]:

@@ -1,7 +1,5 @@
 """Components that put a picture or some text on the screen, with no script."""
 
-import numpy as np
-
 from framefit.engine.core.checks import checked_number
 from framefit.engine.core.component import Component
 from framefit.engine.rendering.color import Color
@@ -28,7 +26,7 @@ class ScreenImage(Component):
         x, y = checked_numbers("A point", point, POINT)
         if (texture := current_texture(self.texture)) is None:
             raise StateError("This ScreenImage has no picture yet.")
-        left, top, width, height = fitted(np.array(texture.size, np.float64), _place(self), self.fit)
+        left, top, width, height = fitted(texture.size, _place(self), self.fit)
         return (x - left) * texture.width / (width or 1), (y - top) * texture.height / (height or 1)
 
 

@@ -1,11 +1,17 @@
 #version 330
 // Light is worked out at the corners, because on a software renderer every pixel's work comes out of the frame.
-uniform mat4 view_projection, model;
+// That renderer takes both sides of a branch, so what a mesh does not need is left out of its program.
+uniform mat4 to_clip;
+uniform vec3 tint;
+{% if lights %}
 uniform mat3 turn_normal;
-uniform vec3 eye, tint, ambient;
-uniform vec3 to_light[{{ lights }}], light_color[{{ lights }}];
+uniform vec3 ambient, to_light[{{ lights }}], light_color[{{ lights }}];
+{% endif %}
+{% if glossy %}
+uniform mat4 model;
+uniform vec3 eye;
 uniform float gloss;
-uniform bool lit;
+{% endif %}
 
 in vec3 position, normal, color;
 out vec3 shade;
@@ -21,10 +27,15 @@ const float {{ name }} = {{ default }};
 {% endif %}
 {% endfor %}
 
-// GLSL's normalize is undefined for a vector with no length. A flattened object's normals are not even finite.
+// GLSL's normalize is undefined for a vector with no length.
 vec3 direction(vec3 vector) {
     float square = dot(vector, vector);
     return square > 1e-36 && square < 1e36 ? vector * inversesqrt(square) : vec3(0);
+}
+
+float twelfth_power(float value) {
+    float cube = value * value * value, sixth = cube * cube;
+    return sixth * sixth;
 }
 
 // Turns -Z to the instance's heading.
@@ -37,21 +48,32 @@ mat3 heading() {
     return mat3(side, cross(back, side), back);
 }
 
+{% if lights %}
+vec3 lighted(vec3 paint, vec3 facing, vec4 place) {
+    vec3 diffuse = ambient * (0.85 + 0.15 * facing.y);
+    {% for i in range(lights) %}
+    diffuse += light_color[{{ i }}] * max(dot(facing, to_light[{{ i }}]), 0.0);
+    {% endfor %}
+    vec3 result = paint * diffuse;
+    {% if glossy %}
+    vec3 mirrored = reflect(direction((model * place).xyz - eye), facing);
+    {% for i in range(lights) %}
+    result += gloss * light_color[{{ i }}] * twelfth_power(max(dot(mirrored, to_light[{{ i }}]), 1e-3));
+    {% endfor %}
+    {% endif %}
+    return result;
+}
+{% endif %}
+
 void main() {
     mat3 turn = heading();
-    vec4 world = model * vec4(turn * position * scale + vec3(x, y, z), 1);
-    gl_Position = view_projection * world;
+    vec4 place = vec4(turn * position * scale + vec3(x, y, z), 1);
+    gl_Position = to_clip * place;
     {% if textured %}
     coordinate = uv;
     {% endif %}
     shade = color * tint * vec3(r, g, b);
-    if (!lit) return;
-
-    vec3 facing = direction(turn_normal * (turn * normal)), to_eye = direction(eye - world.xyz);
-    vec3 diffuse = ambient * (0.85 + 0.15 * facing.y), highlight = vec3(0);
-    for (int i = 0; i < {{ lights }}; i++) {
-        diffuse += light_color[i] * max(dot(facing, to_light[i]), 0.0);
-        highlight += light_color[i] * pow(max(dot(reflect(-to_light[i], facing), to_eye), 1e-3), 12.0);
-    }
-    shade = shade * diffuse + gloss * highlight;
+    {% if lights %}
+    shade = lighted(shade, direction(turn_normal * (turn * normal)), place);
+    {% endif %}
 }

@@ -63,6 +63,25 @@ def test_a_surface_with_no_normal_gets_the_ambient_light(app):
     assert_array_equal(picture[24, 48], picture[24, 16])
 
 
+@pytest.mark.parametrize("lights", [1, 2, 3, 4])
+@pytest.mark.parametrize("depth", [0, 1e-3, 1])
+def test_each_light_adds_its_share_even_to_a_flattened_object(app, lights, depth):
+    flat_camera(app)
+    for _ in range(lights):
+        add(app, Light(color=(0.2, 0.1, 0), ambient="black"))
+    add(app, MeshRenderer(mesh=Mesh.quad())).transform.scale = (8, 8, depth)
+    assert_allclose(app.capture_frame()[24, 32], np.multiply((51, 25.5, 0), lights), atol=1)
+
+
+def test_the_screen_is_cleared_unless_a_running_script_covers_it(app):
+    painter = add(app, Drawing(call=lambda draw: draw.rect((0, 0, 64, 48), "red")))
+    app.step()
+    painter.call, painter.covers_screen = lambda draw: None, True
+    assert (app.capture_frame() == RED).all()
+    painter.enabled = False
+    assert not app.capture_frame().any()
+
+
 def test_cameras_draw_in_order_into_their_viewports_and_see_only_their_layers(app):
     add(app, Camera(background="blue", viewport=(0.5, 0, 0.5, 0.25), layers=[], render_order=2))
     flat_camera(app, background=None, layers=["hud"], render_order=1)

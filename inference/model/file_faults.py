@@ -3,7 +3,6 @@
 from pathlib import PurePath
 
 _PYTORCH = "a PyTorch checkpoint. Load it in PyTorch, and export it with torch.onnx.export"
-_TFLITE = "a TensorFlow Lite model. Convert it with python -m tf2onnx.convert --tflite FILE --output MODEL.onnx"
 _KERAS = "a TensorFlow or Keras model. Convert it with python -m tf2onnx.convert"
 _UNITY = "in Unity's own format, which cannot be converted back. Use the .onnx file that it was made from"
 _WEIGHTS = "a file of weights with no graph. Export the model that uses them with torch.onnx.export"
@@ -11,13 +10,12 @@ _ORT = (
     "in ONNX Runtime's own format, which cannot be converted back. Use the .onnx file that it was made from, or have "
     "ONNX Runtime save that again under a name that ends in .onnx"
 )
-_BY_MARK = {b"TFL3": _TFLITE, b"ORTM": _ORT}  # What a FlatBuffer says it is, after its first four bytes.
+_BY_MARK = {b"ORTM": _ORT}  # What a FlatBuffer says it is, after its first four bytes.
 _BY_SUFFIX = {
     **dict.fromkeys((".pt", ".pth", ".ckpt"), _PYTORCH),
     **dict.fromkeys((".h5", ".keras", ".pb"), _KERAS),
     **dict.fromkeys((".sentis", ".nn"), _UNITY),
     ".ort": _ORT,
-    ".tflite": _TFLITE,
     ".safetensors": _WEIGHTS,
 }
 
@@ -40,6 +38,8 @@ def why_no_model(name: str, head: bytes, cut_short: bool) -> str:
         return "is empty"
     if fault := download_fault(head):
         return fault
+    if PurePath(name).suffix.lower() == ".tflite" and not head.startswith(b"PK\x03\x04"):
+        return "is not a TensorFlow Lite model, or its start is damaged"
     other = _BY_MARK.get(head[4:8]) or _BY_SUFFIX.get(PurePath(name).suffix.lower())
     if other is None and head.startswith(b"PK\x03\x04"):
         other = _PYTORCH if b"data.pkl" in head else "a zip archive. Unpack it"

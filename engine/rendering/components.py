@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import moderngl
 import numpy as np
@@ -11,9 +12,10 @@ from pyglm import glm
 from framefit.engine.core.checks import checked_array, checked_number
 from framefit.engine.core.component import Component
 from framefit.engine.rendering.color import Color
+from framefit.engine.rendering.draw import Fit, fitted
 from framefit.engine.rendering.mesh import Mesh
 from framefit.engine.rendering.target import RenderTarget
-from framefit.engine.rendering.textures import TextureLike
+from framefit.engine.rendering.textures import TextureLike, current_texture, is_texture_like
 from framefit.inference import InputError, StateError, Tensor
 from framefit.inference.embedding import is_released
 
@@ -25,7 +27,8 @@ class Camera(Component):
     orthographic_size: float | None = None  # Half the height of a view with no perspective.
     near: float = 0.1
     far: float = 500.0
-    background: Color | None = "black"  # None draws over what earlier cameras drew.
+    background: Color | TextureLike | None = "black"  # None draws over what earlier cameras drew.
+    background_fit: Fit = "cover"  # How a picture of another shape fills the view.
     target: RenderTarget | None = None
     viewport: tuple[float, float, float, float] = (0, 0, 1, 1)  # Left, top, width and height, in fractions.
     layers: Sequence[str] | None = None  # None sees them all.
@@ -40,32 +43,72 @@ class Camera(Component):
     @property
     def view_projection(self) -> glm.mat4:
         """From the world to GL's clip space, for shaders of your own."""
-        width, height = camera_area(self)[2:]
-        aspect, half = max(width, 1) / max(height, 1), self.orthographic_size
-        for name in ("near", "far", "field_of_view" if half is None else "orthographic_size"):
-            if not isinstance(value := getattr(self, name), float | int):
-                checked_number(f"A camera's {name}", value)
-        if half is None and 0 < self.field_of_view < 180 and 0 < self.near < self.far < math.inf:
-            projection = glm.perspective(glm.radians(self.field_of_view), aspect, self.near, self.far)
-        elif half is not None and 0 < half < math.inf and -math.inf < self.near < self.far < math.inf:
-            projection = glm.ortho(-half * aspect, half * aspect, -half, half, self.near, self.far)
-        else:
-            raise InputError(
-                "A camera needs 0 < near < far, and a field_of_view from 0 to 180 or an orthographic_size above 0. "
-                f"This one has {self.near}, {self.far}, {self.field_of_view} and {half}."
-            )
-        return glm.mat4(projection @ glm.inverse(self.transform.matrix))
+        return glm.mat4(_projection(self) @ glm.inverse(self.transform.matrix))
 
     def world_to_screen(self, points: ArrayLike) -> NDArray[np.float64]:
         """From (..., xyz) to (..., xy), in pixels from the top left of what it draws to. Behind the camera is NaN."""
         matrix = np.array(self.view_projection.to_list())
-        places = checked_array("The points of world_to_screen", points, np.float64)
-        if places.shape[-1:] != (3,):
-            raise InputError(f"The points of world_to_screen have the shape (..., 3), not {places.shape}.")
-        clip = places @ matrix[:3] + matrix[3]
+        clip = _points("world_to_screen", points, 3) @ matrix[:3] + matrix[3]
         left, top, width, height = camera_area(self)
         flat = clip[..., :2] / np.where(clip[..., 3:] > 0, clip[..., 3:], np.nan)
         return np.asarray((flat * (0.5, -0.5) + 0.5) * (width, height) + (left, top))
+
+    def screen_to_world(self, points: ArrayLike, depth: ArrayLike) -> NDArray[np.float64]:
+        """From (..., xy) in pixels to (..., xyz): the places that are seen there, `depth` in front of the camera."""
+        left, top, width, height = camera_area(self)
+        flat = (_points("screen_to_world", points, 2) - (left, top)) / (max(width, 1), max(height, 1))
+        depths = checked_array("The depth of screen_to_world", depth, np.float64)
+        if depths.ndim and depths.shape != flat.shape[:-1]:
+            raise InputError(f"screen_to_world takes one depth, or one for each point, not {depths.shape}.")
+        depths, projection = np.broadcast_to(depths, flat.shape[:-1])[..., None], _projection(self)
+        sideways = (flat - 0.5) * (2 / projection[0][0], -2 / projection[1][1])
+        local = np.concatenate([sideways * (depths if self.orthographic_size is None else 1), -depths], axis=-1)
+        matrix = np.array(self.transform.matrix.to_list())[:, :3]
+        return np.asarray(local @ matrix[:3] + matrix[3])
+
+    @property
+    def background_rect(self) -> tuple[int, int, int, int] | None:
+        """Where the whole background picture lies, in pixels of what the camera draws to. None while it has none."""
+        if (picture := background_picture(self)) is None:
+            return None
+        left, top, across, down = area = camera_area(self)
+        width, height = map(round, fitted(picture.size, area, self.background_fit)[2:])
+        return left + (across - width) // 2, top + (down - height) // 2, width, height
+
+    def background_to_screen(self, points: ArrayLike) -> NDArray[np.float64]:
+        """From (..., xy) in fractions of the background picture, from its top left, to pixels."""
+        if (rect := self.background_rect) is None:
+            raise StateError("This camera has no background picture yet.")
+        return np.asarray(_points("background_to_screen", points, 2) * rect[2:] + rect[:2])
+
+
+def background_picture(camera: Camera) -> moderngl.Texture | None:
+    """None for a colour, and until the picture's first frame."""
+    background: Any = camera.background
+    return current_texture(background) if is_texture_like(background) else None
+
+
+def _points(method: str, points: ArrayLike, length: int) -> NDArray[np.float64]:
+    places = checked_array(f"The points of {method}", points, np.float64)
+    if places.shape[-1:] != (length,):
+        raise InputError(f"The points of {method} have the shape (..., {length}), not {places.shape}.")
+    return places
+
+
+def _projection(camera: Camera) -> glm.mat4:
+    width, height = camera_area(camera)[2:]
+    aspect, half = max(width, 1) / max(height, 1), camera.orthographic_size
+    for name in ("near", "far", "field_of_view" if half is None else "orthographic_size"):
+        if not isinstance(value := getattr(camera, name), float | int):
+            checked_number(f"A camera's {name}", value)
+    if half is None and 0 < camera.field_of_view < 180 and 0 < camera.near < camera.far < math.inf:
+        return glm.perspective(glm.radians(camera.field_of_view), aspect, camera.near, camera.far)
+    if half is not None and 0 < half < math.inf and -math.inf < camera.near < camera.far < math.inf:
+        return glm.ortho(-half * aspect, half * aspect, -half, half, camera.near, camera.far)
+    raise InputError(
+        "A camera needs 0 < near < far, and a field_of_view from 0 to 180 or an orthographic_size above 0. "
+        f"This one has {camera.near}, {camera.far}, {camera.field_of_view} and {half}."
+    )
 
 
 def _checked_target(camera: Camera) -> RenderTarget | None:

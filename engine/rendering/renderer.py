@@ -12,8 +12,10 @@ from pyglm import glm
 from framefit import shaders
 from framefit.engine.core.checks import checked_flag, checked_number
 from framefit.engine.core.lifecycle import Lifecycle, state_of
+from framefit.engine.rendering.background import draw_background
 from framefit.engine.rendering.color import rgba
 from framefit.engine.rendering.components import Camera, InstanceRenderer, Light, MeshRenderer, camera_area
+from framefit.engine.rendering.draw import Draw
 from framefit.engine.rendering.mesh import Mesh, vertices_of
 from framefit.engine.rendering.textures import current_texture
 from framefit.inference import InputError, StateError, Tensor
@@ -66,7 +68,7 @@ class Renderer:
         framebuffer.viewport = framebuffer.scissor = (left, whole[3] - top - height, width, height)
         try:
             framebuffer.use()
-            _clear(framebuffer, None if camera.background is None else rgba(camera.background))
+            draw_background(camera, framebuffer, self._gpu.service(Draw))
             context.enable_only(moderngl.DEPTH_TEST | moderngl.CULL_FACE)
             for shown in lifecycle.of_kind(MeshRenderer):
                 if shown.is_active and shown.mesh is not None and (layers is None or shown.layer in layers):
@@ -187,13 +189,3 @@ def _instances(tensor: Tensor, layout: str) -> tuple[moderngl.Buffer, int, tuple
     memory = buffer_of(tensor)
     memory.make_visible()
     return memory.buffer, tensor.size // len(columns), columns
-
-
-def _clear(framebuffer: moderngl.Framebuffer, color: tuple[float, ...] | None) -> None:
-    """Clear the viewport's depth, and with a colour its pixels too."""
-    if color is not None:
-        return framebuffer.clear(*color[:4], viewport=framebuffer.viewport)  # type: ignore[misc, arg-type]
-    framebuffer.color_mask = (False,) * 4
-    framebuffer.clear(viewport=framebuffer.viewport)
-    framebuffer.color_mask = (True,) * 4
-    framebuffer.use()  # Setting the mask does not reach GL.

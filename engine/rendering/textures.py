@@ -48,6 +48,12 @@ def current_texture(source: TextureLike | None) -> moderngl.Texture | None:
     return None if texture in BLANK else texture
 
 
+def is_texture_like(thing: object) -> bool:
+    """It does not ask for the texture, which a source would wait for."""
+    has = hasattr(type(thing), "texture") or "texture" in getattr(thing, "__dict__", ())
+    return has or isinstance(thing, moderngl.Texture) or hasattr(thing, "get_output")
+
+
 def new_texture(gpu: Gpu, size: tuple[int, int], owner: str) -> moderngl.Texture:
     """An RGBA texture that is freed once nothing refers to it, so that whoever still shows it is safe."""
     texture = gpu.context.texture(texture_size(gpu, size, owner), 4)

@@ -23,6 +23,7 @@ from framefit.engine.ml.budget import Budget
 from framefit.engine.rendering.color import Color, rgba
 from framefit.engine.rendering.mesh import Mesh
 from framefit.engine.rendering.target import RenderTarget
+from framefit.engine.rendering.textures import TextureLike
 from framefit.inference import FramefitError, InputError
 
 SIZE = re.compile(r"\s*([0-9]{1,9})\s*[xX×]\s*([0-9]{1,9})\s*")
@@ -32,6 +33,7 @@ _SHIPPED = "framefit:"
 _LARGEST_NUMBER = 2**31 - 1
 _MOST_SIDES = 256
 _PLAIN = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_COLOR, _BACKGROUND = set(get_args(Color)), set(get_args(Color | TextureLike))
 _Shape = Literal["quad", "cube", "sphere", "cone", "cylinder"]
 
 
@@ -106,7 +108,7 @@ class Reader:
                     wanted += filter(None, mismatch.args[:1])
                     names += mismatch.args[1:]
                     continue
-                if set(choices) - {NoneType} == set(get_args(Color)):
+                if set(choices) - {NoneType} in (_COLOR, _BACKGROUND):
                     rgba(result)
                 return result
         except Located:
@@ -130,6 +132,8 @@ class Reader:
         kinds = tuple(filter(_is_in_scene, choices))
         if not kinds:
             return None
+        if set(choices) - {NoneType} == _BACKGROUND:
+            return self._background(text, kinds)
         try:
             return self._find(text, kinds)
         except InputError:
@@ -137,6 +141,15 @@ class Reader:
                 with suppress(InputError):
                     return rgba(text) and text
             raise
+
+    def _background(self, text: str, kinds: tuple[type, ...]) -> object:
+        """A colour's name stays a colour, even where an object has the same name."""
+        with suppress(InputError):
+            return rgba(text) and text
+        try:
+            return self._find(text, kinds)
+        except InputError as error:
+            raise InputError(f"{text!r} is not a colour, and {error}") from None
 
     def _read_as(self, value: Any, hint: Any, where: str) -> Any:
         origin, parts = get_origin(hint) or hint, get_args(hint)

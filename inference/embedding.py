@@ -5,8 +5,9 @@ These names may change in any release.
 
 from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.errors import check_choice, checked_flag, printable
+from framefit.inference.base.files import replace_file
 from framefit.inference.base.observing import CALLS, Activity, name_of
-from framefit.inference.base.steps import Steps, portion, taking_turn
+from framefit.inference.base.steps import Steps, complete, idle_until, portion, taking_turn
 from framefit.inference.base.text import describe_bytes
 from framefit.inference.base.texture_transform import STRETCHED, Layout, Picture, Placement
 from framefit.inference.compiler.largest import Largest
@@ -19,8 +20,10 @@ from framefit.inference.devices.opengl.context import Gpu, check_alive, is_relea
 from framefit.inference.devices.opengl.converter import ROWS_IN_A_BAND, Converter, check_texture
 from framefit.inference.devices.opengl.finding import find_gpu, headless_gpu, wrap_current_context
 from framefit.inference.devices.opengl.headless import driver_advice
+from framefit.inference.devices.opengl.helpers import can_start_python
 from framefit.inference.devices.opengl.memory import GpuMemory, on_gpu
 from framefit.inference.devices.opengl.snapshot import Snapshot
+from framefit.inference.devices.opengl.user_cache import cache_folder
 from framefit.inference.devices.opengl.warming import convert_stand_in
 from framefit.inference.devices.timing import intervals
 from framefit.inference.graph.value import Value

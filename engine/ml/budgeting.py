@@ -19,7 +19,7 @@ _AUTO = "auto"
 _MOST_FOR_SHARING = 0.8  # This part of a budget may go to sharing it, so that models always get some.
 _LATEST_TIMESTAMPS = 8  # Frames. The times of drawing come a few late, and read 0 until then.
 
-# Whose limit it is (a component, the app, or all that are on auto), and in what unit.
+# Whose limit it is (a component, a pool, the app, or all that are on auto), and in what unit.
 QuotaKey = tuple[Hashable, str]
 
 
@@ -33,6 +33,7 @@ class Budgets:
         self.now, self.recorder = loop.now, loop[Recorder]
         self.meter = make_meter(loop.gpu, self.now)
         self.shared: Budget | None = None  # This is `app.ml_budget`.
+        self.pools: dict[Claimant, Hashable] = {}  # Those with the same owner here divide one `budget` between them.
         self._loop, self._wanting_time = loop, wanting_time
         self._quotas: dict[QuotaKey, Quota] = {}
         self._spare = SpareTime()
@@ -148,7 +149,7 @@ class Budgets:
     def _keys(self, component: Claimant) -> dict[QuotaKey, float | None]:
         """The quotas that a component draws on, each with its amount a frame. None is whatever is spare."""
         keys: dict[QuotaKey, float | None] = {}
-        for owner, budget in (component, component.budget), (self, self.shared):
+        for owner, budget in (self.pools.get(component, component), component.budget), (self, self.shared):
             if budget is None:
                 continue
             if budget.ms is not None:

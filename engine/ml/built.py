@@ -1,6 +1,6 @@
 """A model built with its placeholders: loading it, and the tasks of one run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TypeVar
@@ -43,10 +43,17 @@ P = TypeVar("P", InputPlaceholder, OutputPlaceholder)
 
 
 @dataclass(frozen=True)
+class LateModel:
+    """A model that has yet to be fetched or put together, which then counts as part of loading it."""
+
+    steps: Callable[[], Steps[Model]]
+
+
+@dataclass(frozen=True)
 class BuildSettings:
     """A component's settings at the moment of `build`."""
 
-    model: Model | ModelSource
+    model: Model | ModelSource | LateModel
     placeholders: Sequence[Placeholder]
     backend: Backend | str
     precision: str
@@ -64,11 +71,9 @@ class BuiltModel:
 
     def load(self, settings: BuildSettings) -> Steps[None]:
         """Whether this ends, fails or is dropped half-way, `free` cleans up."""
-        model = (
-            settings.model
-            if isinstance(settings.model, Model)
-            else (yield from portion(loading_steps(settings.model), 0, 0.1))
-        )
+        model = settings.model
+        if not isinstance(model, Model):
+            model = yield from portion(model.steps() if isinstance(model, LateModel) else loading_steps(model), 0, 0.1)
         inputs = _completed(model, "input", InputPlaceholder, settings.placeholders)
         outputs = _completed(model, "output", OutputPlaceholder, settings.placeholders)
         opening = open_runner(model, settings.backend, self._gpu.context, settings.precision, settings.cpu_fallback)

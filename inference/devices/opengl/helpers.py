@@ -59,6 +59,11 @@ class ThreadHelper(Helper):
             self._stage.close()
 
 
+def can_start_python() -> bool:
+    """In a frozen or an embedding program, sys.executable is that program, which must not be started again."""
+    return Path(sys.executable or "").name.lower().startswith("python") and not getattr(sys, "frozen", False)
+
+
 class ProcessHelper(Helper):
     def __init__(self, renderer: str, runs: bool) -> None:
         self._process = subprocess.Popen(
@@ -72,9 +77,7 @@ class ProcessHelper(Helper):
 
     @staticmethod
     def can_start() -> bool:
-        """In a frozen or an embedding program, sys.executable is that program, which must not be started again."""
-        is_python = Path(sys.executable or "").name.lower().startswith("python")
-        return is_python and not getattr(sys, "frozen", False) and _PROGRAM.is_file()
+        return can_start_python() and _PROGRAM.is_file()
 
     def rehearse(self, rehearsal: Rehearsal) -> Binary | None:
         binary: Binary | None = self._call("rehearse", tuple(rehearsal))

@@ -1,0 +1,1 @@
+"""Face tracking, masks and the other parts of a camera lens."""

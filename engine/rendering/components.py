@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import moderngl
 import numpy as np
@@ -18,6 +18,8 @@ from framefit.engine.rendering.target import RenderTarget
 from framefit.engine.rendering.textures import TextureLike, current_texture, is_texture_like
 from framefit.inference import InputError, StateError, Tensor
 from framefit.inference.embedding import is_released
+
+AlphaMode = Literal["mask", "blend", "opaque"]
 
 
 class Camera(Component):
@@ -149,6 +151,9 @@ class MeshRenderer(Component):
     lit: bool = True
     gloss: float = 0.0  # The strength of highlights.
     layer: str = "default"
+    alpha_mode: AlphaMode = "mask"  # A mask cuts out where the texture's alpha is under `alpha_cutoff`.
+    alpha_cutoff: float = 0.5
+    double_sided: bool = False  # Whether the backs of triangles show too.
 
 
 class InstanceRenderer(MeshRenderer):

@@ -28,7 +28,7 @@ _BATCH = 2048
 _MOST_LINES = 512
 _LONGEST_LINE = 100_000  # In letters.
 _WHITE = (1, 1, 1, 1)
-_OVER: Any = (moderngl.SRC_ALPHA, moderngl.ONE_MINUS_SRC_ALPHA, moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA)
+OVER: Any = (moderngl.SRC_ALPHA, moderngl.ONE_MINUS_SRC_ALPHA, moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA)
 _ALIGNMENTS = {"left": 0.0, "center": 0.5, "right": 1.0}
 
 
@@ -188,7 +188,7 @@ class Draw:
     def _submit(self, packed: bytes, texture: moderngl.Texture, blend: bool) -> None:
         quads = np.frombuffer(packed, f"V{_QUAD.size}")
         self._context.enable_only(moderngl.BLEND if blend else moderngl.NOTHING)
-        self._context.blend_func = _OVER
+        self._context.blend_func = OVER
         texture.use(0)
         for first in range(0, len(quads), _BATCH):
             # A software renderer sets a whole draw up for each instance, so each corner gets a copy of its quad.

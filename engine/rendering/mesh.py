@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +16,7 @@ from framefit.inference import InputError, StateError
 
 _MOST_TRIANGLES = 16_000_000  # Their vertices then fit in 2 GiB.
 _drawn: WeakSet[Mesh] = WeakSet()
+_bounds: WeakKeyDictionary[Mesh, tuple[glm.vec3, glm.vec3]] = WeakKeyDictionary()
 
 
 class Mesh:
@@ -49,6 +50,7 @@ class Mesh:
     def __setattr__(self, name: str, value: object) -> None:
         if name in ("triangles", "colors", "normals", "uvs") and self in _drawn:
             raise StateError(f"The {name} of a mesh that has been drawn cannot change. Make a new Mesh.")
+        _bounds.pop(self, None)
         super().__setattr__(name, value)
 
     @staticmethod
@@ -142,6 +144,14 @@ def vertices_of(mesh: Mesh) -> NDArray[np.float32]:
     """Position, normal, colour and uv of each corner. From now on the mesh refuses to change."""
     _drawn.add(mesh)
     return np.concatenate([mesh.triangles, mesh.normals, mesh.colors, mesh.uvs], axis=2)
+
+
+def bounds_of(mesh: Mesh) -> tuple[glm.vec3, glm.vec3]:
+    """The least and the greatest corner of the box around it."""
+    if mesh not in _bounds:
+        axes = [mesh.triangles[..., axis] for axis in range(3)]
+        _bounds[mesh] = glm.vec3([float(each.min()) for each in axes]), glm.vec3([float(each.max()) for each in axes])
+    return _bounds[mesh]
 
 
 def _check_count(triangles: int) -> None:

@@ -3,7 +3,7 @@
 import operator
 import weakref
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import moderngl
 import numpy as np
@@ -14,14 +14,15 @@ from framefit.engine.core.checks import checked_flag, checked_number
 from framefit.engine.core.lifecycle import Lifecycle, state_of
 from framefit.engine.rendering.background import draw_background
 from framefit.engine.rendering.color import rgba
-from framefit.engine.rendering.components import Camera, InstanceRenderer, Light, MeshRenderer, camera_area
-from framefit.engine.rendering.draw import Draw
-from framefit.engine.rendering.mesh import Mesh, vertices_of
+from framefit.engine.rendering.components import AlphaMode, Camera, InstanceRenderer, Light, MeshRenderer, camera_area
+from framefit.engine.rendering.draw import OVER, Draw
+from framefit.engine.rendering.mesh import Mesh, bounds_of, vertices_of
 from framefit.engine.rendering.textures import current_texture
 from framefit.inference import InputError, StateError, Tensor
-from framefit.inference.embedding import Gpu, buffer_of
+from framefit.inference.embedding import Gpu, buffer_of, check_choice
 
 MAX_LIGHTS = 4
+_ALPHA_MODES = get_args(AlphaMode)
 _MOST_COLUMNS = 512  # GL promises rows of 2,048 bytes.
 # What a row of instances may hold, and the value of each where it does not.
 _COLUMNS = dict.fromkeys(("x", "y", "z", "dx", "dy", "dz"), 0.0) | dict.fromkeys(("scale", "r", "g", "b"), 1.0)
@@ -42,6 +43,8 @@ class _Variant(NamedTuple):
     columns: tuple[str, ...]
     lights: int
     glossy: bool
+    alpha_mode: str
+    double_sided: bool
 
 
 class Renderer:
@@ -64,21 +67,43 @@ class Renderer:
         self._view_projection, self._view = camera.view_projection, {"eye": camera.transform.world_position}
         self._add_lights([light for light in lifecycle.of_kind(Light) if light.is_active])
         self._told.clear()
-        layers = None if camera.layers is None else _layers(camera.layers)
+        seen = seen_by(camera, lifecycle)
         framebuffer.viewport = framebuffer.scissor = (left, whole[3] - top - height, width, height)
         try:
             framebuffer.use()
             draw_background(camera, framebuffer, self._gpu.service(Draw))
             context.enable_only(moderngl.DEPTH_TEST | moderngl.CULL_FACE)
-            for shown in lifecycle.of_kind(MeshRenderer):
-                if shown.is_active and shown.mesh is not None and (layers is None or shown.layer in layers):
-                    try:
-                        self._draw_mesh(shown, shown.mesh, framebuffer)
-                    except Exception as error:
-                        state_of(shown).fail(error)
+            self._draw_each([shown for shown in seen if not _is_blended(shown)], framebuffer)
+            if blended := list(filter(_is_blended, seen)):
+                self._blend(blended, camera, framebuffer)
         finally:
             context.enable_only(moderngl.NOTHING)
             framebuffer.viewport = framebuffer.scissor = whole
+
+    def _draw_each(self, meshes: list[MeshRenderer], framebuffer: moderngl.Framebuffer) -> None:
+        for shown in meshes:
+            try:
+                self._draw_mesh(shown, shown.mesh, framebuffer)  # type: ignore[arg-type]
+            except Exception as error:
+                state_of(shown).fail(error)
+
+    def _blend(self, meshes: list[MeshRenderer], camera: Camera, framebuffer: moderngl.Framebuffer) -> None:
+        """From the farthest to the nearest. They leave the depth alone, so that none hides another."""
+        forward, context = camera.transform.forward, self._gpu.context
+
+        def depth(shown: MeshRenderer) -> float:
+            middle = glm.mix(*bounds_of(shown.mesh), 0.5) if isinstance(shown.mesh, Mesh) else glm.vec3()
+            return float(glm.dot(forward, shown.transform.matrix * middle))
+
+        context.enable(moderngl.BLEND)
+        context.blend_func = OVER
+        framebuffer.depth_mask = False
+        framebuffer.use()  # Setting the mask does not reach GL.
+        try:
+            self._draw_each(sorted(meshes, key=depth, reverse=True), framebuffer)
+        finally:
+            framebuffer.depth_mask = True
+            framebuffer.use()
 
     def _draw_mesh(self, shown: MeshRenderer, mesh: Mesh, framebuffer: moderngl.Framebuffer) -> None:
         columns: tuple[str, ...] = ()
@@ -94,10 +119,17 @@ class Renderer:
             texture.use(0)
         gloss = shown.gloss if type(shown.gloss) is float else checked_number("A MeshRenderer's gloss", shown.gloss)
         lights = self._lights if shown.lit is True or checked_flag("A MeshRenderer's lit", shown.lit) else 0
-        variant = _Variant(texture is not None, columns, lights, bool(lights and gloss))
+        if not isinstance(mode := shown.alpha_mode, str) or mode not in _ALPHA_MODES:
+            check_choice("alpha_mode", str(mode), *_ALPHA_MODES)
+        both_sides = checked_flag("A MeshRenderer's double_sided", shown.double_sided)
+        variant = _Variant(texture is not None, columns, lights, bool(lights and gloss), mode, both_sides)
         program, matrix = self._program(variant), shown.transform.matrix
         program["to_clip"].write(self._view_projection @ matrix)
-        program["tint"].value = rgba(shown.color)[:3]
+        program["tint"].value = (color := rgba(shown.color))[:3]
+        if mode == "blend":
+            program["opacity"].value = min(max(color[3], 0), 1)
+        elif mode == "mask" and variant.textured:
+            program["cutoff"].value = checked_number("A MeshRenderer's alpha_cutoff", shown.alpha_cutoff)
         if lights:
             program["turn_normal"].write(_normal_matrix(matrix))
         if variant.glossy:
@@ -111,7 +143,17 @@ class Renderer:
                 binding.free()
             array = self._vertex_array(*parts, columns)
             binding = self._bindings[shown] = _Binding(parts, array, self._gpu.own(shown, array.release))
-        binding.array.render(vertices=3 * len(mesh.triangles), instances=count)
+        context, corners = self._gpu.context, 3 * len(mesh.triangles)
+        if both_sides and mode != "blend":
+            context.disable(moderngl.CULL_FACE)
+            binding.array.render(vertices=corners, instances=count)
+            context.enable(moderngl.CULL_FACE)
+            return
+        if both_sides:  # The backs come first, so that the fronts blend over them.
+            context.cull_face = "front"
+            binding.array.render(vertices=corners, instances=count)
+            context.cull_face = "back"
+        binding.array.render(vertices=corners, instances=count)
 
     def _add_lights(self, lights: list[Light]) -> None:
         if len(lights) > MAX_LIGHTS:
@@ -164,6 +206,20 @@ def _normal_matrix(matrix: glm.mat4) -> glm.mat3:
     cofactors = glm.mat3(glm.cross(y, z), glm.cross(z, x), glm.cross(x, y))
     size = max(glm.length(cofactors[0]), glm.length(cofactors[1]), glm.length(cofactors[2])) or 1.0
     return cofactors / (-size if glm.dot(x, cofactors[0]) < 0 else size)
+
+
+def seen_by(camera: Camera, lifecycle: Lifecycle) -> list[MeshRenderer]:
+    """The running renderers that have a mesh, on the camera's layers."""
+    layers = None if camera.layers is None else _layers(camera.layers)
+    return [
+        shown
+        for shown in lifecycle.of_kind(MeshRenderer)
+        if shown.is_active and shown.mesh is not None and (layers is None or shown.layer in layers)
+    ]
+
+
+def _is_blended(shown: MeshRenderer) -> bool:
+    return isinstance(shown.alpha_mode, str) and shown.alpha_mode == "blend"
 
 
 def _layers(given: object) -> tuple[object, ...]:

@@ -15,6 +15,9 @@ uniform float gloss;
 
 in vec3 position, normal, color;
 out vec3 shade;
+{% if double_sided and lights %}
+out vec3 back_shade;
+{% endif %}
 {% if textured %}
 in vec2 uv;
 out vec2 coordinate;
@@ -74,6 +77,10 @@ void main() {
     {% endif %}
     shade = color * tint * vec3(r, g, b);
     {% if lights %}
-    shade = lighted(shade, direction(turn_normal * (turn * normal)), place);
+    vec3 facing = direction(turn_normal * (turn * normal));
+    {% if double_sided %}
+    back_shade = lighted(shade, -facing, place);
+    {% endif %}
+    shade = lighted(shade, facing, place);
     {% endif %}
 }

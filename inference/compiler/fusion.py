@@ -10,10 +10,11 @@ from framefit.inference.graph.lengths import Length
 from framefit.inference.graph.movement import VIEWS, Gather, Pad
 from framefit.inference.graph.reductions import MatMul, Reduce
 from framefit.inference.graph.resampling import Resample
+from framefit.inference.graph.transformers import StoredProduct
 from framefit.inference.graph.value import Elementwise, Value, walk
 from framefit.inference.graph.windows import Convolution, Pooling
 
-TAKE_AN_EPILOGUE = (Convolution, Gather, MatMul, Pad, Pooling, Reduce, Resample)
+TAKE_AN_EPILOGUE = (Convolution, Gather, MatMul, Pad, Pooling, Reduce, Resample, StoredProduct)
 _MOST_OPERANDS = MAX_BINDINGS - 2  # One is the result, and one is left for a kernel's own table.
 _LONGEST_EXPRESSION = 48  # A register tile repeats its epilogue up to 32 times, and the driver compiles them all.
 
@@ -128,7 +129,8 @@ def _join(layer: Layer, value: Value, users: list[Value], own_pass: bool) -> boo
 def _suits_a_tile(layer: Layer, core: Value) -> bool:
     """The tiled kernels store floats, and would repeat a function's loop for every sum in a tile."""
     loops = any(value.primitive == Elementwise("remainder") for value in layer.epilogue)
-    return not isinstance(core.primitive, Convolution | MatMul) or (layer.output.dtype.kind == "f" and not loops)
+    is_tiled = isinstance(core.primitive, Convolution | MatMul | StoredProduct)
+    return not is_tiled or (layer.output.dtype.kind == "f" and not loops)
 
 
 def has_tuned_kernel(convolution: Value) -> bool:

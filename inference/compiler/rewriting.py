@@ -15,7 +15,9 @@ from framefit.inference.compiler.fusion import (
     only_repeats_pixels,
     pads_like_a_window,
 )
+from framefit.inference.compiler.stored_weights import read_as_stored
 from framefit.inference.compiler.views import View
+from framefit.inference.compiler.whole_attention import whole_attention
 from framefit.inference.graph.movement import Concat, Pad, Reshape, Transpose, pad, part, reshape, transpose
 from framefit.inference.graph.reductions import MatMul, Reduce, statistics
 from framefit.inference.graph.resampling import Resample
@@ -33,6 +35,7 @@ _FARTHEST_MOVE = 16  # Views and joins. An unrolled loop can chain thousands.
 def rewrite(outputs: Sequence[Value], halves: bool = False) -> Steps[list[Value]]:
     """`halves` is whether weights will be stored as halves."""
     passes: list[Pass] = [_views_last, _whole_norms, partial(_folded_constants, halves=halves), _unrepeated_pixels]
+    passes = [partial(read_as_stored, halves=halves), whole_attention, *passes]
     for index, make_rule in enumerate(passes):
         outputs = yield from portion(_apply(make_rule, outputs), index / len(passes), (index + 1) / len(passes))
     return list(outputs)

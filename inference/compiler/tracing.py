@@ -10,6 +10,7 @@ from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.steps import Steps, portion
 from framefit.inference.compiler.fusion import Layer, fuse
 from framefit.inference.compiler.rewriting import rewrite
+from framefit.inference.compiler.stored_weights import hidden_weights, unhidden
 from framefit.inference.graph.counts import packed
 from framefit.inference.graph.movement import Reshape
 from framefit.inference.graph.sequences import TensorSequence, tensors_in
@@ -46,6 +47,7 @@ class Tail:
                 self.sequences[name] = [f"{name}\0{index}" for index in range(len(value.inputs))]
                 scope.values.update(zip(self.sequences[name], value.inputs, strict=True))
             names += self.sequences.get(name, [name])
+        scope.values |= {name: unhidden(scope.values[name]) for name in names}
         self.constants = {name: scope.values[name] for name in names if scope.values[name].array is not None}
         return [name for name in names if name not in self.constants]
 
@@ -93,6 +95,7 @@ def trace(
             assert info.dtype is not None
             inputs.append(Value(shape, info.dtype, array=contents.get(index), origin=f"the input {info.name!r}"))
         scope = Scope(context, model.metadata.opset, {i.name: v for i, v in zip(model.inputs, inputs, strict=True)})
+        scope.values |= hidden_weights(model) if on_gpu else {}
         yield from portion(_lower(scope, inputs, tail), 0, 0.6)
         names = [info.name for info in model.outputs if info.name not in tail.made]
         names += [name for name in tail.needs(scope) if name not in names]

@@ -78,9 +78,9 @@ def _coarser(spans: Spans, step: int) -> Spans:
 def trims(plans: Sequence[Plan]) -> dict[Dispatch, Trim]:
     """For each dispatch that stores a layer's result, says how its threads are numbered, and has something to skip."""
     found = {}
-    for planned in (planned for plan in plans for planned in plan.layers if planned.layer.limits):
-        place, dispatch = planned.place, planned.dispatches[-1]
-        stores = [each for each in dispatch.accessors if each.writes]
+    limited = (planned for plan in plans for planned in plan.layers if planned.layer.limits)
+    for planned, dispatch in ((layer, each) for layer in limited for each in layer.dispatches):
+        place, stores = planned.place, [each for each in dispatch.accessors if each.writes]
         if place is None or len(stores) != 1 or not dispatch.walk:
             continue
         view = stores[0].view

@@ -29,6 +29,7 @@ from framefit.inference.graph.movement import (
 from framefit.inference.graph.ordering import Argsort, argsort
 from framefit.inference.graph.reductions import MatMul, Reduce, SoftmaxStatistics, Statistics, reduce
 from framefit.inference.graph.resampling import Resample
+from framefit.inference.graph.transformers import Attention, StoredProduct
 from framefit.inference.graph.value import Count, Elementwise, NeedsValue, Value, apply, call, constant
 from framefit.inference.graph.windows import Convolution, Pooling
 
@@ -191,6 +192,8 @@ def carried(value: Value, index: int, count: Count) -> Count | None:
             moved = axis if axis not in taps else None
         case MatMul():
             moved = axis if axis != value.rank - 1 - index else None
+        case Attention() | StoredProduct():
+            moved = axis if index == 0 and axis < value.rank - 1 else None
         case Convolution() | Pooling() | Argsort():
             moved = 0 if (index, axis) == (0, 0) else None
     return None if moved is None else Count(moved, count.length)

@@ -1,13 +1,15 @@
 """Which planner serves each primitive. Views and concatenation are the builder's own."""
 
 from framefit.inference.compiler.builder import Planner
-from framefit.inference.compiler.kernels.convolution import plan_convolution, plan_matmul
+from framefit.inference.compiler.kernels.attention import plan_attention
+from framefit.inference.compiler.kernels.convolution import plan_convolution
 from framefit.inference.compiler.kernels.custom import plan_custom
 from framefit.inference.compiler.kernels.elementwise import plan_elementwise
 from framefit.inference.compiler.kernels.estimators import plan_couple, plan_descend
 from framefit.inference.compiler.kernels.ordering import plan_argsort, plan_scatter, plan_suppress
 from framefit.inference.compiler.kernels.reduction import plan_reduction
 from framefit.inference.compiler.kernels.sampling import plan_gather, plan_resample
+from framefit.inference.compiler.kernels.vectors import plan_product, plan_vector_product
 from framefit.inference.compiler.kernels.window import plan_pool
 from framefit.inference.graph.custom import Custom
 from framefit.inference.graph.estimators import Couple, Descend
@@ -15,11 +17,13 @@ from framefit.inference.graph.movement import Gather, Pad
 from framefit.inference.graph.ordering import Argsort, Scatter, Suppress
 from framefit.inference.graph.reductions import MatMul, Reduce, SoftmaxStatistics, Statistics
 from framefit.inference.graph.resampling import Resample
+from framefit.inference.graph.transformers import Attention, StoredProduct
 from framefit.inference.graph.value import Elementwise
 from framefit.inference.graph.windows import Convolution, Pooling
 
 PLANNERS: dict[type, Planner] = {
     Argsort: plan_argsort,
+    Attention: plan_attention,
     Scatter: plan_scatter,
     Suppress: plan_suppress,
     Convolution: plan_convolution,
@@ -28,11 +32,12 @@ PLANNERS: dict[type, Planner] = {
     Descend: plan_descend,
     Elementwise: plan_elementwise,
     Gather: plan_gather,
-    MatMul: plan_matmul,
+    MatMul: plan_product,
     Pad: plan_resample,
     Pooling: plan_pool,
     Reduce: plan_reduction,
     Resample: plan_resample,
     SoftmaxStatistics: plan_reduction,
     Statistics: plan_reduction,
+    StoredProduct: plan_vector_product,
 }

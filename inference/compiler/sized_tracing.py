@@ -8,10 +8,12 @@ from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import ModelError
 from framefit.inference.base.steps import Steps, portion
 from framefit.inference.compiler.largest import Largest
+from framefit.inference.compiler.stored_weights import hidden_weights
 from framefit.inference.compiler.tracing import NeedsInputs, Tail, Trace, layers_of
 from framefit.inference.compiler.trimming import limit_layers
+from framefit.inference.graph.caches import packed, unpacked
 from framefit.inference.graph.lengths import Length, fixed
-from framefit.inference.graph.padded import Padded, packed, true_shape, unpacked
+from framefit.inference.graph.padded import Padded, true_shape
 from framefit.inference.graph.sizes import Sizes
 from framefit.inference.graph.value import NeedsValue, Value
 from framefit.inference.model.model import about, contents_of
@@ -38,7 +40,7 @@ def trace_sized(largest: Largest, contents: Mapping[int, Array], halves: bool) -
             raise ModelError(f"over {_MOST_SIZES} of its axes vary. Give one name to those that vary together")
         sizes = Sizes(largest.names, largest.most)
         context = LoweringContext(model, on_gpu=True, sizes=sizes)
-        scope = Scope(context, model.metadata.opset, {})
+        scope = Scope(context, model.metadata.opset, hidden_weights(model))
         for index, (info, shape, axes) in enumerate(zip(model.inputs, largest.shapes, largest.axes, strict=True)):
             assert info.dtype is not None
             array, origin = contents.get(index), f"the input {info.name!r}"

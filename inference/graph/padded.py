@@ -81,7 +81,7 @@ def reshaped(sizes: Sizes, x: Value, shape: Sequence[Length]) -> Value:
         return padded(sizes, reshape(held(x), extents), shape)
 
     # The elements move, in rows that both shapes keep whole.
-    row = math.gcd(_fixed_end(own), _fixed_end(shape))
+    row = math.gcd(fixed_end(own), fixed_end(shape))
     before, after = ([*runs[:-1], (runs[-1][0] // row, runs[-1][1] // row)] for runs in (before, after))
     place = constant(0, np.int64)
     for axis, (length, room) in enumerate(after):
@@ -99,22 +99,6 @@ def reshaped(sizes: Sizes, x: Value, shape: Sequence[Length]) -> Value:
     return padded(sizes, reshape(moved, extents), shape)
 
 
-def unpacked(sizes: Sizes, x: Value, shape: Sequence[Length]) -> Value:
-    """From memory that starts with the real elements, row-major in their true shape."""
-    rows = _as_rows(shape)
-    return reshaped(sizes, Padded(reshape(x, rooms(rows)), rows), shape)
-
-
-def packed(sizes: Sizes, x: Value) -> Value:
-    """The reverse of `unpacked`."""
-    return held(reshaped(sizes, x, _as_rows(true_shape(x))))
-
-
-def _as_rows(shape: Sequence[Length]) -> list[Length]:
-    row = max(1, _fixed_end(shape))
-    return [product(shape) // row, fixed(row)]
-
-
 def _runs(shape: Sequence[Length]) -> list[tuple[Length, int]]:
     """A shape as few axes, each with its length and its room. They hold if it has any elements at all."""
     runs: list[tuple[Length, int]] = []
@@ -126,7 +110,8 @@ def _runs(shape: Sequence[Length]) -> list[tuple[Length, int]]:
     return runs or [(fixed(1), 1)]
 
 
-def _fixed_end(shape: Sequence[Length]) -> int:
+def fixed_end(shape: Sequence[Length]) -> int:
+    """How many elements lie together whatever the sizes are."""
     varying = [axis for axis, each in enumerate(shape) if not each.is_fixed and each.high > 1]
     return math.prod(rooms(shape[max(varying, default=-1) + 1 :]))
 

@@ -69,7 +69,7 @@ class Sizes:
         # The input that holds `sent`. It is cut to their number once that is known.
         self.input = Value((MOST_ELEMENTS,), np.dtype(np.int64), origin="the sizes")
         self._values: dict[Length, Value] = {}
-        self._masks: dict[Hashable, Value] = {}
+        self._made: dict[Hashable, Value] = {}
         tables = np.indices([most + 1 for most in largest], sparse=True)
         self.axes = [tabled(self._slot(index), _SOURCE, table) for index, table in enumerate(tables)]
         self.sent += self.axes
@@ -86,9 +86,14 @@ class Sizes:
 
     def mask(self, length: Length, extent: int, trailing: int) -> Value:
         """True for the real places of an axis that has `trailing` more after it."""
-        if (key := (length, extent)) not in self._masks:
-            self._masks[key] = iota(extent) < self.value(length)
-        return reshape(self._masks[key], (extent, *[1] * trailing))
+        flags = self.once(("mask", length, extent), lambda: iota(extent) < self.value(length))
+        return reshape(flags, (extent, *[1] * trailing))
+
+    def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Something that follows from the sizes alone, so that all the layers of a model share it."""
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
 
     def always(self, condition: Condition, *lengths: Length) -> bool:
         """Whether something is sure to hold in every run that meets the requirements so far."""

@@ -68,7 +68,7 @@ _running("CumProd", "multiply")
 @operator("Einsum")
 def einsum(*operands: Value, equation: str) -> Value:
     """Pair by pair, from the left, each as a batched matrix product."""
-    terms, result = _parse(equation, operands)
+    terms, result = parse_equation(equation, operands)
     x, labels = _without_repeats(operands[0], terms[0])
     for index in range(1, len(operands)):
         x, labels = _contract(
@@ -78,7 +78,7 @@ def einsum(*operands: Value, equation: str) -> Value:
     return transpose(x, [labels.index(label) for label in result])
 
 
-def _parse(equation: str, operands: tuple[Value, ...]) -> tuple[list[str], str]:
+def parse_equation(equation: str, operands: tuple[Value, ...]) -> tuple[list[str], str]:
     """Digits stand for the axes of an ellipsis."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms, digits = left.split(","), string.digits

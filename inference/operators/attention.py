@@ -17,19 +17,19 @@ from framefit.inference.operators.microsoft import integer_matmul_to_float
 from framefit.inference.operators.registry import one_of, operator
 
 
-def _heads(x: Value, count: int) -> Value:
+def in_heads(x: Value, count: int) -> Value:
     """From (batch, length, hidden) to (batch, head, length, width)."""
     if x.rank != 3 or count < 1 or x.shape[2] % count:
         raise ModelError(f"{x} is not a batch of sequences in {count} heads")
     return transpose(reshape(x, (*x.shape[:2], count, x.shape[2] // count)), (0, 2, 1, 3))
 
 
-def _joined(x: Value) -> Value:
+def joined_heads(x: Value) -> Value:
     batch, heads, length, width = x.shape
     return reshape(transpose(x, (0, 2, 1, 3)), (batch, length, heads * width))
 
 
-def _pieces(x: Value, sizes: Sequence[int]) -> list[Value]:
+def query_key_value(x: Value, sizes: Sequence[int]) -> list[Value]:
     """The query's, the key's and the value's share of the last axis."""
     if len(sizes) != 3 or min(sizes) < 1 or sum(sizes) != x.shape[-1]:
         raise ModelError(f"{x} does not hold a query, a key and a value of the sizes {list(sizes)}")
@@ -37,7 +37,7 @@ def _pieces(x: Value, sizes: Sequence[int]) -> list[Value]:
     return [take_ranges(x, {x.rank - 1: range(*each)}) for each in ends]
 
 
-def _visible(mask: Value, batch: int, queries: int, keys: int) -> Value:
+def visible(mask: Value, batch: int, queries: int, keys: int) -> Value:
     """A mask is each row's end, its ends and then its starts, or a flag for each key or each query and key."""
     if mask.shape in ((batch,), (2 * batch,)):
         bounds, place = reshape(mask, (-1, batch, 1, 1, 1)), iota(keys, dtype=mask.dtype)
@@ -63,11 +63,11 @@ def _attend(
     scores = matmul(wide(query), transpose(wide(key), (0, 1, 3, 2))) * (scale or width**-0.5)
     scores = plus(scores, bias and wide(bias))
     if mask is not None:
-        scores = scores + where(_visible(mask, batch, queries, keys), 0, constant(penalty, scores.dtype))
+        scores = scores + where(visible(mask, batch, queries, keys), 0, constant(penalty, scores.dtype))
     if causal_after is not None and queries > 1:
         scores = where(iota(keys) > iota(queries, 0, 2) + causal_after, float(np.finfo(np.float32).min), scores)
     shifted, total = softmax_terms(scores, (3,))
-    return _joined(matmul(cast(call("exp", shifted) / total, value.dtype), value))
+    return joined_heads(matmul(cast(call("exp", shifted) / total, value.dtype), value))
 
 
 def _self_attention(
@@ -85,7 +85,7 @@ def _self_attention(
 ) -> list[Value]:
     one_of("do_rotary", do_rotary, 0)
     one_of("past_present_share_buffer", past_present_share_buffer, 0)
-    query, key, value = (_heads(each, num_heads) for each in parts)
+    query, key, value = (in_heads(each, num_heads) for each in parts)
     if past is not None:
         key, value = concat([part(past, 0, 0), key], 2), concat([part(past, 0, 1), value], 2)
     causal_after = key.shape[2] - query.shape[2] if unidirectional else None
@@ -105,7 +105,7 @@ def attention(
     qkv_hidden_sizes: Sequence[int] = (),
     **attributes: Any,
 ) -> list[Value]:
-    parts = _pieces(plus(matmul(x, weights), bias), qkv_hidden_sizes or [weights.shape[-1] // 3] * 3)
+    parts = query_key_value(plus(matmul(x, weights), bias), qkv_hidden_sizes or [weights.shape[-1] // 3] * 3)
     return _self_attention(parts, past, mask, attention_bias, **attributes)
 
 
@@ -123,7 +123,7 @@ def quantized_attention(
     **attributes: Any,
 ) -> list[Value]:
     product = integer_matmul_to_float(x, weights, x_scale, weight_scale, x_zero, weight_zero, bias)
-    parts = _pieces(product, [weights.shape[-1] // 3] * 3)
+    parts = query_key_value(product, [weights.shape[-1] // 3] * 3)
     return _self_attention(parts, past, mask, None, **attributes)
 
 
@@ -145,10 +145,10 @@ def multi_head_attention(
 ) -> list[Value]:
     """A key and a value that come in heads have had their bias already."""
     hidden = query.shape[-1]
-    biases = [None] * 3 if bias is None else _pieces(bias, [hidden, hidden, bias.size - 2 * hidden])
-    query = _heads(plus(query, biases[0]), num_heads)
+    biases = [None] * 3 if bias is None else query_key_value(bias, [hidden, hidden, bias.size - 2 * hidden])
+    query = in_heads(plus(query, biases[0]), num_heads)
     if key.rank != 4:
-        key, value = _heads(plus(key, biases[1]), num_heads), _heads(plus(value, biases[2]), num_heads)
+        key, value = in_heads(plus(key, biases[1]), num_heads), in_heads(plus(value, biases[2]), num_heads)
     if (past_key is None) != (past_value is None):
         raise ModelError("it needs both a past key and a past value, or neither")
     if past_key is not None and past_value is not None:
@@ -175,7 +175,7 @@ def rotary_embedding(
     one_of("is_packed_batching", is_packed_batching, 0)
     one_of("scale", scale, 1.0)
     half = rotary_embedding_dim // 2 or cosines.shape[1]
-    y = x if x.rank == 4 else _heads(x, num_heads or x.shape[-1] // (2 * half))
+    y = x if x.rank == 4 else in_heads(x, num_heads or x.shape[-1] // (2 * half))
     _, _, length, width = fixed_shape(y)
     if not 0 < 2 * half <= width or half > cosines.shape[1] or sines.shape != cosines.shape:
         raise ModelError(f"the tables {cosines} and {sines} do not fit {2 * half} of the {width} numbers in a head")
@@ -186,4 +186,4 @@ def rotary_embedding(
     a, b = (take_ranges(y, {3: each}) for each in halves)
     turned = stack([a * cos - b * sin, a * sin + b * cos], 4 if interleaved else 3)
     y = concat([reshape(turned, (*y.shape[:3], 2 * half)), take_ranges(y, {3: range(2 * half, width)})], 3)
-    return y if x.rank == 4 else _joined(y)
+    return y if x.rank == 4 else joined_heads(y)

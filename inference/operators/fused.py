@@ -76,11 +76,11 @@ def fused_gemm(
     return _activated(y, activation, alpha=activation_alpha, beta=activation_beta, gamma=activation_gamma)
 
 
-def _as_matrices(x: Value, swap: int, rows_come_first: int) -> Value:
-    if x.rank < 2:
-        return x
-    *batch, rows, columns = (*range(1, x.rank - 1), 0, x.rank - 1) if rows_come_first else range(x.rank)
-    return transpose(x, (*batch, columns, rows) if swap else (*batch, rows, columns))
+def matrix_order(rank: int, swap: int, rows_come_first: int) -> Sequence[int]:
+    if rank < 2:
+        return range(rank)
+    *batch, rows, columns = (*range(1, rank - 1), 0, rank - 1) if rows_come_first else range(rank)
+    return (*batch, columns, rows) if swap else (*batch, rows, columns)
 
 
 @operator("com.microsoft.FusedMatMul", "com.microsoft.TransposeMatMul")
@@ -94,7 +94,9 @@ def fused_matmul(
     transBatchA: int = 0,
     transBatchB: int = 0,
 ) -> Value:
-    product = matmul(_as_matrices(a, transA, transBatchA), _as_matrices(b, transB, transBatchB))
+    product = matmul(
+        transpose(a, matrix_order(a.rank, transA, transBatchA)), transpose(b, matrix_order(b.rank, transB, transBatchB))
+    )
     return product if alpha == 1 else product * alpha
 
 

@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.lengths import Length
-from framefit.inference.graph.padded import Padded, held, padded
+from framefit.inference.graph.padded import Padded, fitted, held, padded, true_shape
 from framefit.inference.graph.sizes import Sizes
 from framefit.inference.graph.value import NeedsValue, Value
-from framefit.inference.operators.registry import Lowering, Operator
+from framefit.inference.operators.registry import OPERATORS, Lowering, Operator
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,19 @@ class Node:
 
     def result(self, x: Value, shape: Sequence[Length]) -> Value:
         return padded(self.sizes, x, shape)
+
+    def call(self, name: str, *arguments: Any, **keywords: Any) -> Value:
+        """The first result of another operator, for a form that is made of others."""
+        result = lower_sized(self.sizes, name, OPERATORS[name], arguments, keywords)
+        return result if isinstance(result, Value) else result[0]
+
+    def matched(self, x: Value, shape: Sequence[Length]) -> Value:
+        """What a value holds, in the room of a shape that it must have in every run."""
+        if x.rank != len(shape):
+            raise ModelError(f"{x} must have {len(shape)} axes")
+        for own, wanted in zip(true_shape(x), shape, strict=True):
+            self.sizes.agreed(wanted, own)
+        return fitted(x, shape)
 
 
 Form = Callable[..., Value | Sequence[Value]]

@@ -11,6 +11,7 @@ from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import ModelError
 from framefit.inference.base.limits import MOST_ELEMENTS
 from framefit.inference.graph import movement
+from framefit.inference.graph.caches import appended
 from framefit.inference.graph.counts import look_up
 from framefit.inference.graph.lengths import Length, fixed, holding, product
 from framefit.inference.graph.movement import cast, iota, normalize_axes, normalize_axis, reshape, take_ranges
@@ -129,6 +130,8 @@ def concat(node: Node, *parts: Value, axis: int) -> Value:
     along = [each.pop(axis) for each in shapes]
     across = [functools.reduce(sizes.agreed, each) for each in zip(*shapes, strict=True)]
     ends = list(itertools.accumulate(along))
+    if len(parts) == 2 and not along[0].is_fixed and all(each.size for each in parts):
+        return appended(sizes, parts[0], parts[1], axis, [*across[:axis], ends[-1], *across[axis:]])
     ready = [fitted(x, [*across[:axis], n, *across[axis:]]) for x, n in zip(parts, along, strict=True)]
     joined = movement.concat(ready, axis)
     if not all(each.is_fixed for each in along[:-1]):  # Each part moves up over the spare room of those before it.

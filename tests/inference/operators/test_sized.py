@@ -2,25 +2,18 @@
 
 import itertools
 import random
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 
-from framefit.inference import InputError, ModelError, Worker, load_model
+from framefit.inference import InputError, ModelError, load_model
 from framefit.inference.base.steps import complete
 from framefit.inference.compiler import trimming
 from framefit.inference.compiler.largest import Largest
 from framefit.inference.compiler.sized_tracing import trace_sized
-from framefit.inference.devices.cpu.device import CPU, as_memory
-from framefit.inference.graph.sizes import at
-from framefit.inference.graph.value import Value
-from framefit.inference.runtime.job import Blocking, Job
-from framefit.inference.runtime.padded_program import PaddedProgram
-from framefit.inference.runtime.queue_meter import make_meter
+from padding import on_numpy, on_the_gpu, shapes_at
 from support import assert_same, floats, ints, normal
 
 CONSTANTS = {f"i{n}".replace("-", "m"): ints(n) for n in range(-3, 6)} | {
@@ -52,45 +45,6 @@ def proto_of(body, inputs=INPUTS, opset=18):
     return proto
 
 
-def shapes_at(inputs, sizes):
-    return {name: tuple(sizes.get(axis, axis) for axis in shape) for name, shape in inputs.items()}
-
-
-@contextmanager
-def on_numpy(model, largest):
-    """The GPU's layers in their NumPy forms. All that a kernel may skip is made NaN, as is the inputs' spare room."""
-    largest = Largest.of(model, list(largest.values()))
-    traced = complete(trace_sized(largest, {}, False))
-    limits, compute = {layer.output: layer.limits for layer in traced.trace.layers}, Value.compute
-    with ThreadPoolExecutor(1) as thread, pytest.MonkeyPatch.context() as patch:
-        program = PaddedProgram(complete(CPU.plan(model.name, traced.trace, False, thread)), traced, largest)
-
-        def run(feeds):
-            shapes = [array.shape for array in feeds.values()]
-
-            def spoiled(value, *arrays):
-                result = np.array(compute(value, *arrays))
-                for axis, length in limits.get(value, {}).items():
-                    spare = np.moveaxis(result, axis, 0)[at(length, largest.sizes(shapes)) :]
-                    spare[...] = np.nan if value.dtype.kind == "f" else 1
-                return result
-
-            patch.setattr(Value, "compute", spoiled)
-            started = program.start_at(shapes, [as_memory(array) for array in feeds.values()])
-            Job(started.commands, 1, make_meter(CPU)).drive(blocking=Blocking.ALWAYS)
-            return started.outputs[0].peek(started.described[0].shape, started.described[0].dtype)
-
-        yield run
-
-
-@contextmanager
-def on_the_gpu(model, largest):
-    with Worker(model, "gpu", cpu_fallback=False) as worker:
-        worker.prepare_for_input(largest, up_to=True)
-        worker.schedule({name: np.full(shape, np.nan, "f4") for name, shape in largest.items()})
-        yield lambda feeds: worker.schedule(feeds).peek_output().numpy()
-
-
 def compare(body, runner=on_numpy, most=None, inputs=INPUTS, opset=18, lengths=None):
     most, proto = most or {"B": 2, "S": 4, "P": 3}, proto_of(body, inputs, opset)
     settings = onnxruntime.SessionOptions()
@@ -114,7 +68,7 @@ def compare(body, runner=on_numpy, most=None, inputs=INPUTS, opset=18, lengths=N
                     raise
                 continue
             try:
-                assert_same([actual], expected, 2e-4)
+                assert_same(actual, expected, 2e-4)
             except AssertionError as error:
                 raise AssertionError(f"{body}\nat {shapes}: {error}") from None
             compared += 1

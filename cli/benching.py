@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import typer
@@ -13,6 +14,7 @@ from framefit.inference import Backend, InputError, Model, Worker
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.steps import complete
 from framefit.inference.base.text import describe_operations, table
+from framefit.inference.compiler.fusion import Layer
 from framefit.inference.devices.choosing import choose_device
 from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.devices.opengl.finding import find_gpu
@@ -40,12 +42,7 @@ def bench_model(
     if gpu and tunes:
         yield from _tune(gpu, model, inputs, precision)
     with Worker(model, backend, precision=precision) as worker:
-
-        def run() -> None:
-            worker.schedule(inputs)
-            for index in range(len(model.outputs)):
-                worker.peek_output(index).numpy()
-
+        run = partial(run_once, worker, inputs)
         first, once = (alternate({"run": run}, 1)["run"] for _ in range(2))
         keep_busy(run, seconds)
         rounds = max(3, math.ceil(seconds / once))
@@ -58,12 +55,10 @@ def bench_model(
         yield f"Arithmetic   {rate}" + (
             f", {operations / median / limits.operations:.0%} of the limit" if limits else ""
         )
-        if gpu is None:
-            costs = {each.layer: each.seconds or 0 for each in runner_of(worker).report()}
-        else:
+        if gpu is not None:
             yield f"Limits       {limits}, as measured now"
             yield f"Memory       {describe_memory(program.plans)}"
-            costs = {planned.layer: s for planned, s in device_seconds(gpu, program.layer_runners(), 3).items()}
+        costs = layer_seconds(worker)
     rows = [
         (
             f"{s * 1e3:8.3f}",
@@ -75,6 +70,23 @@ def bench_model(
         for layer, s in sorted(costs.items(), key=lambda pair: -pair[1])[:_COSTLIEST]
     ]
     yield from ("", *table([("      ms", "GFLOP/s", "output", "costliest layers", "from"), *rows]))
+
+
+def run_once(worker: Worker, inputs: dict[str, Array]) -> None:
+    worker.schedule(inputs)
+    for index in range(len(worker.model.outputs)):
+        worker.peek_output(index).numpy()
+
+
+def layer_seconds(worker: Worker) -> dict[Layer, float]:
+    """Of the worker's last run. Each layer on the GPU is run again by itself."""
+    runner = runner_of(worker)
+    seconds = {each.layer: each.seconds or 0 for each in runner.report()}
+    if worker.backend is Backend.GPU:
+        assert runner.program is not None
+        timed = device_seconds(find_gpu(), runner.program.layer_runners(), 3)
+        seconds |= {planned.layer: each for planned, each in timed.items()}
+    return seconds
 
 
 def random_inputs(model: Model, flags: Sequence[str]) -> dict[str, Array]:

@@ -34,10 +34,11 @@ class Scene:
         *,
         parent: SceneObject | None = None,
         position: Vector = (0, 0, 0),
+        scale: Vector | float = 1,
         tag: str | None = None,
     ) -> SceneObject:
         made = SceneObject(self, name, tag, self._hierarchy, state := ObjectState())
-        made.transform.position = position
+        made.transform.position, made.transform.scale = position, scale
         made.set_parent(parent, keep_world=False)
         self._hierarchy.objects[made] = state
         return made

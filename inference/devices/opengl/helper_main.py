@@ -57,11 +57,12 @@ def main(parent: int) -> None:
 def _listen(calls: "queue.SimpleQueue[Any]") -> None:
     """On a thread of its own, it sees the parent's end even in the middle of a compile."""
     try:
-        while True:
-            calls.put(pickle.load(sys.stdin.buffer))
+        with os.fdopen(0, "rb") as pipe:  # A frozen program with no console has no sys.stdin.
+            while True:
+                calls.put(pickle.load(pipe))
     finally:
         os._exit(0)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(int(sys.argv[-1]))

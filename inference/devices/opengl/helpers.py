@@ -64,10 +64,15 @@ def can_start_python() -> bool:
     return Path(sys.executable or "").name.lower().startswith("python") and not getattr(sys, "frozen", False)
 
 
+def _frozen_flag() -> list[str]:
+    """The argument on which a frozen program serves as a helper. Our hook for PyInstaller gives it one."""
+    return [flag] if (flag := getattr(sys, "framefit_helper_flag", None)) else []
+
+
 class ProcessHelper(Helper):
     def __init__(self, renderer: str, runs: bool) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", str(_PROGRAM), str(os.getpid())],
+            [sys.executable, *(_frozen_flag() or ["-P", str(_PROGRAM)]), str(os.getpid())],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -77,7 +82,7 @@ class ProcessHelper(Helper):
 
     @staticmethod
     def can_start() -> bool:
-        return can_start_python() and _PROGRAM.is_file()
+        return (can_start_python() or bool(_frozen_flag())) and _PROGRAM.is_file()
 
     def rehearse(self, rehearsal: Rehearsal) -> Binary | None:
         binary: Binary | None = self._call("rehearse", tuple(rehearsal))

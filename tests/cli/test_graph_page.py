@@ -32,7 +32,7 @@ class Page(HTMLParser):
 
 
 def test_each_layer_has_its_shape_its_cost_and_a_line_from_what_it_reads():
-    body = "a = Conv(x, w)\nb = Conv(a, w)\nc = Conv(b, w)\ny = Add(a, c)"
+    body = "a = Conv(x, w); b = Conv(a, w); c = Conv(b, w); y = Add(a, c)"
     page = Page(graph_page(make_model(body, {"x": (1, 4, 6, 6)}, {"w": np.ones((4, 4, 1, 1), "f4")}), []))
     first, *layers, last = page.rows[1:]
     assert (first, last) == (["the input 'x'", "float32[1, 4, 6, 6]"], ["the output 'y'", "float32[1, 4, 6, 6]"])

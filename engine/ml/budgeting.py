@@ -1,22 +1,27 @@
 """How much of this frame each ML component may still use, and charging it for what it has used."""
 
+import logging
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from typing import Protocol
 
 from framefit.engine.core.loop import Loop
 from framefit.engine.ml.budget import Budget
-from framefit.engine.ml.sharing import Quota, SpareTime, Upkeep
+from framefit.engine.ml.sharing import FollowingTime, Quota, SpareTime, Upkeep
 from framefit.engine.ml.timing import FrameTiming
-from framefit.engine.profiling.recorder import Recorder
+from framefit.engine.profiling.recorder import FOLLOWING, Recorder
 from framefit.engine.profiling.timeline import Column
-from framefit.inference.embedding import make_meter
+from framefit.inference.embedding import Command, Job, make_meter
 
 _SMALLEST_GRANT = {"seconds": 0.0003, "layers": 1}
 _AUTO = "auto"
 _MOST_FOR_SHARING = 0.8  # This part of a budget may go to sharing it, so that models always get some.
+_MOST_FOR_FOLLOWING = 0.75  # No more of a budget is charged for following, or the model would never end.
+_FORGOTTEN_BELOW = 1e-6  # Seconds of following a frame.
+_log = logging.getLogger("framefit")
 _LATEST_TIMESTAMPS = 8  # Frames. The times of drawing come a few late, and read 0 until then.
 
 # Whose limit it is (a component, a pool, the app, or all that are on auto), and in what unit.
@@ -36,8 +41,10 @@ class Budgets:
         self.pools: dict[Claimant, Hashable] = {}  # Those with the same owner here divide one `budget` between them.
         self._loop, self._wanting_time = loop, wanting_time
         self._quotas: dict[QuotaKey, Quota] = {}
-        self._spare = SpareTime()
+        self._spare, self._last_spare = SpareTime(), 0.0
+        self._following: dict[Claimant, FollowingTime] = {}
         self._charged = self._on_host = 0.0  # By all components in this frame, and the CPU's part of that.
+        self._had: dict[Claimant, float] = {}  # These are the seconds in this frame of those that have a `min_ms`.
         self.upkeep = Upkeep(lambda: self.now() - self._on_host)
         self.reach(FrameTiming.NONE)
 
@@ -55,6 +62,7 @@ class Budgets:
             self._spare.note_pace(work < period < recent[-1, Column.FRAME] / 1500, period)
         self._spare.end_frame(game, period)
         self._charged = self._on_host = 0.0
+        self._had.clear()
         self.upkeep.end_frame()
         self.reach(FrameTiming.NONE)
         if self._quotas:
@@ -64,6 +72,11 @@ class Budgets:
             self._quotas = {key: quota for key, quota in self._quotas.items() if key in in_use}
             for quota in self._quotas.values():
                 quota.end_frame()
+        for component, following in list(self._following.items()):
+            # A run that advances before the ON_RENDER point must leave room for what comes there.
+            self._set_aside(component, following, following.end_frame())
+            if following.usual < _FORGOTTEN_BELOW:
+                del self._following[component]
         self.meter.collect()
 
     def is_budgeted(self, component: Claimant) -> bool:
@@ -74,7 +87,7 @@ class Budgets:
         if self._spoken_for is not None and not self._spoken_for.has_share(component):
             return True
         for key, total in self._keys(component).items():
-            if key[0] is not component and key[1] == "seconds":
+            if key[0] is not component and key[1] == "seconds" and not (total is None and self._owed(component)):
                 quota = self._quota(key)
                 offer = quota.offer(component, self._amount(key, total), partial(self._claims, key, component))
                 if not offer and quota.is_crowded:
@@ -99,6 +112,8 @@ class Budgets:
         granted, self._spoken_for = {"seconds": math.inf, "layers": math.inf}, None
         for key, total in self._keys(component).items():
             amount = self._quota(key).grant(component, self._amount(key, total), partial(self._claims, key, component))
+            if total is None:
+                amount = max(amount, self._owed(component))
             granted[key[1]] = min(granted[key[1]], amount)
         if granted["seconds"]:
             self.upkeep.note_grant()
@@ -113,6 +128,8 @@ class Budgets:
     ) -> None:
         self._charged += seconds
         self._on_host += on_host
+        if _least(component.budget):
+            self._had[component] = self._had.get(component, 0.0) + seconds
         for key in self._keys(component):
             amount = seconds if key[1] == "seconds" else layers
             self._quota(key).charge(component, amount)
@@ -129,6 +146,39 @@ class Budgets:
         finally:
             seconds = self.now() - start
             self._charge(component, seconds, seconds)
+
+    def follow(self, component: Claimant, label: str, commands: Iterator[Command]) -> None:
+        """Do a component's following for this frame, all of it, at the cost of its model's time."""
+        if (first := next(commands, None)) is None:
+            return
+        with self.recorder.model_work(label + FOLLOWING) as report:
+            Job(chain([first], commands), 0, self.meter).drive(report=report)
+        self._charged += self.meter.spent
+        self._on_host += self.meter.spent_on_host
+        following = self._following.setdefault(component, FollowingTime())
+        following.spent += self.meter.spent
+        self._set_aside(component, following, following.spent)
+        limits = [each.ms for each in (component.budget, self.shared) if each is not None and each.ms is not None]
+        if limits and following.is_newly_over(_MOST_FOR_FOLLOWING * min(limits) / 1000):
+            _log.warning(
+                "Following takes %.1f ms a frame, so %r goes over its budget of %g ms. "
+                "Give it more, or a smaller output to follow.",
+                *(1000 * following.usual, label, min(limits)),
+            )
+
+    def _set_aside(self, component: Claimant, following: FollowingTime, seconds: float) -> None:
+        """Make that the charge for this frame's following, in place of what was foreseen."""
+        for key, total in self._keys(component).items():
+            if key[1] == "seconds":
+                amount = min(seconds, _MOST_FOR_FOLLOWING * (self._last_spare if total is None else total))
+                self._quota(key).charge(component, amount - following.charged.get(key, 0.0))
+                following.charged[key] = amount
+
+    def _owed(self, component: Claimant) -> float:
+        """What is left of its `min_ms` in this frame."""
+        least, following = _least(component.budget), self._following.get(component)
+        followed = min(following.spent or following.foreseen, _MOST_FOR_FOLLOWING * least) if following else 0.0
+        return max(0.0, least - followed - self._had.get(component, 0.0))
 
     def _claims(self, key: QuotaKey, asking: Claimant) -> dict[Hashable, float]:
         if key[0] is asking:
@@ -164,5 +214,10 @@ class Budgets:
         if self._spare_now is None:
             start = self._loop.frame_start
             so_far = self.now() - start - self._on_host if start is not None and self._loop.in_frame else 0.0
-            self._spare_now = self._spare.at(self._point, so_far, self._loop.period())
+            spare = self._spare.at(self._point, so_far, self._loop.period())
+            self._spare_now = self._last_spare = max(spare, _least(self.shared))
         return self._spare_now
+
+
+def _least(budget: Budget | None) -> float:
+    return 0.0 if budget is None or budget.min_ms is None else budget.min_ms / 1000

@@ -66,6 +66,9 @@ class InputBuilder(_PlaceholderBuilder[InputPlaceholder]):
     def set_capture(self, capture: bool) -> Self:
         return self._set(capture=capture)
 
+    def set_follow(self, follow: bool) -> Self:
+        return self._set(follow=follow)
+
     def set_constant(self, value: Any) -> Self:
         return self._set(constant=value)
 
@@ -82,6 +85,9 @@ class OutputBuilder(_PlaceholderBuilder[OutputPlaceholder]):
 
     def set_mode(self, mode: OutputMode) -> Self:
         return self._set(mode=mode)
+
+    def set_follow(self, follow: bool | str) -> Self:
+        return self._set(follow=follow)
 
     def set_texture_dtype(self, dtype: str) -> Self:
         return self._set(texture_dtype=dtype)

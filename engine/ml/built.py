@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TypeVar
 
+from framefit.engine.core.clock import Time
 from framefit.engine.ml.constants import ConstantPort, constant_of
+from framefit.engine.ml.following import Following
 from framefit.engine.ml.inputs import InputPort
 from framefit.engine.ml.output_placeholder import OutputMode, OutputPlaceholder
 from framefit.engine.ml.outputs import DataPort, OutputPort, TensorPort, TexturePort, open_port
@@ -61,11 +63,12 @@ class BuildSettings:
 
 
 class BuiltModel:
-    def __init__(self, gpu: Gpu, meter: Meter) -> None:
+    def __init__(self, gpu: Gpu, meter: Meter, time: Time) -> None:
         self.inputs: list[InputPort] = []
         self.outputs: list[OutputPort] = []
         self._gpu = gpu
-        self._meter = meter
+        self._meter, self._time = meter, time
+        self.following = Following(gpu, time, (), ())
         self._runner: Runner | None = None
         self.states: States | None = None
 
@@ -141,6 +144,8 @@ class BuiltModel:
             if reader is not None and isinstance(self.outputs[-1], DataPort):
                 states.reserve_reading(reader)
             yield from portion(self.outputs[-1].warm_up(program.memories.get(value)), 0.95, 0.99)
+        self.following = Following(self._gpu, self._time, self.inputs, self.outputs)
+        yield from portion(self.following.warm_up(), 0.99, 0.99)
         self._capture_cost = Cost(100 * sum(v.size for i, v in enumerate(program.inputs) if i not in fed) + 1)
         self._publish_cost = Cost(4 * sum(value.size for value in program.outputs) + 1)
 
@@ -151,6 +156,7 @@ class BuiltModel:
             if link_of(port.placeholder).port is not None:
                 raise InputError(f"The placeholder {name_of(port.placeholder)!r} is in use by another component.")
             link_of(port.placeholder).port = port
+        self.following.attach()
 
     def start(self) -> Job:
         """The inputs are captured by the run's first advance, which the caller makes at once."""
@@ -161,7 +167,10 @@ class BuiltModel:
             captured = [port.capture() for port in self.inputs]
             started = self.states.start([each.memory for each in captured])
             started.commands = chain(
-                *(each.now for each in captured), *(each.later for each in captured), started.commands
+                self.following.begin(),
+                *(each.now for each in captured),
+                *(each.later for each in captured),
+                started.commands,
             )
             for port in self.outputs:
                 port.begin()
@@ -173,6 +182,7 @@ class BuiltModel:
             for port, result, value in zip(self.outputs, started.outputs, started.described, strict=True):
                 port.value = value
                 yield from port.commands(result)
+            yield from self.following.receive()
             yield Reservation(self._publish_cost)
 
         return self._runner.start(self.program, capture, capture_cost=self._capture_cost, then=deliver)
@@ -195,16 +205,19 @@ class BuiltModel:
                 port.publish()
             for source in self.inputs:
                 source.publish()
+            self.following.publish()
             assert self.states is not None
             self.states.publish()
 
         Job([whole(publish, self._publish_cost, urgent=True)], 0, self._meter).drive(report=report)
 
     def drop_results(self) -> None:
+        self.following.drop_run()
         for port in self.outputs:
             port.awaited = None
 
     def free(self) -> None:
+        self.following.free()
         ports: list[InputPort | OutputPort] = [*self.inputs, *self.outputs]
         for port in ports:
             port.free()

@@ -11,8 +11,10 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from framefit.engine.core.lifecycle import ComponentState
+from framefit.engine.following.source import Sources
 from framefit.engine.ml.budgeting import Budgets
 from framefit.engine.ml.built import BuildSettings, BuiltModel
 from framefit.engine.ml.placeholders import link_of
@@ -25,6 +27,7 @@ from framefit.inference.embedding import Blocking
 _log = logging.getLogger("framefit")
 
 _NO_DEADLINE = FrameTiming.NONE  # An enum's members are slow to look up, and a crowd is visited three times a frame.
+_ON_RENDER = FrameTiming.ON_RENDER
 _LOADING_SECONDS = 0.006  # Loading has this much of each frame, where no budget gives a time.
 
 
@@ -46,6 +49,7 @@ class ModelDriver:
         self.reported = self.unreported = self._reports_due = 0  # These count finished runs.
         self.interrupted: BuildSettings | None = None  # These are the settings of a load that was cut short.
         self._has_warned = False
+        self._followed_in = -1  # This is a frame.
 
     @property
     def idle(self) -> Idle | None:
@@ -74,7 +78,8 @@ class ModelDriver:
 
     def build(self, owner: ComponentState, label: str, settings: BuildSettings) -> None:
         self._owner, self._budgets = owner, owner.loop[Budgets]
-        built = BuiltModel(owner.loop.gpu, self._budgets.meter)
+        self._sources = owner.loop.gpu.service(Sources)
+        built = BuiltModel(owner.loop.gpu, self._budgets.meter, owner.loop.time)
         self.unload()
         self._settings = settings
         self.stage, self.label, self.error = Loading(built, built.load(settings)), label, None
@@ -122,6 +127,8 @@ class ModelDriver:
             self._has_warned = True
             message = "A run with a deadline ignores its budget. Use end=FrameTiming.NONE or run_immediate(False)."
             warnings.warn(message, FramefitWarning, stacklevel=3)
+        if is_immediate:
+            self._sources.epoch += 1
         job, record = idle.built.start(), budgets.recorder.begin_run(self.label)
         self.stage = run = Running(idle, job, record, component, budgets, frame, start, end, is_immediate)
         if end is FrameTiming.NONE:
@@ -176,6 +183,14 @@ class ModelDriver:
                 self._report()
 
     def start_runs_at(self, point: FrameTiming) -> None:
+        if point is _ON_RENDER and (idle := self.idle) is not None and idle.built.following.is_on:
+            if self.schedule.is_due and self.schedule.start is point is self.scheduled_end:
+                self._start_runs_at(point)  # A run that ends here leaves nothing to move.
+                return self.follow()
+            self.follow()
+        self._start_runs_at(point)
+
+    def _start_runs_at(self, point: FrameTiming) -> None:
         if isinstance(run := self.stage, Running):
             is_due = run.advances_at is point and run.ends_at is _NO_DEADLINE
             if is_due and not self._budgets.must_wait(run.owner) and run.advanced_in != self._frame:
@@ -189,6 +204,13 @@ class ModelDriver:
                 return
             self.schedule.is_due = self.schedule.is_recurring
             self.launch(point, self.scheduled_end, is_immediate=False)
+
+    def follow(self) -> None:
+        """Move the late results to this frame's pictures. Doing it twice costs no more than once."""
+        self._followed_in = self._frame
+        if (idle := self.idle) is not None and idle.built.following.is_on:
+            work = partial(self._budgets.follow, self._owner.component, self.label)
+            self._attempt(work, idle.built.following.update())
 
     @property
     def _frame(self) -> int:
@@ -220,6 +242,8 @@ class ModelDriver:
     def _publish(self, run: Running, wait: bool) -> None:
         if self._attempt(run.publish, wait):
             self._end("finished")
+            if self._followed_in == self._frame:
+                self.follow()
             if run.is_immediate:
                 self.unreported += 1
             else:
@@ -233,6 +257,7 @@ class ModelDriver:
     def _call_back(self, callback: Callable[..., object], *arguments: object) -> None:
         with self._budgets.upkeep.counting(False):  # A script's time is the game's.
             self._owner.call_back(callback, *arguments)
+        self._sources.epoch += 1
 
     def _deliver(self, error: Exception, callback: Callable[[Exception], object] | None, what: str) -> None:
         self.error = error

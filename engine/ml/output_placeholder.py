@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 import moderngl
+import numpy as np
 
 from framefit.engine.ml.placeholders import Placeholder, name_of
 from framefit.engine.ml.settings import ReadOnlyError
@@ -27,11 +28,14 @@ class OutputPlaceholder(Placeholder):
     mode: OutputMode = OutputMode.DATA
     transformer: Transformer | InverseTransformer | None = None
     texture_dtype: Literal["f1", "f2", "f4"] = "f1"  # moderngl's names: 8 bits from 0 to 1, half floats, floats.
+    follow: bool | str = False  # The texture moves with the picture of the input, which this can also name.
 
     def _check(self, name: str, value: Any) -> None:
         super()._check(name, value)
         if name == "mode":
             check_choice(name, value, *OutputMode)
+        elif name == "follow" and not (isinstance(value, bool | np.bool_) or (isinstance(value, str) and value)):
+            raise InputError(f"follow is True, False or the name of one of the model's inputs, not {value!r}.")
         elif name == "texture_dtype":
             check_choice(name, value, "f1", "f2", "f4")
         elif name == "transformer" and not isinstance(value, Transformer | InverseTransformer | None):

@@ -74,6 +74,11 @@ class OutputPort(ABC):
 
 
 def _check_plain(placeholder: OutputPlaceholder) -> None:
+    if placeholder.follow:
+        raise InputError(
+            f"The output {name_of(placeholder)!r} can follow only in OutputMode.TEXTURE. "
+            "To move what is in its data, use the input's follow_points or follow_boxes."
+        )
     if placeholder.transformer or _differs(placeholder.scale, 1) or _differs(placeholder.bias, 0):
         name = name_of(placeholder)
         raise InputError(f"The output {name!r} has a transformer, scale or bias, which need OutputMode.TEXTURE.")
@@ -154,9 +159,11 @@ class TexturePort(OutputPort):
                 f"The output {name_of(placeholder)!r} would be {size[0]}×{size[1]}, too large for a texture."
             )
         self._textures = TexturePair(gpu, size, 4, placeholder.texture_dtype)
-        self.contents = self._textures.front
+        self.contents = self.shown = self._textures.front
+        self.hidden, self.is_mask = self._textures.back, picture.channels == 1
+        self.is_followed = False  # Then `Following` shows the result of the run in flight.
         BLANK.add(self._textures.front)
-        self._placement = STRETCHED
+        self.placement = STRETCHED
         self._uploaded: Memory | None = None
         self._upload_cost, self._band_cost = transfer_cost(), Cost(_EFFORT_OF_A_PIXEL * _BAND_ROWS * size[0])
 
@@ -177,21 +184,22 @@ class TexturePort(OutputPort):
 
     def begin(self) -> None:
         transformer = self.placeholder.transformer
-        self._placement, self._transform = STRETCHED, self._picture()[1]
+        self.placement, self._transform = STRETCHED, self._picture()[1]
         if isinstance(transformer, InverseTransformer):
             if (framing := self._undone(transformer).framing) is not None:
-                self._placement = framing.undoing(transformer.fill_color)
+                self.placement = framing.undoing(transformer.fill_color)
         elif transformer is not None:
-            self._placement = Framing(transformer, self._picture()[0].size, self._textures.back.size).placement()
+            self.placement = Framing(transformer, self._picture()[0].size, self._textures.back.size).placement()
 
     def commands(self, result: Memory) -> Iterator[Command]:
         if self._uploaded is not None:
             arriving = result.arriving or finished(result.peek(self.value.shape, self.value.dtype))
             yield from self._uploaded.receive(arriving, self._upload_cost)
-        yield self._drawing(self._uploaded or result, self._placement)
+        yield self._drawing(self._uploaded or result, self.placement)
 
     def publish(self) -> None:
-        self._textures.publish()
+        if not self.is_followed:
+            self._textures.publish()
         BLANK.discard(self._textures.front)
 
     def free(self) -> None:

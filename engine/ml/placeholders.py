@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import moderngl
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from framefit.engine.ml.settings import ReadOnlyError, check_assignable, check_spelling
 from framefit.engine.ml.transformer import Transformer
@@ -23,6 +24,7 @@ class Link:
     """What joins a placeholder to the engine."""
 
     port: Any = None  # Its InputPort or OutputPort, while its component is built.
+    followed: Any = None  # An input's FollowedInput, for as long.
     source: moderngl.Texture | Tensor | None = None
     is_waiting: bool = False  # A scene file has named a source that has no texture yet, so no scheduled run starts.
     name: str | None = None  # This is the model's name for it, from the latest build.
@@ -104,10 +106,11 @@ class InputPlaceholder(Placeholder):
     constant: Any = None  # A number or an array, which is fixed when the model is built.
     state: str | None = None  # Each run reads what the last finished one wrote to the output of this name.
     resizable: bool = False  # The shape that is given is then the largest.
+    follow: bool = False  # Keep track of how the texture moves, for `follow_points` and `follow_boxes`.
 
     def _check(self, name: str, value: Any) -> None:
         super()._check(name, value)
-        if name in ("capture", "resizable"):
+        if name in ("capture", "follow", "resizable"):
             checked_flag(name, value)
         elif name == "state" and not isinstance(value, str | None):
             raise InputError(f"state is the name of one of the model's outputs, not {value!r}.")
@@ -169,6 +172,23 @@ class InputPlaceholder(Placeholder):
     def captured_transformer(self) -> Transformer | None:
         """The transformer as it was for the run that made the current outputs."""
         return None if self._link.port is None else self._link.port.captured_transformer
+
+    def follow_points(self, points: ArrayLike) -> NDArray[np.float64]:
+        """From (..., xy) in the picture that made the current outputs to the picture now. Asking turns `follow` on.
+
+        Both are in fractions from the top left, and what has been lost is NaN. It never waits for the GPU.
+        """
+        return self._follow(points, 2)
+
+    def follow_boxes(self, boxes: ArrayLike) -> NDArray[np.float64]:
+        """The same for rows of left, top, right and bottom. Each box goes with the thing that it holds."""
+        return self._follow(boxes, 4)
+
+    def _follow(self, places: ArrayLike, columns: int) -> NDArray[np.float64]:
+        self._built_port()
+        moved: NDArray[np.float64] = self._link.followed.follow(places, columns)
+        self.follow = True
+        return moved
 
     def _assign(self, source: moderngl.Texture | Tensor | None) -> None:
         if self._link.port is not None:

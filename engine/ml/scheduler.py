@@ -4,6 +4,7 @@ import math
 
 from framefit.engine.core.lifecycle import Lifecycle
 from framefit.engine.core.loop import Loop
+from framefit.engine.following.source import Sources
 from framefit.engine.ml.budgeting import Budgets
 from framefit.engine.ml.component import MLComponent, driver_of
 from framefit.engine.ml.driver import ModelDriver
@@ -13,7 +14,7 @@ from framefit.engine.ml.timing import FrameTiming
 class MLScheduler:
     def __init__(self, loop: Loop) -> None:
         self.budgets = loop.add(Budgets(loop, self._wanting_time))
-        self._lifecycle = loop[Lifecycle]
+        self._lifecycle, self._sources = loop[Lifecycle], loop.gpu.service(Sources)
         self._rendered: set[MLComponent] = set()
 
     def reach(self, point: FrameTiming, before_order: float = math.inf) -> None:
@@ -32,6 +33,7 @@ class MLScheduler:
             components = sorted((each for each in due if each not in self._rendered), key=order.__getitem__)
             self._rendered.update(components)
         self.budgets.reach(point)
+        self._sources.epoch += 1
         if point is FrameTiming.UPDATE:
             self._rendered.clear()
             for component in components:

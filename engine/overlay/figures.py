@@ -9,7 +9,7 @@ from framefit.engine.ml.budget import Budget
 from framefit.engine.ml.budgeting import Budgets
 from framefit.engine.ml.component import MLComponent, driver_of
 from framefit.engine.ml.stages import Running
-from framefit.engine.profiling.recorder import WORKERS_LABEL, Recorder
+from framefit.engine.profiling.recorder import FOLLOWING, WORKERS_LABEL, Recorder
 from framefit.engine.profiling.timeline import Timeline
 from framefit.inference.embedding import Gpu, Role, describe_bytes
 
@@ -92,6 +92,8 @@ def model_figures(ml: MLComponent, timelines: Sequence[Timeline], layer_count: i
         layers = [
             (f"{each.layer.origin}:  {each.layer.label}", 1000 * each.seconds) for each in reports if each.seconds
         ]
+        if following := _use_ms(label + FOLLOWING, timelines):
+            status += f", following in {following:.2f} ms"
     latency = "-"
     if idle and (last := idle.last_result) and last.last_frame is not None:
         latency = f"{1000 * (last.end - last.start):.1f} ms, {last.last_frame - last.first_frame} frames"
@@ -100,7 +102,7 @@ def model_figures(ml: MLComponent, timelines: Sequence[Timeline], layer_count: i
         status if ml.is_active else "disabled",
         progress,
         _describe(ml.budget) or (f"{_describe(budgets.shared)} shared" if budgets.shared else "none"),
-        _use_ms(label, timelines),
+        _use_ms(label, timelines) + _use_ms(label + FOLLOWING, timelines),
         latency,
         results / max(timelines[-1].end - timelines[0].start, 1e-9),
         layers,
@@ -135,5 +137,10 @@ def describe_memory(gpu: Gpu, components: Sequence[MLComponent]) -> str:
 def _describe(budget: Budget | None) -> str:
     if budget is None:
         return ""
-    limits = [budget.is_auto and "auto", budget.ms and f"{budget.ms:g} ms", budget.layers and f"{budget.layers} layers"]
+    least = f" from {budget.min_ms:g} ms" if budget.min_ms else ""
+    limits = [
+        budget.is_auto and f"auto{least}",
+        budget.ms and f"{budget.ms:g} ms",
+        budget.layers and f"{budget.layers} layers",
+    ]
     return ", ".join(str(limit) for limit in limits if limit)

@@ -17,6 +17,7 @@ from framefit.inference.embedding import CALLS, WORKERS, Activity, Gpu, Report, 
 
 KEPT_TIMELINES = 240
 WORKERS_LABEL = "Workers"
+FOLLOWING = " (following)"  # It comes after the label of a model.
 _KEPT_FRAMES = 36_000  # Ten minutes at 60 frames a second.
 _KEPT_SPANS = 300_000
 _MISSED_AFTER = 1.5  # Periods from one present to the next.

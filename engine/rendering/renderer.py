@@ -18,6 +18,7 @@ from framefit.engine.rendering.components import AlphaMode, Camera, InstanceRend
 from framefit.engine.rendering.draw import OVER, Draw
 from framefit.engine.rendering.mesh import Mesh, bounds_of, vertices_of
 from framefit.engine.rendering.textures import current_texture
+from framefit.engine.rendering.witness import DrawnMesh, Witness, shows_only_meshes
 from framefit.inference import InputError, StateError, Tensor
 from framefit.inference.embedding import Gpu, buffer_of, check_choice
 
@@ -25,7 +26,7 @@ MAX_LIGHTS = 4
 _ALPHA_MODES = get_args(AlphaMode)
 _MOST_COLUMNS = 512  # GL promises rows of 2,048 bytes.
 # What a row of instances may hold, and the value of each where it does not.
-_COLUMNS = dict.fromkeys(("x", "y", "z", "dx", "dy", "dz"), 0.0) | dict.fromkeys(("scale", "r", "g", "b"), 1.0)
+COLUMNS = dict.fromkeys(("x", "y", "z", "dx", "dy", "dz"), 0.0) | dict.fromkeys(("scale", "r", "g", "b"), 1.0)
 
 
 class _Binding(NamedTuple):
@@ -57,6 +58,8 @@ class Renderer:
         self._told: set[moderngl.Program] = set()  # The programs that have been given them.
         self._lights = 0
         self._view_projection = glm.mat4()
+        self.witnesses: weakref.WeakValueDictionary[moderngl.Texture, Witness] = weakref.WeakValueDictionary()
+        self._drawn: list[DrawnMesh] | None = None  # It is kept only for a witness.
 
     def draw(self, lifecycle: Lifecycle, camera: Camera, screen: moderngl.Framebuffer) -> None:
         left, top, width, height = camera_area(camera)
@@ -68,6 +71,8 @@ class Renderer:
         self._add_lights([light for light in lifecycle.of_kind(Light) if light.is_active])
         self._told.clear()
         seen = seen_by(camera, lifecycle)
+        witness = camera.target and self.witnesses.get(camera.target.texture)
+        self._drawn = [] if witness and shows_only_meshes(camera) else None
         framebuffer.viewport = framebuffer.scissor = (left, whole[3] - top - height, width, height)
         try:
             framebuffer.use()
@@ -76,7 +81,10 @@ class Renderer:
             self._draw_each([shown for shown in seen if not _is_blended(shown)], framebuffer)
             if blended := list(filter(_is_blended, seen)):
                 self._blend(blended, camera, framebuffer)
+            if witness:
+                witness.witness(camera, self._drawn)
         finally:
+            self._drawn = None
             context.enable_only(moderngl.NOTHING)
             framebuffer.viewport = framebuffer.scissor = whole
 
@@ -124,7 +132,7 @@ class Renderer:
         both_sides = checked_flag("A MeshRenderer's double_sided", shown.double_sided)
         variant = _Variant(texture is not None, columns, lights, bool(lights and gloss), mode, both_sides)
         program, matrix = self._program(variant), shown.transform.matrix
-        program["to_clip"].write(self._view_projection @ matrix)
+        program["to_clip"].write(to_clip := self._view_projection @ matrix)
         program["tint"].value = (color := rgba(shown.color))[:3]
         if mode == "blend":
             program["opacity"].value = min(max(color[3], 0), 1)
@@ -143,6 +151,12 @@ class Renderer:
                 binding.free()
             array = self._vertex_array(*parts, columns)
             binding = self._bindings[shown] = _Binding(parts, array, self._gpu.own(shown, array.release))
+        if self._drawn is not None and (mode != "blend" or color[3] >= 0.5):
+            cutoff = 0.5 / color[3] if mode == "blend" else shown.alpha_cutoff
+            holes = None if mode == "opaque" else texture
+            self._drawn.append(
+                DrawnMesh(shown, mesh, parts[1], to_clip, both_sides, holes, cutoff, rows, count, columns)
+            )
         context, corners = self._gpu.context, 3 * len(mesh.triangles)
         if both_sides and mode != "blend":
             context.disable(moderngl.CULL_FACE)
@@ -170,7 +184,7 @@ class Renderer:
 
     def _program(self, variant: _Variant) -> Any:
         if variant not in self._programs:
-            settings = {**variant._asdict(), "defaults": _COLUMNS}
+            settings = {**variant._asdict(), "defaults": COLUMNS, "axis": heading_axis(variant.columns)}
             self._programs[variant] = self._gpu.context.program(
                 shaders.render("render/mesh.vert", **settings), shaders.render("render/mesh.frag", **settings)
             )
@@ -198,6 +212,11 @@ class Renderer:
             content.append((rows, " ".join(["f"] * len(columns)) + "/i", *columns))  # type: ignore[arg-type]
         # What the shader has no attribute for is stepped over.
         return self._gpu.context.vertex_array(program, content, skip_errors=True)
+
+
+def heading_axis(columns: tuple[str, ...]) -> tuple[int, int, int]:
+    """Things that move in the XY plane keep their backs to +Z, and so to a camera that looks at that plane."""
+    return (0, 0, 1) if "dy" in columns and "dz" not in columns else (0, 1, 0)
 
 
 def _normal_matrix(matrix: glm.mat4) -> glm.mat3:
@@ -234,8 +253,8 @@ def _instances(tensor: Tensor, layout: str) -> tuple[moderngl.Buffer, int, tuple
         raise InputError(f"columns is one string, such as 'x y z', not {layout!r}.")
     columns = tuple(layout.split())
     named = [name for name in columns if name != "_"]
-    if not set(named) <= set(_COLUMNS) or len(set(named)) != len(named):
-        raise InputError(f"columns is made of _ and, once each, {' '.join(_COLUMNS)}. {layout!r} is not.")
+    if not set(named) <= set(COLUMNS) or len(set(named)) != len(named):
+        raise InputError(f"columns is made of _ and, once each, {' '.join(COLUMNS)}. {layout!r} is not.")
     if not isinstance(tensor, Tensor) or tensor.dtype != np.float32 or tensor.shape[-1:] != (len(columns),):
         raise InputError(
             f"The columns {layout!r} need a float32 Tensor whose last axis is {len(columns)}, not {tensor!r}."

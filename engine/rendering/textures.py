@@ -30,6 +30,8 @@ class HasOutputs(Protocol):
 TextureLike = moderngl.Texture | HasTexture | HasOutputs
 
 BLANK: weakref.WeakSet[moderngl.Texture] = weakref.WeakSet()  # These are models' outputs that have had no result yet.
+# How often each texture of a source or a canvas has been filled. While that stays the same, so does its picture.
+UPLOADS: weakref.WeakKeyDictionary[moderngl.Texture, int] = weakref.WeakKeyDictionary()
 
 
 @singledispatch
@@ -64,6 +66,7 @@ def new_texture(gpu: Gpu, size: tuple[int, int], owner: str) -> moderngl.Texture
 
 def upload(texture: moderngl.Texture, pixels: Pixels) -> None:
     texture.write(np.ascontiguousarray(pixels[::-1]))
+    UPLOADS[texture] = UPLOADS.get(texture, 0) + 1
 
 
 def checked_size(size: tuple[int, int], owner: str, largest: int) -> tuple[int, int]:

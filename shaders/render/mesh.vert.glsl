@@ -41,15 +41,7 @@ float twelfth_power(float value) {
     return sixth * sixth;
 }
 
-// Turns -Z to the instance's heading.
-mat3 heading() {
-    vec3 ahead = vec3(dx, dy, dz);
-    if (dot(ahead, ahead) < 1e-30) return mat3(1);
-    // Things that move in the XY plane keep their backs to +Z, and so to a camera that looks at that plane.
-    vec3 back = -normalize(ahead), side = cross(vec3({{ "0, 0, 1" if "dy" in columns and "dz" not in columns else "0, 1, 0" }}), back);
-    side = dot(side, side) < 1e-12 ? vec3(1, 0, 0) : normalize(side);
-    return mat3(side, cross(back, side), back);
-}
+{% include "include/heading.glsl" %}
 
 {% if lights %}
 vec3 lighted(vec3 paint, vec3 facing, vec4 place) {
@@ -69,7 +61,7 @@ vec3 lighted(vec3 paint, vec3 facing, vec4 place) {
 {% endif %}
 
 void main() {
-    mat3 turn = heading();
+    mat3 turn = heading(vec3(dx, dy, dz));
     vec4 place = vec4(turn * position * scale + vec3(x, y, z), 1);
     gl_Position = to_clip * place;
     {% if textured %}

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from framefit.engine.core.clock import Time
 from framefit.engine.ml.built import BuildSettings, BuiltModel
 from framefit.inference.embedding import make_meter
 from support import make_proto
@@ -21,7 +22,7 @@ def long_model(nodes):
 
 
 def calls_in_each_step(gpu, model, backend):
-    built, counts = BuiltModel(gpu, make_meter(gpu)), [0]
+    built, counts = BuiltModel(gpu, make_meter(gpu), Time()), [0]
 
     def count(frame, event, argument):
         counts[-1] += event in ("call", "c_call")

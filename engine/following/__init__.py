@@ -1,0 +1,1 @@
+"""Moving a late result to where its picture is now."""

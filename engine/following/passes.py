@@ -1,0 +1,189 @@
+"""Fragment shaders that draw whole textures, as commands that a meter can time."""
+
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+import moderngl
+import numpy as np
+
+from framefit import shaders
+from framefit.inference.embedding import Command, Cost, Gpu, GpuMemory, Reading, Work, whole
+
+T = TypeVar("T")
+Size = tuple[int, int]
+Drawing = Generator[Command, None, T]  # It returns what it has drawn, once its commands are done.
+
+_EFFORT_OF_A_PIXEL = 100
+_MOST_COSTS = 256
+
+
+class _Kind(NamedTuple):
+    size: Size
+    components: int
+    dtype: str
+    has_depth: bool
+
+
+class Surface:
+    """A texture that can be drawn into. It goes back to its pool once nothing refers to it."""
+
+    def __init__(self, framebuffer: moderngl.Framebuffer, pool: "Pool", spares: list[moderngl.Framebuffer]) -> None:
+        self.framebuffer, self._pool, self._spares = framebuffer, pool, spares
+        self.texture: moderngl.Texture = framebuffer.color_attachments[0]  # type: ignore[assignment]
+        self.size = self.texture.size
+
+    def __del__(self) -> None:
+        self._spares.append(self.framebuffer)
+
+
+class Pool:
+    """Surfaces, so that a frame allocates none. All are freed when the pool and the last of them have gone."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._context = gpu.context
+        self._spares: dict[_Kind, list[moderngl.Framebuffer]] = defaultdict(list)
+        self._made = made = list[Any]()
+
+        def free() -> None:
+            for each in made:
+                each.release()
+
+        gpu.own(self, free)
+
+    def take(self, size: Size, components: int = 4, dtype: str = "f1", has_depth: bool = False) -> Surface:
+        """It holds whatever was last drawn into it."""
+        spares = self._spares[_Kind(size, components, dtype, has_depth)]
+        if spares:
+            return Surface(spares.pop(), self, spares)
+        texture = self._context.texture(size, components, dtype=dtype)
+        texture.repeat_x = texture.repeat_y = False
+        depth = self._context.depth_renderbuffer(size) if has_depth else None
+        framebuffer = self._context.framebuffer(texture, depth)
+        self._made += filter(None, (framebuffer, texture, depth))
+        return Surface(framebuffer, self, spares)
+
+
+class Sampled(NamedTuple):
+    """A texture and how to read it. On a software renderer the nearest pixel costs a quarter of a linear filter."""
+
+    texture: Surface | moderngl.Texture
+    is_linear: bool = False
+
+
+class Passes:
+    """One for each context. A uniform is a number, a tuple, a matrix with its rows first, or a texture."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._programs: dict[object, moderngl.Program] = {}
+        self._triangles: dict[moderngl.Program, moderngl.VertexArray] = {}
+        self._costs: dict[object, Cost] = {}
+        self._samplers = [
+            gpu.context.sampler(repeat_x=False, repeat_y=False, filter=(each, each))
+            for each in (moderngl.NEAREST, moderngl.LINEAR)
+        ]
+        self._framebuffer = gpu.gl.generate("Framebuffers")
+        self.nothing = gpu.context.texture((1, 1), 4, bytes(16), dtype="f4")  # As motion, it is rest.
+
+    def program(self, fragment: str, vertex: str = "render/cover.vert", **settings: object) -> moderngl.Program:
+        key = (fragment, *settings.items())
+        if key not in self._programs:
+            sources = shaders.render(vertex, **settings), shaders.render(f"following/{fragment}.frag", **settings)
+            self._programs[key] = self._gpu.context.program(*sources)
+        return self._programs[key]
+
+    def cover(self, program: moderngl.Program, target: Surface | moderngl.Texture, **uniforms: Any) -> Work:
+        """Run the program for every pixel of the target."""
+
+        def draw() -> None:
+            if program not in self._triangles:
+                self._triangles[program] = self._gpu.context.vertex_array(program, [])
+            with self.drawing_into(target), self.uniforms(program, uniforms):
+                self._triangles[program].render(vertices=3)
+
+        return self.work(draw, program, target.size)
+
+    def work(self, action: Callable[[], object], name: object, size: Size) -> Work:
+        """It cannot be cut, or wait for a later frame. What it costs is remembered by its name and size."""
+        if (name, size) not in self._costs:
+            if len(self._costs) >= _MOST_COSTS:  # A window that is being resized leaves many behind.
+                self._costs.clear()
+            self._costs[name, size] = Cost(_EFFORT_OF_A_PIXEL * size[0] * size[1])
+        return whole(action, self._costs[name, size], urgent=True)
+
+    @contextmanager
+    def drawing_into(self, target: Surface | moderngl.Texture) -> Iterator[None]:
+        calls, is_plain = self._gpu.gl, isinstance(target, moderngl.Texture)
+        framebuffer = self._framebuffer if isinstance(target, moderngl.Texture) else target.framebuffer.glo
+        with calls.plain_drawing(framebuffer, (0, 0, *target.size)):
+            if isinstance(target, moderngl.Texture):
+                calls.attach_color(target.glo)
+            yield
+            if is_plain:  # An attachment would keep the texture alive after its release.
+                calls.attach_color(0)
+
+    @contextmanager
+    def uniforms(self, program: moderngl.Program, values: Mapping[str, Any], first_unit: int = 0) -> Iterator[None]:
+        """Those that this form of the program does not use are passed over."""
+        units = first_unit
+        try:
+            for name, value in values.items():
+                if (member := program.get(name, None)) is None:
+                    continue
+                if isinstance(value, Surface | moderngl.Texture):
+                    value = Sampled(value, is_linear=True)
+                if isinstance(value, Sampled):
+                    (value.texture.texture if isinstance(value.texture, Surface) else value.texture).use(units)
+                    self._samplers[value.is_linear].use(units)
+                    member.value, units = units, units + 1
+                elif isinstance(value, np.ndarray):
+                    member.write(value.astype(np.float32).tobytes("F"))
+                else:
+                    member.value = value
+            yield
+        finally:
+            for unit in range(first_unit, units):
+                self._samplers[0].clear(unit)
+
+
+class Download:
+    """Brings surfaces of four floats to NumPy, as (rows from the first, columns, 4), without ever waiting."""
+
+    _MOST_UNDER_WAY = 3
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._memory: GpuMemory | None = None
+        self._under_way: list[Reading] = []
+        self._latest: Any = None
+
+    def request(self, surface: Surface) -> Work:
+        def read() -> None:
+            width, height = surface.size
+            self._collect()
+            if self._memory is None:
+                self._memory = GpuMemory(self._gpu, 4 * width * height)
+            if len(self._under_way) < self._MOST_UNDER_WAY:
+                surface.framebuffer.read_into(self._memory.buffer, components=4, dtype="f4")
+                self._under_way.append(self._memory.read((height, width, 4), np.dtype(np.float32)))
+
+        return self._gpu.service(Passes).work(read, Download, surface.size)
+
+    def latest(self) -> Any:
+        """None until the first has arrived."""
+        self._collect()
+        return self._latest
+
+    def _collect(self) -> None:
+        while self._under_way and self._under_way[0].done():
+            self._latest = self._under_way.pop(0).result()
+
+
+def scaled(size: Size, factor: float) -> Size:
+    return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
+
+
+def pixel_size(size: Size) -> tuple[float, float]:
+    return 1 / size[0], 1 / size[1]

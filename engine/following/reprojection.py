@@ -1,0 +1,212 @@
+"""Following a camera's target exactly, by drawing the scene with the matrices of two moments."""
+
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import moderngl
+import numpy as np
+from pyglm import glm
+
+from framefit.engine.following.boxes import CENTRAL, INSIDE, Floats, moved_boxes, places_in
+from framefit.engine.following.marks import Mark, Motion
+from framefit.engine.following.passes import Download, Drawing, Passes, Pool, Sampled, Size, Surface, pixel_size, scaled
+from framefit.engine.following.poses import Placed, Pose
+from framefit.engine.rendering.renderer import COLUMNS, heading_axis
+from framefit.inference.embedding import Command, Gpu, Work, is_released
+
+_PLACING = ("x", "y", "z", "dx", "dy", "dz", "scale")
+_VERTEX = "3f 24x 2f"  # It is the renderer's, without the normal and the colour.
+_FAR = 1 - 2**-22
+_NOWHERE = glm.mat4(0)
+_TURNS = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+_AROUND = 0.9 * np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])  # It is a ring outside a box.
+
+
+class SceneDrawer:
+    """One for each context."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu, self._passes = gpu, gpu.service(Passes)
+        self._arrays: weakref.WeakKeyDictionary[Any, dict[moderngl.Program, moderngl.VertexArray]]
+        self._arrays = weakref.WeakKeyDictionary()
+        corners = np.zeros((3, 11), np.float32)
+        corners[:, :3] = (-1, -1, _FAR), (3, -1, _FAR), (-1, 3, _FAR)
+        self._background = gpu.context.buffer(corners)
+
+    def draw(self, target: Surface, now: Pose | None, then: Pose | None, depths: Surface | None = None) -> Work:
+        """With the `depths` of then it draws motion. With none it surveys each pixel's depth, mesh and instance."""
+        context, surveys = self._gpu.context, depths is None
+        shared = {"depths": depths and Sampled(depths), "slack": then.slack if then else (0, 0)}
+
+        def draw() -> None:
+            target.framebuffer.clear()
+            plain = self._program(surveys)
+            with self._passes.drawing_into(target), self._passes.uniforms(plain, shared):
+                context.enable_only(moderngl.DEPTH_TEST | moderngl.CULL_FACE)
+                try:
+                    for number, (key, placed) in enumerate(now.meshes.items() if now else (), 1):
+                        self._draw_mesh(number, placed, then.meshes.get(key) if then else None, surveys, shared)
+                    self._set(plain, 0, glm.mat4(), glm.mat4())
+                    self._array(self, plain, self._background).render(vertices=3)
+                finally:
+                    context.enable_only(moderngl.NOTHING)
+
+        return self._passes.work(draw, (SceneDrawer, surveys), target.size)
+
+    def _draw_mesh(self, number: int, now: Placed, then: Placed | None, surveys: bool, shared: dict[str, Any]) -> None:
+        drawn, earlier = now.drawn, _NOWHERE if then is None else then.drawn.to_clip
+        texture = None if drawn.texture is None or is_released(drawn.texture) else drawn.texture
+        program, corners = self._program(surveys, drawn.columns, texture is not None), 3 * len(drawn.mesh.triangles)
+        self._set(program, number, drawn.to_clip, earlier)
+        if texture is None and now.rows is None and not drawn.double_sided:
+            return self._array(drawn.mesh, program, drawn.vertices).render(vertices=corners)
+        holes = {"picture": texture, "cutoff": texture and drawn.cutoff}
+        with ExitStack() as undo:
+            undo.enter_context(self._passes.uniforms(program, shared | holes, first_unit=1))
+            if drawn.double_sided:
+                self._gpu.context.disable(moderngl.CULL_FACE)
+                undo.callback(self._gpu.context.enable, moderngl.CULL_FACE)
+            if now.rows is None:
+                return self._array(drawn.mesh, program, drawn.vertices).render(vertices=corners)
+            # Rows are matched by their numbers. Those that have been added since have never been seen.
+            known = 0 if then is None else min(drawn.instances, then.drawn.instances)
+            for count, matrix, rows in (known, earlier, then and then.rows), (drawn.instances, _NOWHERE, now.rows):
+                if count and rows:
+                    self._set(program, number, drawn.to_clip, matrix)
+                    layout = " ".join("f" * len(drawn.columns)) + "/i"
+                    content = [
+                        (each.buffer, layout, *(f"{name}_{time}" for name in drawn.columns))
+                        for each, time in ((now.rows, "now"), (rows, "then"))
+                    ]
+                    array = self._new_array(program, drawn.vertices, *content)
+                    undo.callback(array.release)
+                    array.render(vertices=corners, instances=count)
+                if count == drawn.instances:
+                    break
+
+    def _program(self, surveys: bool, columns: tuple[str, ...] = (), cut_out: bool = False) -> moderngl.Program:
+        return self._passes.program(
+            "scene",
+            "following/scene.vert",
+            surveys=surveys,
+            columns=columns,
+            cut_out=cut_out,
+            defaults=_DEFAULTS,
+            axis=heading_axis(columns),
+        )
+
+    def _set(self, program: Any, number: int, now: glm.mat4, then: glm.mat4) -> None:
+        program["matrix_now"].write(now)
+        if (uniform := program.get("number", None)) is not None:
+            uniform.value = number
+        else:
+            program["matrix_then"].write(then)
+
+    def _array(self, owner: object, program: moderngl.Program, vertices: moderngl.Buffer) -> moderngl.VertexArray:
+        arrays = self._arrays.setdefault(owner, {})
+        if program not in arrays:
+            arrays[program] = self._new_array(program, vertices)
+            self._gpu.own(owner, arrays[program].release)
+        return arrays[program]
+
+    def _new_array(self, program: moderngl.Program, vertices: moderngl.Buffer, *rows: Any) -> moderngl.VertexArray:
+        content = [(vertices, _VERTEX, "position", "uv"), *rows]
+        return self._gpu.context.vertex_array(program, content, skip_errors=True)
+
+
+_DEFAULTS = tuple((name, COLUMNS[name]) for name in _PLACING)
+
+
+class SceneMark(Mark):
+    def __init__(self, gpu: Gpu, pool: Pool, picture: Surface, pose: Pose | None) -> None:
+        """No pose is a scene with no meshes."""
+        super().__init__(picture)
+        self._gpu, self._passes, self._pool = gpu, gpu.service(Passes), pool
+        self.pose = self._latest = pose
+        self._depths: dict[Size, Surface] = {}
+        self._survey: Download | None = None
+        self._readable: list[Pose] = []  # The first is the newest whose instances have reached the CPU.
+
+    def advance(self, pose: Pose | None) -> None:
+        self._latest, self.has_moved = pose, True
+        if self._survey is not None and pose is not None:
+            pose.request_rows()
+            self._readable.append(pose)
+            self._newest_readable()
+
+    def prepare(self, size: Size) -> Iterator[Command]:
+        if size not in self._depths:
+            survey, depths = (yield from self._surveyed(size)), self._pool.take(size, 2, "f4")
+            program = self._passes.program("nearest")
+            yield self._passes.cover(program, depths, survey=Sampled(survey), pixel_size=pixel_size(size))
+            self._depths[size] = depths
+
+    def motion(self, size: Size, now: Mark | None, picture: Surface) -> Drawing[Motion]:
+        yield from self.prepare(size)
+        offsets, verdict = self._pool.take(size, 4, "f4", has_depth=True), self._pool.take((1, 1))
+        pose = now.pose if isinstance(now, SceneMark) else self._latest
+        yield self._gpu.service(SceneDrawer).draw(offsets, pose, self.pose, self._depths[size])
+        program = self._passes.program("cut")
+        yield self._passes.cover(program, verdict, now=picture, before=self.picture, motion=Sampled(offsets))
+        return Motion(Sampled(offsets), verdict)
+
+    def watch_points(self) -> Iterator[Command]:
+        if self._survey is None and self.pose is not None and self._latest is not None:
+            survey = Download(self._gpu)
+            yield survey.request((yield from self._surveyed(scaled(self.picture.size, 2))))
+            self._survey, self._readable = survey, [self.pose, self._latest]
+            for pose in self._readable:
+                pose.request_rows()
+
+    def points(self, then: Floats) -> Floats:
+        seen = self._seen(then)
+        return then if seen is None else self._moved(then, seen)
+
+    def boxes(self, then: Floats) -> Floats:
+        """A box goes with the mesh that fills most of it and little of its surroundings."""
+        places = places_in(then, np.concatenate([INSIDE, _AROUND]))
+        if (seen := self._seen(places)) is None:
+            return then
+        inside, things = len(INSIDE), seen[..., 1] + 1j * seen[..., 2]
+        things[(np.abs(places - 0.5) > 0.5).any(axis=2)] = np.nan
+        is_same = things[:, :inside, None] == things[:, None]
+        scores = (is_same[..., :inside] @ CENTRAL) / (1 + is_same[..., inside:].sum(axis=2))
+        is_chosen = is_same[np.arange(len(then)), scores.argmax(axis=1), :inside]
+        now = np.full((*is_chosen.shape, 2), np.nan)
+        now[is_chosen] = self._moved(places[:, :inside][is_chosen], seen[:, :inside][is_chosen])
+        return moved_boxes(then, now, CENTRAL * is_chosen)
+
+    def _surveyed(self, size: Size) -> Drawing[Surface]:
+        survey = self._pool.take(size, 4, "f4", has_depth=True)
+        yield self._gpu.service(SceneDrawer).draw(survey, self.pose, self.pose)
+        return survey
+
+    def _newest_readable(self) -> Pose:
+        while len(self._readable) > 1 and self._readable[1].has_rows:
+            del self._readable[0]
+        return self._readable[0]
+
+    def _seen(self, places: Floats) -> Floats | None:
+        """The depth, mesh and instance at each place. It is None until those have reached the CPU."""
+        survey = self._survey and self._survey.latest()
+        if survey is None or self.pose is None or not self.pose.has_rows:
+            return None
+        size = np.array(survey.shape[1::-1])
+        pixels = np.clip(places * size, 0, size - 1).astype(int)
+        return np.asarray(survey[pixels[..., 1], pixels[..., 0], :3], np.float64)
+
+    def _moved(self, then: Floats, seen: Floats) -> Floats:
+        assert self.pose is not None
+        keys, now = list(self.pose.meshes), self._newest_readable()
+        things, which = np.unique(seen[:, 1] + 1j * seen[:, 2], return_inverse=True)
+        matrices = np.tile(np.eye(4), (2, len(things), 1, 1))  # The background stays where it is.
+        for index, thing in enumerate(things.tolist()):
+            if thing.real:
+                key, instance = keys[round(thing.real) - 1], round(thing.imag)
+                matrices[:, index] = self.pose.to_clip(key, instance), now.to_clip(key, instance)
+        # A mesh that has been scaled flat has no inverse, but what was seen of it has a place.
+        onward = (matrices[1] @ np.linalg.pinv(np.nan_to_num(matrices[0]), 1e-12))[which]
+        clip = (onward @ np.column_stack([2 * then - 1, seen[:, 0], np.ones(len(then))])[..., None])[..., 0]
+        return np.asarray(0.5 + 0.5 * clip[:, :2] / np.where(clip[:, 3:] > 0, clip[:, 3:], np.nan))

@@ -1,0 +1,117 @@
+"""A texture that is being followed. All its followers share one of these, and so its small pictures and its flow."""
+
+import weakref
+from collections.abc import Iterator, Sequence
+
+import moderngl
+
+from framefit.engine.following.flow import Flow
+from framefit.engine.following.marks import Mark
+from framefit.engine.following.passes import Drawing, Passes, Pool, Surface, pixel_size, scaled
+from framefit.engine.following.poses import Pose
+from framefit.engine.following.reprojection import SceneMark
+from framefit.engine.rendering.components import Camera
+from framefit.engine.rendering.renderer import Renderer
+from framefit.engine.rendering.textures import UPLOADS
+from framefit.engine.rendering.witness import DrawnMesh
+from framefit.inference.embedding import Command, Gpu
+
+SMALL_SIDE = {True: 192, False: 384}  # The longer side of the small pictures, on a software renderer and on a GPU.
+_MOST_TAPS = 4
+
+
+class Sources:
+    """One for each context. A source lasts as long as someone follows it."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._all: weakref.WeakValueDictionary[moderngl.Texture, Source] = weakref.WeakValueDictionary()
+        self.epoch = 0  # It goes up whenever a script or a camera may have changed any texture.
+
+    def of(self, texture: moderngl.Texture) -> "Source":
+        if (source := self._all.get(texture)) is None:
+            source = self._all[texture] = Source(self._gpu, texture)
+            self._gpu.service(Renderer).witnesses[texture] = source
+        return source
+
+    def move(self, source: "Source", texture: moderngl.Texture) -> None:
+        """Carry on with another texture, as when a program draws into two by turns, if it is free and alike."""
+        if texture not in self._all and texture.size == source.texture.size:
+            witnesses = self._gpu.service(Renderer).witnesses
+            del self._all[source.texture], witnesses[source.texture]
+            self._all[texture] = witnesses[texture] = source
+            source.use(texture)
+
+
+class Source:
+    def __init__(self, gpu: Gpu, texture: moderngl.Texture) -> None:
+        self._gpu, self._passes, self._pool = gpu, gpu.service(Passes), Pool(gpu)
+        self.followers: weakref.WeakSet[object] = weakref.WeakSet()
+        self.picture: Surface | None = None  # It is a small copy of the texture, from the last look.
+        self.changes = 0
+        self._flow = Flow(gpu, self._pool)
+        self._scene_marks: weakref.WeakSet[SceneMark] = weakref.WeakSet()
+        self._looked_pose: Pose | None = None
+        self.use(texture)
+
+    def use(self, texture: moderngl.Texture) -> None:
+        self.texture = texture
+        self._pose: Pose | None = None
+        self._looked_in, self._version = -1, object()
+
+    def witness(self, camera: Camera, meshes: Sequence[DrawnMesh] | None) -> None:
+        self._pose = None if meshes is None else Pose(self._gpu, camera, meshes)
+
+    def look(self) -> Iterator[Command]:
+        """Bring every mark up to the picture that the texture holds now."""
+        epoch, pose = self._gpu.service(Sources).epoch, self._current_pose()
+        version = pose or UPLOADS.get(self.texture)
+        if self._looked_in == epoch if version is None else version == self._version:
+            return
+        now = yield from self._shrunk()
+        if self._flow.marks and self.picture is not None:
+            yield from self._flow.step(self.picture, now)
+        if pose is None or self._looked_pose is None or self._flow.marks or not pose.equals(self._looked_pose):
+            # Where the camera has stopped, its last pose holds until the picture shows a cut.
+            self._looked_pose, self.changes = pose or self._looked_pose, self.changes + 1
+            for mark in self._scene_marks:
+                mark.advance(self._looked_pose)
+        self.picture, self._looked_in, self._version = now, epoch, version
+
+    def mark(self) -> Drawing[Mark]:
+        yield from self.look()
+        assert self.picture is not None
+        if (pose := self._current_pose()) is None:
+            return self._flow.mark(self.picture)
+        self._scene_marks.add(mark := SceneMark(self._gpu, self._pool, self.picture, pose))
+        return mark
+
+    def rehearsal(self, with_flow: bool) -> Drawing[list[Mark]]:
+        """A mark of each kind that has been through all its passes, so that the driver has compiled them."""
+        self.picture = yield from self._shrunk()
+        marks: list[Mark] = [SceneMark(self._gpu, self._pool, self.picture, None)]
+        if with_flow:
+            marks.append(self._flow.mark(self.picture))
+            yield from marks[-1].watch_points()
+            for _ in range(2):  # The first step reads stand-ins, of other formats.
+                now = yield from self._shrunk()
+                yield from self._flow.step(self.picture, now)
+                self.picture = now
+        return marks
+
+    def _current_pose(self) -> Pose | None:
+        if self._pose is not None:
+            camera = self._pose.camera
+            if not camera.is_active or getattr(camera.target, "texture", None) is not self.texture:
+                self._pose = None
+        return self._pose
+
+    def _shrunk(self) -> Drawing[Surface]:
+        factor = min(1, SMALL_SIDE[self._gpu.record.is_software] / max(self.texture.size))
+        small = self._pool.take(scaled(self.texture.size, factor))
+        taps = min(max(1, round(0.5 / factor)), _MOST_TAPS)
+        spacing = tuple(each / taps for each in pixel_size(small.size))
+        yield self._passes.cover(
+            self._passes.program("shrink", taps=taps), small, picture=self.texture, spacing=spacing
+        )
+        return small

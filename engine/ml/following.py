@@ -1,0 +1,166 @@
+"""Joining a model's inputs and outputs to `engine.following`: what is marked, moved and shown, and when."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from framefit.engine.core.clock import Time
+from framefit.engine.following.source import Source
+from framefit.engine.following.warping import Overlap, Result, Warp
+from framefit.engine.ml.followed_input import FollowedInput
+from framefit.engine.ml.inputs import InputPort
+from framefit.engine.ml.outputs import OutputPort, TexturePort
+from framefit.engine.ml.placeholders import link_of, name_of
+from framefit.engine.ml.transformer import InverseTransformer
+from framefit.engine.rendering.textures import new_texture
+from framefit.inference import InputError
+from framefit.inference.embedding import STRETCHED, Command, Gpu, Steps, Work, is_released
+
+_FLIP = np.array([[1.0, 0, 0], [0, -1, 1], [0, 0, 1]])
+_STAND_IN = (400, 300)
+
+
+class Following:
+    """All the following of one built model. With nothing to follow, it holds nothing and submits nothing."""
+
+    def __init__(self, gpu: Gpu, time: Time, inputs: Sequence[InputPort], outputs: Sequence[OutputPort]) -> None:
+        self._gpu, self._time = gpu, time
+        self._inputs = {port: FollowedInput(port.placeholder, gpu) for port in inputs}
+        self._outputs = [port for port in outputs if isinstance(port, TexturePort)]
+        self._warps: dict[TexturePort, tuple[Warp, FollowedInput]] = {}
+        self._coming: dict[TexturePort, tuple[Result, FollowedInput]] = {}
+        self._has_run = self.is_on = False
+
+    def attach(self) -> None:
+        for port, followed in self._inputs.items():
+            link_of(port.placeholder).followed = followed
+
+    def warm_up(self) -> Steps[None]:
+        """Compile now what following will need, one shader to a step."""
+        for port in self._wanted():
+            texture, followed = port.placeholder.texture, self._inputs[port]
+            followed.connect()  # From now on a camera tells it what it draws.
+            if texture is None or is_released(texture):
+                texture = new_texture(self._gpu, _STAND_IN, "A picture")
+            for command in self._rehearsal(Source(self._gpu, texture), port):
+                assert isinstance(command, Work)
+                if is_released(texture):  # A script may do that between steps.
+                    break
+                command.submit(0, 1)
+                self._gpu.submit_queued()
+                yield 0
+
+    def begin(self) -> Iterator[Command]:
+        """Mark the pictures that a run has just captured. None of these commands can wait."""
+        self.drop_run()
+        self._has_run, wanted = True, self._wanted()
+        self.is_on |= bool(wanted)
+        for port in wanted:
+            yield from self._inputs[port].begin()
+        for output in self._outputs:
+            if output.placeholder.follow and (followed := self._inputs[port := self._input_of(output)]).running:
+                self._coming[output] = Result(*followed.running, _overlap(output, port), self._time.frame), followed
+                output.is_followed = True
+
+    def receive(self) -> Iterator[Command]:
+        """These commands come at the end of a run, at its budget's pace."""
+        for output, (result, followed) in self._coming.items():
+            if output not in self._warps or self._warps[output][1] is not followed:
+                self._warps[output] = Warp(self._gpu, output.shown, output.is_mask), followed
+            for command in self._warps[output][0].receive(result, output.hidden, self._time.frame):
+                yield replace(command, urgent=False) if isinstance(command, Work) else command
+
+    def publish(self) -> None:
+        if self._has_run:
+            for output in self._outputs:
+                if output in self._coming:
+                    self._warps[output][0].publish(self._coming[output][0], self._time.frame)
+                else:
+                    self._warps.pop(output, None)
+            for followed in self._inputs.values():
+                followed.current = followed.running
+            self._has_run = False
+
+    def drop_run(self) -> None:
+        self._has_run, self._coming = False, {}
+        for followed in self._inputs.values():
+            followed.running = None
+        for output in self._outputs:
+            output.is_followed = False
+
+    def update(self) -> Iterator[Command]:
+        """Bring everything to this frame's pictures."""
+        wanted = self._wanted()
+        for output, (warp, _) in self._warps.items():
+            if not output.placeholder.follow:
+                warp.hold()
+        for port, followed in self._inputs.items():
+            if port not in wanted:
+                followed.drop()
+            elif (source := followed.connect()) is not None and (followed.running or followed.current):
+                if followed.current is not None and port.placeholder.follow:
+                    yield from followed.current[1].watch_points()
+                yield from source.look()
+        for warp, followed in list(self._warps.values()):
+            if followed.source is not None and followed.source.picture is not None:
+                yield from warp.update(followed.source, self._time.frame)
+        self.is_on = bool(wanted or self._coming)
+
+    def free(self) -> None:
+        self.drop_run()
+        self._warps.clear()
+        for port, followed in self._inputs.items():
+            followed.drop()
+            if link_of(port.placeholder).followed is followed:
+                link_of(port.placeholder).followed = None
+
+    def _wanted(self) -> list[InputPort]:
+        by_outputs = [self._input_of(output) for output in self._outputs if output.placeholder.follow]
+        return [port for port in self._inputs if port.placeholder.follow or port in by_outputs]
+
+    def _input_of(self, output: TexturePort) -> InputPort:
+        follow, transformer, name = (
+            output.placeholder.follow,
+            output.placeholder.transformer,
+            name_of(output.placeholder),
+        )
+        ports = list(self._inputs)
+        names = ", ".join(repr(name_of(port.placeholder)) for port in ports) or "none"
+        if isinstance(follow, str):
+            if found := [port for port in ports if follow == name_of(port.placeholder)]:
+                return found[0]
+            raise InputError(f"The output {name!r} follows {follow!r}, which is not an input. The model's are {names}.")
+        if isinstance(transformer, InverseTransformer):
+            ports = [port for port in ports if port.placeholder.transformer is transformer.undoes]
+        if len(ports) > 1:
+            textured = [port for port in ports if port.placeholder.texture is not None]
+            ports = textured or [port for port in ports if port.has_data and port.data.ndim in (3, 4)]
+        if len(ports) != 1:
+            raise InputError(
+                f"The output {name!r} must name the input to follow, as follow='name'. The model's are {names}."
+            )
+        return ports[0]
+
+    def _rehearsal(self, source: Source, port: InputPort) -> Iterator[Command]:
+        marks = yield from source.rehearsal(with_flow=True)
+        for output in self._outputs:
+            if output.placeholder.follow and self._input_of(output) is port:
+                warp = Warp(self._gpu, output.shown, output.is_mask)
+                self._warps[output] = warp, self._inputs[port]
+                for mark in marks:
+                    yield from warp.rehearse(Result(source, mark, _overlap(output, port), 0))
+
+
+def _overlap(output: TexturePort, source: InputPort) -> Overlap:
+    """A model's output is taken to show the same view as its input."""
+    shown, seen = output.placement, source.framing.placement() if source.framing else STRETCHED
+    from_output, to_input = (
+        _FLIP if port.placeholder.origin == "bottom_left" else np.eye(3) for port in (output, source)
+    )
+    to_model = shown.to_source @ from_output
+    to_window = seen.to_window @ to_model if source.framing else shown.to_window @ from_output
+    is_laid_back = isinstance(output.placeholder.transformer, InverseTransformer)
+    return Overlap(
+        to_input @ seen.to_source @ to_model, to_window, is_laid_back, output.placeholder.filter == "nearest"
+    )

@@ -29,19 +29,26 @@ _COSTLIEST = 10
 
 
 def bench_model(
-    model: Model, flags: Sequence[str], backend: Backend, precision: str, seconds: float, tunes: bool
+    model: Model,
+    flags: Sequence[str],
+    backend: Backend,
+    precision: str,
+    seconds: float,
+    tunes: bool,
+    providers: Sequence[str] | None = None,
 ) -> Iterator[str]:
     gpu = find_gpu() if complete(choose_device(backend)).backend is Backend.GPU else None
     if tunes and gpu is None:
         raise InputError("--tune is for the GPU backend. The CPU backend has no tiles to choose.")
     backend = Backend.GPU if gpu else Backend.CPU
-    with Worker(model, backend, precision=precision):  # What cannot run is refused before anything else is said.
+    # What cannot run is refused before anything else is said.
+    with Worker(model, backend, precision=precision, providers=providers):
         inputs = random_inputs(model, flags)
     yield f"{model.name} on {gpu.record.renderer if gpu else 'the CPU'}, in {precision if gpu else 'float32'}"
     limits = gpu and measure_limits(gpu, seconds)
     if gpu and tunes:
         yield from _tune(gpu, model, inputs, precision)
-    with Worker(model, backend, precision=precision) as worker:
+    with Worker(model, backend, precision=precision, providers=providers) as worker:
         run = partial(run_once, worker, inputs)
         first, once = (alternate({"run": run}, 1)["run"] for _ in range(2))
         keep_busy(run, seconds)
@@ -55,10 +62,17 @@ def bench_model(
         yield f"Arithmetic   {rate}" + (
             f", {operations / median / limits.operations:.0%} of the limit" if limits else ""
         )
-        if gpu is not None:
+        if gpu is None:
+            yield f"Runtime      {program.runtime}"
+        else:
             yield f"Limits       {limits}, as measured now"
             yield f"Memory       {describe_memory(program.plans)}"
         costs = layer_seconds(worker)
+    if program.run_seconds is not None:
+        yield "Layers       as NumPy runs them, since ONNX Runtime is timed only as a whole"
+        with Worker(model, backend, providers=()) as reference:
+            run_once(reference, inputs)
+            costs = layer_seconds(reference)
     rows = [
         (
             f"{s * 1e3:8.3f}",

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from framefit.engine.windows import has_display
+from framefit.inference.devices.cpu.providers import INSTALL, default_runtime
 from framefit.inference.embedding import driver_advice
 
 _PROBE_SECONDS = 240
@@ -42,6 +43,7 @@ def _impersonal(text: str) -> str:
 def _findings(full: bool) -> Iterator[Finding]:
     yield Finding("System", f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
     yield from _packages()
+    yield _cpu_runtime()
     if overrides := [f"{name}={os.environ[name]}" for name in _OVERRIDES if name in os.environ]:
         yield Finding("Settings", ", ".join(overrides), "These override the driver's choices. Unset any not meant.")
     if not has_display():
@@ -81,6 +83,13 @@ def _packages() -> Iterator[Finding]:
         yield Finding("pygame", "missing", "The default window needs it: 'pip install pygame-ce'.", True)
     if "av" not in installed:
         yield Finding("Video", "av is missing", "Videos and MP4 recordings need it: 'pip install av'.")
+
+
+def _cpu_runtime() -> Finding:
+    if isinstance(runtime := default_runtime(), str):
+        return Finding("CPU", f"NumPy, because {runtime}", f"ONNX Runtime is several times faster: {INSTALL}.")
+    others = [name for name in runtime.package.get_available_providers() if name not in runtime.providers]
+    return Finding("CPU", f"{runtime}" + (f". It also offers {', '.join(others)}" if others else ""))
 
 
 def _probe(window: str, *flags: str) -> dict[str, Any]:

@@ -39,7 +39,7 @@ class Row:
 def graph_page(model: Model, flags: Sequence[str]) -> str:
     """It runs the model on random inputs, to measure it."""
     inputs = random_inputs(model, flags)
-    with Worker(model) as worker:
+    with Worker(model, providers=()) as worker:  # ONNX Runtime would not time each layer.
         run_once(worker, inputs)
         runner, seconds = runner_of(worker), layer_seconds(worker)
         program = runner.program

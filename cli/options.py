@@ -21,6 +21,12 @@ class WindowKind(StrEnum):
     HEADLESS = "headless"
 
 
+ProvidersFlag = Annotated[
+    str | None,
+    Option(metavar="NAME,...|numpy", help="ONNX Runtime's execution providers for the CPU backend, or numpy for none."),
+]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     window: Annotated[WindowKind | None, Option(help="By default pygame, or headless with no display.")] = None
@@ -28,6 +34,7 @@ class Options:
     fps: Annotated[float | None, Option(min=0, help="By default 60. 0 is unpaced.")] = None
     frames: Annotated[int | None, Option(min=1, help="Stop this many frames after loading ends.")] = None
     backend: Annotated[Backend | None, Option(help="For each model.")] = None
+    providers: ProvidersFlag = None
     budget_ms: Annotated[float | None, Option(help="Milliseconds of a frame for each model.")] = None
     layers_per_frame: Annotated[int | None, Option(min=1, help="Layers a frame for each model.")] = None
     set: Annotated[list[str] | None, Option(metavar="Spin.speed=90", help="A component's input. Repeatable.")] = None
@@ -56,6 +63,12 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     flagged.__annotations__ = {each.name: each.annotation for each in parameters}
     return flagged
+
+
+def parse_providers(text: str | None) -> tuple[str, ...] | None:
+    if text is None:
+        return None
+    return () if text.lower() == "numpy" else tuple(name.strip() for name in text.split(","))
 
 
 def parse_size(text: str) -> tuple[int, int]:

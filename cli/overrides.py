@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from framefit.cli.options import Options
+from framefit.cli.options import Options, parse_providers
 from framefit.engine import MLComponent
 from framefit.engine.core.component import Component
 from framefit.engine.core.spelling import suggestion
@@ -57,6 +57,7 @@ class _Assignment:
 class Overrides:
     def __init__(self, options: Options) -> None:
         self._backend, self._budget = options.backend, options.budget
+        self._providers = parse_providers(options.providers)
         self._assignments = [_Assignment.parse(flag) for flag in options.set or ()]
         self._reader = Reader(Path.cwd(), _find_nothing)
 
@@ -70,6 +71,7 @@ class Overrides:
             self.apply_to_model(component)
 
     def apply_to_model(self, ml: MLComponent) -> None:
+        ml.providers = ml.providers if self._providers is None else self._providers
         ml.backend, ml.budget = self._backend or ml.backend, self._budget or ml.budget
 
     def check_unused(self) -> None:

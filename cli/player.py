@@ -245,4 +245,4 @@ def _headline(report: dict[str, Any], counts_results: bool) -> str:
         f"{results}{report['frames']} frames, "
         f"with the {report['backend']} backend on {report['renderer']}.\n"
         f"Work in a frame: {work}, of which the model {model}."
-    )
+    ) + "".join(f"\nThe CPU backend ran with {each}." for each in report["cpu_runtimes"])

@@ -33,7 +33,7 @@ def probe(window: str, full: bool) -> dict[str, Any]:
             found["more"] = list(self_test(gpu)) if full else []
             picture = np.random.default_rng(0).random((1, 3, 32, 32), np.float32)
             try:
-                with Worker(model, "gpu") as on_gpu, Worker(model, "cpu") as on_cpu:
+                with Worker(model, "gpu") as on_gpu, Worker(model, "cpu", providers=()) as on_cpu:
                     first, second = (worker.schedule(picture).peek_output().numpy() for worker in (on_gpu, on_cpu))
             except DeviceError as error:
                 found["refusal"] = str(error)

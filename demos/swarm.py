@@ -50,11 +50,12 @@ class Swarm(Component):
     count: int = 3000
     aligning: bool = True
     backend: Backend | str = "auto"
+    providers: tuple[str, ...] | None = None
 
     def awake(self) -> None:
         if self.count < 1:
             raise InputError(f"A swarm has at least one fish, not {self.count}.")
-        self.worker = Worker(steering(self.count), self.backend)
+        self.worker = Worker(steering(self.count), self.backend, providers=self.providers)
         self.fish = Tensor.zeros((self.count, 7), backend=self.worker.backend)
         self._controls = np.zeros(7, np.float32)
         self._rng = np.random.default_rng(0)
@@ -92,9 +93,9 @@ class Swarm(Component):
         self.worker.dispose()
 
 
-def setup(app: App, backend: Backend | str = "auto") -> None:
+def setup(app: App, backend: Backend | str = "auto", providers: tuple[str, ...] | None = None) -> None:
     eye = app.scene.create_object("camera", position=(0, 0, 1))
     eye.add_component(Camera(orthographic_size=1, background="#081226"))
     tank = app.scene.create_object("tank")
-    tank.add_component(Swarm(backend=backend))
+    tank.add_component(Swarm(backend=backend, providers=providers))
     tank.add_component(Keys(hints=["Left button: lure", "Right button: scare", "Space: scatter"]))

@@ -11,6 +11,7 @@ from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import InputError
 from framefit.inference.base.observing import preparing
 from framefit.inference.base.steps import complete
+from framefit.inference.devices.cpu.providers import Providers
 from framefit.inference.devices.device import Backend
 from framefit.inference.model.model import Model, index_of
 from framefit.inference.runtime.run import Run
@@ -39,6 +40,7 @@ class Worker:
 
     With no `context` it uses the current GL context, or else a headless one that all workers share.
     `cpu_fallback=False` refuses a model that has a layer with no GPU kernel.
+    On the CPU backend, `providers` names ONNX Runtime's execution providers, and `()` chooses NumPy.
     """
 
     @preparing
@@ -50,8 +52,9 @@ class Worker:
         context: moderngl.Context | None = None,
         precision: str = "float32",
         cpu_fallback: bool = True,
+        providers: Providers | None = None,
     ) -> None:
-        self._runner = runner = complete(open_runner(model, backend, context, precision, cpu_fallback))
+        self._runner = runner = complete(open_runner(model, backend, context, precision, cpu_fallback, providers))
         shapes = [shape for info in model.inputs if (shape := info.fixed_shape) is not None]
         if len(shapes) == len(model.inputs):  # Then whatever is wrong with the model can be said now.
             with suppress(_NeedsContents):

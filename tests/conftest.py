@@ -16,6 +16,7 @@ os.environ["FRAMEFIT_COMPILE_AHEAD"] = "0"  # Helpers take real time, and have t
 
 from framefit.engine import App
 from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
+from framefit.inference.devices.cpu import providers
 from framefit.inference.devices.opengl import self_test
 from framefit.inference.devices.opengl.finding import headless_gpu
 from support import FakeClock
@@ -29,6 +30,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--all-cases", action="store_true", help="run all of the onnx package's cases, not a sample")
     parser.addoption("--write-docs", action="store_true", help="bring the generated table of operators up to date")
+    parser.addoption("--native", action="store_true", help="run the CPU backend on ONNX Runtime in every test")
     parser.addoption("--driver", help="stop unless the renderer and its version match this regular expression")
 
 
@@ -38,6 +40,22 @@ def the_driver_that_was_meant(request):
     if pattern := request.config.getoption("--driver"):
         device = headless_gpu().record
         assert re.search(pattern, f"{device.renderer} {device.driver}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_runtime(request):
+    """ONNX Runtime is the oracle, so the CPU backend must be NumPy for a comparison to mean anything."""
+    real = providers.default_runtime
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.config.getoption("--native"):
+            patch.setattr(providers, "default_runtime", lambda: "this is a test")
+        yield real
+
+
+@pytest.fixture
+def native(default_runtime, monkeypatch):
+    """The CPU backend as users get it."""
+    monkeypatch.setattr(providers, "default_runtime", default_runtime)
 
 
 @pytest.fixture(params=["software", "hardware"])

@@ -7,6 +7,7 @@ import typer
 
 from framefit.cli.benching import bench_model
 from framefit.cli.inspection import ShapeFlags, one_line
+from framefit.cli.options import ProvidersFlag, parse_providers
 from framefit.inference import Backend, load_model
 
 
@@ -19,7 +20,10 @@ def bench(
     tune: Annotated[
         bool, typer.Option("--tune", help="Try other tiles, and keep the winners for this device.")
     ] = False,
+    providers: ProvidersFlag = None,
 ) -> None:
     """Time a model on random inputs, and show its costliest layers."""
-    for line in bench_model(load_model(model), shape or [], backend, precision, seconds, tune):
+    for line in bench_model(
+        load_model(model), shape or [], backend, precision, seconds, tune, parse_providers(providers)
+    ):
         typer.echo(one_line(line))

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from framefit.cli.options import Options, with_options
+from framefit.cli.options import Options, parse_providers, with_options
 from framefit.cli.playing import play
 from framefit.demos import DEMOS
 from framefit.engine.core.spelling import suggestion
@@ -50,5 +50,5 @@ def demo(
     elif name == "swarm":
         if options.budget:
             raise InputError("The swarm takes a whole step in every frame, so it has no budget.")
-        setup = partial(setup, backend=options.backend or "auto")
+        setup = partial(setup, backend=options.backend or "auto", providers=parse_providers(options.providers))
     play(name, setup, options)

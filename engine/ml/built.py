@@ -29,6 +29,7 @@ from framefit.inference.embedding import (
     Job,
     Meter,
     ModelSource,
+    Providers,
     Report,
     Reservation,
     Runner,
@@ -60,6 +61,7 @@ class BuildSettings:
     backend: Backend | str
     precision: str
     cpu_fallback: bool
+    providers: Providers | None = None
 
 
 class BuiltModel:
@@ -79,7 +81,15 @@ class BuiltModel:
             model = yield from portion(model.steps() if isinstance(model, LateModel) else loading_steps(model), 0, 0.1)
         inputs = _completed(model, "input", InputPlaceholder, settings.placeholders)
         outputs = _completed(model, "output", OutputPlaceholder, settings.placeholders)
-        opening = open_runner(model, settings.backend, self._gpu.context, settings.precision, settings.cpu_fallback)
+        opening = open_runner(
+            model,
+            settings.backend,
+            self._gpu.context,
+            settings.precision,
+            settings.cpu_fallback,
+            settings.providers,
+            spares_a_core=True,
+        )
         self._runner = runner = yield from portion(opening, 0.1, 0.1)
         self.model, self.backend, runner.meter = model, runner.device.backend, self._meter
         constants = {

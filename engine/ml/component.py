@@ -1,6 +1,7 @@
 """The component that runs a model."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -21,7 +22,14 @@ from framefit.engine.ml.timing import FrameTiming, ModelState
 from framefit.engine.profiling.recorder import WORKERS_LABEL
 from framefit.engine.rendering.textures import current_texture
 from framefit.inference import Backend, InputError, Model, StateError
-from framefit.inference.embedding import ModelSource, checked_flag, index_of
+from framefit.inference.embedding import (
+    ModelSource,
+    Providers,
+    checked_flag,
+    checked_providers,
+    default_runtime,
+    index_of,
+)
 
 _CALLBACKS = ("on_loading_finished", "on_running_finished", "on_loading_failed", "on_running_failed")
 
@@ -29,7 +37,8 @@ _CALLBACKS = ("on_loading_finished", "on_running_finished", "on_loading_failed",
 class MLComponent(Component):
     """Loads a model over several frames, and runs it at chosen points of the frame.
 
-    `model`, `placeholders`, `backend`, `precision` and `cpu_fallback` apply at the next `build`, and the rest at once.
+    `model`, `placeholders`, `backend`, `precision`, `cpu_fallback` and `providers` apply at the next `build`, and
+    the rest at once.
     """
 
     def __init__(
@@ -43,6 +52,7 @@ class MLComponent(Component):
         backend: Backend | str = Backend.AUTO,
         precision: str = "float32",
         cpu_fallback: bool = True,
+        providers: Providers | None = None,
         auto_build: bool = True,
         auto_run: bool = False,
     ) -> None:
@@ -51,6 +61,7 @@ class MLComponent(Component):
         self.budget = budget
         self.priority = priority
         self.render_order = render_order
+        self.providers = providers
         self.backend = backend
         self.precision = precision
         self.cpu_fallback = cpu_fallback
@@ -66,6 +77,10 @@ class MLComponent(Component):
         check_assignable(self, name)
         if name in _CALLBACKS and not (value is None or callable(value)):
             raise InputError(f"{name} is a function or None, not {value!r}.")
+        if name == "providers":
+            checked_providers(value)
+        elif name == "backend" and (value == Backend.CPU or sys.platform == "darwin") and self.providers != ():
+            default_runtime()  # Importing ONNX Runtime holds the GIL, so it is done before the frames of loading.
         super().__setattr__(name, checked_flag(name, value) if name == "cpu_fallback" else value)
 
     @property
@@ -154,7 +169,7 @@ class MLComponent(Component):
         taken.add(WORKERS_LABEL)
         name = self.scene_object.name
         label = next(each for each in (name, *(f"{name} {n + 2}" for n in range(len(taken)))) if each not in taken)
-        settings = BuildSettings(self.model, chosen, self.backend, self.precision, self.cpu_fallback)
+        settings = BuildSettings(self.model, chosen, self.backend, self.precision, self.cpu_fallback, self.providers)
         self._engine_driver.build(state_of(self), label, settings)
 
     def get_input(self, name: str | int = 0) -> InputPlaceholder:

@@ -67,6 +67,7 @@ class Profiler:
             "version": 1,
             "renderer": recorder.renderer,
             "backend": "+".join(sorted(recorder.backends)) or None,
+            "cpu_runtimes": sorted(recorder.runtimes),
             "frames": recorder.count - self._first,
             "frames_measured": len(rows),
             "runs_finished": recorder.runs_finished,

@@ -33,6 +33,7 @@ class Recorder:
         self._drawing = DrawingTimer(gpu, now)
         self._workers_meter = gpu.service(make_meter)  # The one that all GPU workers share.
         self.backends: set[str] = set()
+        self.runtimes: set[str] = set()  # What has computed runs of the CPU backend.
         self.workers_seen: dict[Backend, int] = {}  # This has the last frame in which scripts used each backend.
         self._table = np.zeros((_KEPT_FRAMES + 1, len(Column)))  # A ring, with a row for the frame under way.
         self.count = self.runs_finished = self.missed = 0
@@ -67,7 +68,7 @@ class Recorder:
             self.timeline.start = now
         self.phase, self._phase_start, self._models_in_phase = "Input", now, 0.0
         WORKERS.observer = self._worker_batch  # It stays, for a script that runs its workers between frames.
-        CALLS.observer = self._library_call
+        WORKERS.runtimes, CALLS.observer = self.runtimes, self._library_call
 
     def enter(self, phase: str | None) -> float:
         """End one phase and begin the next. It returns the time."""
@@ -179,6 +180,6 @@ class Recorder:
 
     def close(self) -> None:
         if WORKERS.observer == self._worker_batch:
-            WORKERS.observer = CALLS.observer = None
+            WORKERS.observer = WORKERS.runtimes = CALLS.observer = None
         self._drawing.collect()
         gc.callbacks.remove(self._on_gc)

@@ -18,7 +18,7 @@ from framefit.inference.graph.value import NeedsValue, Value, constant
 from framefit.inference.model.model import Model, about, contents_of
 from framefit.inference.model.nodes import names_used, sorted_nodes, sorting_nodes
 from framefit.inference.operators.registry import arguments_behind
-from framefit.inference.operators.scope import LoweringContext, Scope
+from framefit.inference.operators.scope import LoweringContext, Scope, Watch
 
 
 class NeedsInputs(Exception):
@@ -86,10 +86,15 @@ class Trace:
 
 
 def trace(
-    model: Model, shapes: Sequence[Shape], contents: Mapping[int, Array], on_gpu: bool = True, halves: bool = False
+    model: Model,
+    shapes: Sequence[Shape],
+    contents: Mapping[int, Array],
+    on_gpu: bool = True,
+    halves: bool = False,
+    watch: Watch | None = None,
 ) -> Steps[Trace]:
     """`contents` has the inputs that are taken as constants. `halves` is whether the precision is float16."""
-    context, tail, inputs = LoweringContext(model, on_gpu=on_gpu), Tail(model), []
+    context, tail, inputs = LoweringContext(model, on_gpu=on_gpu, watch=watch), Tail(model), []
     with about(model.name):
         for index, (info, shape) in enumerate(zip(model.inputs, shapes, strict=True)):
             assert info.dtype is not None

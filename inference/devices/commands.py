@@ -57,8 +57,15 @@ class LayerStart:
     label: str
 
 
+@dataclass(eq=False, slots=True)
+class Handover:
+    """Gives a whole run to a thread. `start` is told whether the run has had a limit of time or layers."""
+
+    start: Callable[[bool], object]
+
+
 # A plain call takes no time worth counting.
-Command = Work | Reservation | Dependency | LayerStart | Callable[[], object]
+Command = Work | Reservation | Dependency | LayerStart | Handover | Callable[[], object]
 
 
 def transfer_cost() -> Cost:

@@ -178,6 +178,8 @@ class Program(ABC):
         self.open_outputs: set[int] = set()  # Those whose shape depends on data.
         self.fallbacks: list[str] = []  # Why each layer that is left to NumPy is.
         self.tail_reasons: list[str] = []
+        self.runtime: str | None = None  # On the CPU backend, what computes it, as in "it runs with ...".
+        self.run_seconds: float | None = None  # Of the latest run, where its layers cannot be timed one by one.
 
     @abstractmethod
     def start(self, inputs: Sequence[Memory]) -> Started:

@@ -95,7 +95,7 @@ def _run(tensors: Mapping[Symbol, Tensor], outputs: Sequence[Symbol]) -> list[Te
     is_seeded = any(each.name == "seed" for node in contents_of(model).proto.graph.node for each in node.attribute)
     with ExitStack() as stack:
         if device is CPU or is_seeded:
-            worker = stack.enter_context(Worker(model, device.backend))
+            worker = stack.enter_context(Worker(model, device.backend, providers=()))
         else:
             worker = device.service(_Workers).get(model)
         worker.schedule({names[each]: value for each, value in given.items()})

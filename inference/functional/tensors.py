@@ -99,7 +99,7 @@ class FunctionalTensor:
             raise InputError(f"{self} has no contents until its graph is compiled and run.")
         if self._symbol.array is not None:
             return self._symbol.array.copy()
-        with Worker(build_model({}, {"result": self._symbol}, "the tensor"), "cpu") as worker:
+        with Worker(build_model({}, {"result": self._symbol}, "the tensor"), "cpu", providers=()) as worker:
             return worker.schedule().peek_output().numpy()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:

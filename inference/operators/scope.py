@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,6 +32,9 @@ from framefit.inference.operators.sized.dispatch import lower_sized
 SUPPLIED = ("opset", "outputs", "scope")
 _SMALL = 4096  # Elements. The limit on nodes bounds how many such constants there are.
 
+# It is told of each node that has been lowered: its inputs, its results, and how deep its graph is nested.
+Watch = Callable[[onnx.NodeProto, Sequence[Value | None], Sequence[Value], int], None]
+
 
 @dataclass
 class LoweringContext:
@@ -46,6 +49,7 @@ class LoweringContext:
     nodes: int = 0  # Lowered so far.
     folded_bytes: int = 0
     sizes: Sizes | None = None  # Set if the result must serve all shapes up to those of its inputs.
+    watch: Watch | None = None
 
 
 class _Labelled:
@@ -117,7 +121,10 @@ class Scope:
             raise ModelError(f"{self.describe(node)}: {str(error).rstrip('.')}") from error
         if extra := [name for name in node.output[len(results) :] if name]:
             raise ModelError(f"{self.describe(node)}: its output {extra[0]!r} is not supported")
-        self.values.update(zip(node.output, self._settled(inputs, results), strict=False))
+        results = self._settled(inputs, results)
+        self.values.update(zip(node.output, results, strict=False))
+        if self.context.watch is not None:
+            self.context.watch(node, inputs, results, self.depth)
 
     def _settled(self, inputs: Sequence[Value | None], results: Sequence[Value]) -> list[Value]:
         """An operator's results, with their origin and with the counts and lengths that follow from its inputs."""

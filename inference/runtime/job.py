@@ -7,7 +7,7 @@ from enum import Enum, auto
 from itertools import chain
 
 from framefit.inference.base.errors import StateError
-from framefit.inference.devices.commands import Command, Dependency, LayerStart, Reservation, Work
+from framefit.inference.devices.commands import Command, Dependency, Handover, LayerStart, Reservation, Work
 from framefit.inference.runtime.meters import Meter, Report
 
 
@@ -44,7 +44,7 @@ class Job:
         self._first_unit = 0
         self._layers_started = self.layers_touched = 0
         self.label = ""
-        self._inside_layer = self._finished = False
+        self._inside_layer = self._finished = self._is_budgeted = False
         self._progress = 0.0
         self.ended_because: str | None = None
 
@@ -69,6 +69,7 @@ class Job:
             raise StateError(self.ended_because)
         self.layers_touched = 0
         if not self._finished:
+            self._is_budgeted = self._is_budgeted or seconds < math.inf or layers < math.inf
             with self._meter.batch(seconds, report):
                 try:
                     self._finished = self._perform_commands(layers, blocking)
@@ -100,6 +101,8 @@ class Job:
                     command.pending.result()
                 elif not command.pending.done():
                     return self._pause(command, 0)
+            elif isinstance(command, Handover):
+                command.start(self._is_budgeted)
             elif isinstance(command, Reservation):
                 if not self._meter.has_room(command.cost):
                     return self._pause(command, 0)

@@ -20,6 +20,7 @@ LONGEST_SLICE = 0.05
 class _Workers(threading.local):
     # This is a profiler's. It is entered around each batch that has no report of its own, and gives it one.
     observer: Callable[[Backend], AbstractContextManager[Report]] | None = None
+    runtimes: set[str] | None = None  # Also a profiler's. It gains what computes each run of the CPU backend.
 
 
 WORKERS = _Workers()

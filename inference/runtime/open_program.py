@@ -16,6 +16,8 @@ from framefit.inference.devices.cpu.memory import finished
 from framefit.inference.devices.device import Device, Launch, LayerReport, Memory, Program, Reading, Started
 from framefit.inference.graph.value import Value
 
+TAIL_LABEL = "the nodes that depend on data"
+
 
 class OpenProgram(Program):
     """Runs the traced head, reads its counts back, and gives any tail to the thread. A run never waits for these."""
@@ -92,7 +94,7 @@ class OpenProgram(Program):
             return
 
         yield from self._fetch(head, range(len(self._places)), found)
-        yield LayerStart("the nodes that depend on data")
+        yield LayerStart(TAIL_LABEL)
         job = self._thread.submit(
             self._traced.tail.compute, {name: found[i] for name, i in self._places.items()}, number
         )
@@ -123,3 +125,9 @@ class OpenProgram(Program):
             self._uploaded[key] = self._device.allocate(max(4096, 2 * array.size), array.dtype)
             self._uploaded[key].reserve_reading()
         return self._uploaded[key]
+
+
+def opened(head: Program, traced: Trace, device: Device, thread: Executor) -> Program:
+    """The head itself, if nothing is left to settle."""
+    is_open = traced.counts or traced.tail.nodes or len(traced.inputs) > len(traced.tail.model.inputs)
+    return OpenProgram(head, traced, device, thread) if is_open else head

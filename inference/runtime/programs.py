@@ -10,11 +10,12 @@ from framefit.inference.base.errors import FramefitWarning, ModelError, printabl
 from framefit.inference.base.steps import Steps, portion
 from framefit.inference.compiler.largest import Largest
 from framefit.inference.compiler.sized_tracing import trace_sized
-from framefit.inference.compiler.tracing import NeedsInputs, Trace, trace, whole_as_tail
+from framefit.inference.compiler.tracing import NeedsInputs, Trace, trace
+from framefit.inference.devices.cpu.providers import Providers, choose_runtime
 from framefit.inference.devices.device import Device, Program
 from framefit.inference.model.model import Model
-from framefit.inference.runtime.direct_program import DirectProgram
-from framefit.inference.runtime.open_program import OpenProgram
+from framefit.inference.runtime.native_planning import CpuPlanner
+from framefit.inference.runtime.open_program import opened
 from framefit.inference.runtime.padded_program import PaddedProgram
 
 _KEPT_PROGRAMS = 8
@@ -29,11 +30,22 @@ def _key(shapes: Sequence[Shape] | Largest, known: dict[int, Array]) -> Hashable
 
 
 class ProgramCache:
-    def __init__(self, model: Model, device: Device, halves: bool, cpu_fallback: bool) -> None:
+    def __init__(
+        self,
+        model: Model,
+        device: Device,
+        halves: bool,
+        cpu_fallback: bool,
+        providers: Providers | None,
+        spares_a_core: bool,
+    ) -> None:
         self.pinned: set[Program] = set()  # Never dropped to make room.
         self._model, self._device, self._cpu_fallback = model, device, cpu_fallback
         self._halves = halves
         self._thread = ThreadPoolExecutor(1, "framefit")  # It starts with its first job.
+        self._cpu: CpuPlanner | None = None
+        if device.computes_with_numpy:
+            self._cpu = CpuPlanner(model, choose_runtime(providers), self._thread, spares_a_core)
         self._programs: OrderedDict[Hashable, Program] = OrderedDict()
         self._loaded: set[Program] = set()
         self._loading: dict[Program, Steps[None]] = {}
@@ -87,6 +99,8 @@ class ProgramCache:
         for key in list(self._programs):
             self._drop(key)
         self.pinned.clear()
+        if self._cpu is not None:
+            self._cpu.free()
         self._thread.shutdown(wait=False)
 
     def _drop(self, key: Hashable) -> None:
@@ -96,13 +110,14 @@ class ProgramCache:
         self._programs.pop(key).free()
 
     def _exact(self, shapes: Sequence[Shape], known: dict[int, Array]) -> Steps[Program]:
-        tracing = trace(self._model, shapes, known, not self._device.computes_with_numpy, self._halves)
-        traced = yield from portion(tracing, 0, 0.4)
+        if self._cpu is not None:
+            return (yield from self._cpu.exact(shapes, known, self._halves))
+        traced = yield from portion(trace(self._model, shapes, known, True, self._halves), 0, 0.4)
         return (yield from portion(self._plan(traced), 0.4, 1))
 
     def _resizable(self, largest: Largest, known: dict[int, Array]) -> Steps[Program]:
-        if self._device.computes_with_numpy:
-            return DirectProgram((yield from whole_as_tail(self._model)), largest, self._thread)
+        if self._cpu is not None:
+            return (yield from self._cpu.resizable(largest))
         traced = yield from portion(trace_sized(largest, known, self._halves), 0, 0.4)
         head = yield from portion(self._device.plan(self._model.name, traced.trace, self._halves, self._thread), 0.4, 1)
         self._allow_fallback([*dict.fromkeys(head.fallbacks)])
@@ -110,11 +125,9 @@ class ProgramCache:
 
     def _plan(self, traced: Trace) -> Steps[Program]:
         head = yield from self._device.plan(self._model.name, traced, self._halves, self._thread)
-        if not self._device.computes_with_numpy:
-            head.tail_reasons = traced.tail.reasons
+        head.tail_reasons = traced.tail.reasons
         self._allow_fallback([*dict.fromkeys(head.fallbacks), *head.tail_reasons])
-        is_open = traced.counts or traced.tail.nodes or len(traced.inputs) > len(self._model.inputs)
-        return OpenProgram(head, traced, self._device, self._thread) if is_open else head
+        return opened(head, traced, self._device, self._thread)
 
     def _allow_fallback(self, reasons: list[str]) -> None:
         name = self._model.name

@@ -17,10 +17,11 @@ from framefit.inference.compiler.largest import Largest
 from framefit.inference.compiler.support import checking_supported
 from framefit.inference.devices.choosing import choose_device
 from framefit.inference.devices.commands import Command, Cost, whole
+from framefit.inference.devices.cpu.providers import Providers, checked_providers
 from framefit.inference.devices.device import Backend, Device, LayerReport, Memory, Program, Started
 from framefit.inference.model.model import Model
 from framefit.inference.runtime.job import Blocking, Job, Loading
-from framefit.inference.runtime.meters import Meter
+from framefit.inference.runtime.meters import WORKERS, Meter
 from framefit.inference.runtime.programs import Contents, ProgramCache
 from framefit.inference.runtime.queue_meter import make_meter
 from framefit.inference.runtime.resizable import Resizable
@@ -31,10 +32,10 @@ from framefit.inference.tensors.tensor import BorrowedTensor, Tensor, copy_of, m
 class Runner:
     """It has one run at a time. Starting another cancels that, and ends the loan of its outputs."""
 
-    def __init__(self, model: Model, device: Device, halves: bool, cpu_fallback: bool) -> None:
+    def __init__(self, model: Model, device: Device, programs: ProgramCache) -> None:
         self.model, self.device = model, device
         self.meter: Meter = device.service(make_meter)
-        self.programs = ProgramCache(model, device, halves, cpu_fallback)
+        self.programs = programs
         self.inputs: dict[int, Tensor | Array] = {}  # They hold for later runs too.
         self.program: Program | None = None  # Of the latest run or preparation.
         self.job: Job | None = None
@@ -113,6 +114,8 @@ class Runner:
         self._let_go("another run started")
         self.job = None  # After an interruption here, the old job must not vouch for the new run's outputs.
         self.program, self._started, self._kept, self._is_flushed = program, started, outputs, False
+        if program.runtime and WORKERS.runtimes is not None:
+            WORKERS.runtimes.add(program.runtime)
         self.job = self._job(chain.from_iterable(parts()), program.layer_count, started)
         self.programs.trim()
         return self.job
@@ -209,13 +212,22 @@ def _capture(program: Program, shapes: Sequence[Shape], memories: Sequence[Memor
 
 
 def open_runner(
-    model: Model, backend: Backend | str, context: moderngl.Context | None, precision: str, cpu_fallback: bool
+    model: Model,
+    backend: Backend | str,
+    context: moderngl.Context | None,
+    precision: str,
+    cpu_fallback: bool,
+    providers: Providers | None = None,
+    spares_a_core: bool = False,
 ) -> Steps[Runner]:
+    """With `spares_a_core`, ONNX Runtime leaves one to the game in every run, and not only in those with a budget."""
     if not isinstance(model, Model):
         raise InputError(f"A worker needs a Model from load_model, not a {type(model).__name__}.")
     checked_flag("cpu_fallback", cpu_fallback)
+    checked_providers(providers)
     if not isinstance(precision, str) or precision not in ("float32", "float16"):
         raise InputError(f"The precision {precision!r} is not one of float32, float16.")
     yield from checking_supported(model)
     device = yield from choose_device(backend, context, precision == "float16")
-    return Runner(model, device, precision == "float16", cpu_fallback)
+    programs = ProgramCache(model, device, precision == "float16", cpu_fallback, providers, spares_a_core)
+    return Runner(model, device, programs)

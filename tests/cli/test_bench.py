@@ -31,8 +31,12 @@ def test_a_cache_that_cannot_be_written_only_loses_the_tuning(tmp_path):
     assert "Each run" in printed
 
 
-def test_bench_on_the_cpu(tmp_path):
-    assert "on the CPU" in bench(tmp_path, "--shape", "1x4x2x2", "--backend", "cpu").stdout
+def test_bench_on_the_cpu(tmp_path, native):
+    text = bench(tmp_path, "--shape", "1x4x2x2", "--backend", "cpu").stdout
+    assert "on the CPU" in text and "Runtime      ONNX Runtime" in text and "as NumPy runs them" in text
+    assert (
+        "Runtime      NumPy" in bench(tmp_path, "--shape", "1x4x2x2", "--backend", "cpu", "--providers", "numpy").stdout
+    )
     assert "--shape 'x=1x4x256x2'" in bench(tmp_path, "--backend", "cpu", status=2).stderr
     assert "--tune is for the GPU" in bench(tmp_path, "--backend", "cpu", "--tune", status=2).stderr
 

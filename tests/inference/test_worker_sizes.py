@@ -36,8 +36,8 @@ def test_a_cache_grows_with_no_planning_compiling_or_allocation(backend, gpu, mo
     with Worker(load_model(DECODER), backend, cpu_fallback=False) as worker:
         worker.prepare_for_input({"keys": (1, 2, 9, 4)}, up_to=True)
         made = record_device_work(gpu, monkeypatch)
-        for name in ("trace", "trace_sized", "whole_as_tail"):
-            monkeypatch.delattr(programs, name)
+        for name in ("_exact", "_resizable"):
+            monkeypatch.delattr(programs.ProgramCache, name)
         cache = keys = np.zeros((1, 2, 0, 4), "f4")
         for step in range(10):
             x = normal(1, 2, 1, 4, seed=step)

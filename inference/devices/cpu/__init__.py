@@ -1,1 +1,1 @@
-"""NumPy, on a thread."""
+"""ONNX Runtime or NumPy, on a thread."""

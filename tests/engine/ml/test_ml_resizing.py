@@ -47,8 +47,8 @@ def decoder(app, backend):
 def test_every_size_runs_with_no_planning_compiling_or_allocation(app, backend, gpu, monkeypatch):
     ml = built(app, load_model(ROWS), backend=backend, placeholders=[resizable("x", 9, 3)])
     made = record_device_work(gpu, monkeypatch)
-    for name in ("trace", "trace_sized", "whole_as_tail"):
-        monkeypatch.delattr(programs, name)
+    for name in ("_exact", "_resizable"):
+        monkeypatch.delattr(programs.ProgramCache, name)
     for rows in (4, 9, 0, 1):
         assert_same([run(ml, x=(x := normal(rows, 3))), ml.get_output("sum").data], oracle(ROWS, {"x": x}))
     assert made == [] and ml.error is None

@@ -27,6 +27,7 @@ from framefit.engine.overlay.panel import panel_scale
 from framefit.engine.profiling.profiler import Profiler
 from framefit.engine.profiling.recorder import Recorder
 from framefit.engine.rendering.draw import Draw
+from framefit.engine.rendering.objects import read_object
 from framefit.engine.rendering.pipeline import Pipeline
 from framefit.engine.windows import open_window, window_size
 from framefit.inference import InputError, Readback, StateError, poll_readbacks
@@ -74,7 +75,7 @@ class App:
 
         self.time = loop.time
         self.input = Input(self._input_state)
-        self.scene = Scene(self, self._hierarchy)
+        self.scene = Scene(self, self._hierarchy, partial(read_object, self._gpu))
         self.draw = self._gpu.service(Draw)
         self.profiler = Profiler(self._recorder)
         self._overlay_view, self._error_panel = OverlayView(self, loop), ErrorPanel(self._errors, self.draw)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from framefit.engine.core.hierarchy import Hierarchy, ObjectState
@@ -20,8 +22,10 @@ class _NotSettable(InputError, AttributeError):
 class Scene:
     """Everything in an app."""
 
-    def __init__(self, app: Any, hierarchy: Hierarchy) -> None:
-        self.app, self._hierarchy = app, hierarchy
+    def __init__(
+        self, app: Any, hierarchy: Hierarchy, read_object: Callable[[Any], Callable[[SceneObject], None]]
+    ) -> None:
+        self.app, self._hierarchy, self._read_object = app, hierarchy, read_object
 
     @property
     def errors(self) -> dict[Any, BaseException]:
@@ -41,6 +45,21 @@ class Scene:
         made.transform.position, made.transform.scale = position, scale
         made.set_parent(parent, keep_world=False)
         self._hierarchy.objects[made] = state
+        return made
+
+    def load_object(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        parent: SceneObject | None = None,
+        position: Vector = (0, 0, 0),
+        tag: str | None = None,
+    ) -> SceneObject:
+        """An object named after a glTF, GLB or OBJ file. Its children are the file's objects, with their materials."""
+        self._hierarchy.loop.check_open()
+        add_children = self._read_object(path)
+        made = self.create_object(Path(path).stem, parent=parent, position=position, tag=tag)
+        add_children(made)
         return made
 
     def find_object(self, name: str) -> SceneObject | None:

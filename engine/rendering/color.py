@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from PIL import ImageColor
 
 from framefit.inference import InputError
@@ -28,6 +30,12 @@ def rgba(color: Color) -> tuple[float, ...]:
     if max(channels) > _BRIGHTEST:
         raise InputError(f"A colour's numbers go from 0 to 1, not to 255. Divide {color!r}, or use a pygame.Color.")
     return channels if len(channels) == 4 else (*channels, 1.0)
+
+
+def srgb_of(light: ArrayLike) -> NDArray[np.floating]:
+    """From linear light to the numbers that a screen takes, both from 0 to 1."""
+    clipped = np.clip(light, 0.0, 1.0)
+    return np.where(clipped <= 0.0031308, clipped * 12.92, 1.055 * clipped ** (1 / 2.4) - 0.055)
 
 
 @lru_cache(maxsize=256)

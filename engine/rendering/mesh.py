@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -12,9 +13,10 @@ from pyglm import glm
 from framefit.engine.core.checks import checked_array, checked_number
 from framefit.engine.core.transform import euler_rotation
 from framefit.engine.rendering.color import Color, rgba
+from framefit.engine.rendering.mesh_files.contents import Part, check_triangles, is_mirror
+from framefit.engine.rendering.mesh_files.reading import reading
 from framefit.inference import InputError, StateError
 
-_MOST_TRIANGLES = 16_000_000  # Their vertices then fit in 2 GiB.
 _drawn: WeakSet[Mesh] = WeakSet()
 _bounds: WeakKeyDictionary[Mesh, tuple[glm.vec3, glm.vec3]] = WeakKeyDictionary()
 
@@ -36,7 +38,7 @@ class Mesh:
         uvs: ArrayLike | None = None,
     ) -> None:
         if isinstance(triangles, np.ndarray):  # Before it is copied.
-            _check_count(triangles.size // 9)
+            check_triangles(triangles.size // 9)
         self.triangles: NDArray[np.float32] = checked_array("A mesh's triangles", triangles, np.float32).copy()
         if self.triangles.shape[1:] != (3, 3) or not len(self.triangles):
             raise InputError(f"A mesh's triangles have the shape (count, 3, 3), not {self.triangles.shape}.")
@@ -54,6 +56,17 @@ class Mesh:
         super().__setattr__(name, value)
 
     @staticmethod
+    def load(path: str | os.PathLike[str]) -> Mesh:
+        """Everything in a glTF, GLB or OBJ file as one mesh, in its colours. `scene.load_object` keeps textures too."""
+        with reading(path) as contents:
+            placed = zip(contents.nodes, contents.world_matrices(), strict=True)
+            parts = [(part, matrix) for node, matrix in placed for part in node.parts]
+            check_triangles(sum(len(part.triangles) for part, _ in parts))
+            if any(part.material.picture or part.material.alpha_mode == "blend" for part, _ in parts):
+                contents.left_out.add("textures and transparency in one Mesh (scene.load_object keeps them)")
+            return Mesh.combine(*(_in_world(part, matrix) for part, matrix in parts))
+
+    @staticmethod
     def lathe(profile: Sequence[tuple[float, float]], sides: int = 16) -> Mesh:
         """Turn an outline of (radius, height) points, from bottom to top, around the Y axis."""
         points, sides = checked_array("A lathe's profile", profile, np.float64), _checked_sides(sides)
@@ -61,7 +74,7 @@ class Mesh:
             raise InputError(
                 f"A lathe's profile is two or more (radius, height), not all on the axis: {profile!r:.80}."
             )
-        _check_count(sides * int(np.count_nonzero(points[:-1, 0]) + np.count_nonzero(points[1:, 0])))
+        check_triangles(sides * int(np.count_nonzero(points[:-1, 0]) + np.count_nonzero(points[1:, 0])))
         radius, height = points.T[:, :, None]
         angle = (np.arange(sides + 1) % sides + 0.5) * (2 * np.pi / sides)
         grid = np.stack(np.broadcast_arrays(radius * np.sin(angle), height, radius * np.cos(angle)), axis=-1)
@@ -92,7 +105,7 @@ class Mesh:
     @staticmethod
     def sphere(sides: int = 16) -> Mesh:
         sides = _checked_sides(sides)
-        _check_count(2 * sides * (sides // 2 - 1))
+        check_triangles(2 * sides * (sides // 2 - 1))
         angles = np.linspace(0, np.pi, max(2, sides // 2) + 1)
         return Mesh.lathe(list(zip(np.sin(angles).round(9) / 2, -np.cos(angles) / 2, strict=True)), sides)
 
@@ -104,7 +117,7 @@ class Mesh:
         for mesh in meshes:
             if not isinstance(mesh, Mesh):
                 raise InputError(f"combine takes meshes, each as an argument of its own, not {mesh!r:.80}.")
-        _check_count(sum(len(mesh.triangles) for mesh in meshes))
+        check_triangles(sum(len(mesh.triangles) for mesh in meshes))
         parts = zip(*((mesh.triangles, mesh.colors, mesh.normals, mesh.uvs) for mesh in meshes), strict=True)
         triangles, colors, normals, uvs = map(np.concatenate, parts)
         return Mesh(triangles, colors, normals=normals, uvs=uvs)
@@ -154,9 +167,24 @@ def bounds_of(mesh: Mesh) -> tuple[glm.vec3, glm.vec3]:
     return _bounds[mesh]
 
 
-def _check_count(triangles: int) -> None:
-    if triangles > _MOST_TRIANGLES:
-        raise InputError(f"A mesh has at most {_MOST_TRIANGLES:,} triangles, and this one would have {triangles:,}.")
+def mesh_of(part: Part, is_reversed: bool) -> Mesh:
+    """A part of a file. Reversing winds its triangles the other way, and keeps its normals."""
+    normals = np.broadcast_to(_faces(part.triangles), part.triangles.shape) if part.normals is None else part.normals
+    triangles, colors, normals, uvs = (
+        each[:, ::-1] if is_reversed and each.ndim == 3 else each
+        for each in (part.triangles, part.colors, normals, _box_uvs(part.triangles) if part.uvs is None else part.uvs)
+    )
+    return Mesh(triangles, colors, normals=normals, uvs=uvs)
+
+
+def _in_world(part: Part, matrix: NDArray[np.float64]) -> Mesh:
+    """With its material's colour painted on."""
+    x, y, z = axes = matrix[:3, :3].T
+    is_mirrored = is_mirror(matrix)
+    mesh, cofactors = mesh_of(part, is_mirrored), np.cross([y, z, x], [z, x, y])
+    normals = mesh.normals @ (cofactors / (np.abs(cofactors).max() or 1)) * (-1 if is_mirrored else 1)
+    colors = mesh.colors * part.material.color[:3]
+    return Mesh(mesh.triangles @ axes + matrix[:3, 3], colors, normals=normals, uvs=mesh.uvs)
 
 
 def _checked_sides(sides: int) -> int:

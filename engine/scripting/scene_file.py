@@ -18,6 +18,7 @@ from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.output_placeholder import OutputPlaceholder
 from framefit.engine.ml.placeholders import InputPlaceholder, Placeholder
 from framefit.engine.rendering import canvas, components, effects, screen
+from framefit.engine.rendering.objects import read_object
 from framefit.engine.scripting import behavior
 from framefit.engine.scripting.references import Declared, InputLink, find
 from framefit.engine.scripting.scripts import blaming, components_in, load_module
@@ -40,6 +41,7 @@ _Objects = dict[str, tuple[SceneObject, list[Declared]]]
 _TOP = {"version": int, "scripts": list[str], "objects": dict[str, dict[str, Any]]}
 _OBJECT = {
     "parent": str,
+    "load": Path,
     "tag": str,
     "enabled": bool,
     "position": _Triple,
@@ -198,6 +200,9 @@ class _Loader:
             if "rotation" in values:
                 raise Located(where, "it takes rotation or look_at, not both.")
             self._reader.construct(thing.transform.look_at, {"point": values["look_at"]}, f"{where}.look_at")
+        if "load" in values:
+            settings = {"gpu": loop_of(self._app).gpu, "path": values["load"]}
+            self._reader.construct(read_object, settings, f"{where}.load")(thing)
         for key in (key for key in values if key not in _OBJECT):
             for each in values[key] if isinstance(values[key], list) else [values[key]]:
                 inputs = self._reader.read(each, dict, f"{where}.{key}")

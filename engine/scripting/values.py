@@ -172,7 +172,8 @@ class Reader:
         if hint is RenderTarget:
             return RenderTarget(self._read_as(value, tuple[int, int], where))
         if hint is Mesh:
-            return self._mesh(value if isinstance(value, dict) else {"shape": value}, where)
+            key = "path" if isinstance(value, str) and "." in value else "shape"
+            return self._mesh(value if isinstance(value, dict) else {key: value}, where)
         if hint is Budget and value == "auto":
             return Budget.auto()
         if _is_in_scene(hint) or origin in (Path, os.PathLike):
@@ -204,11 +205,14 @@ class Reader:
         return items if origin is list else tuple(items)
 
     def _mesh(self, value: dict[str, Any], where: str) -> Mesh:
-        settings = self.table(value, {"shape": _Shape, "sides": int, "smooth": bool}, where)
-        shape, sides = settings.get("shape"), settings.get("sides", 16)
-        if shape is None or not 3 <= sides <= _MOST_SIDES:
-            raise InputError(f"a mesh needs a shape, and has from 3 to {_MOST_SIDES} sides.")
-        mesh: Mesh = getattr(Mesh, shape)(*([] if shape in ("quad", "cube") else [sides]))
+        settings = self.table(value, {"shape": _Shape, "path": Path, "sides": int, "smooth": bool}, where)
+        shape, path, sides = settings.get("shape"), settings.get("path"), settings.get("sides", 16)
+        if (shape is None) == (path is None) or not 3 <= sides <= _MOST_SIDES:
+            raise InputError(f"a mesh needs a shape or else a path, and has from 3 to {_MOST_SIDES} sides.")
+        if shape is None:
+            mesh = Mesh.load(settings["path"])
+        else:
+            mesh = getattr(Mesh, shape)(*([] if shape in ("quad", "cube") else [sides]))
         return mesh.smoothed() if settings.get("smooth") else mesh
 
 

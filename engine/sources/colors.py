@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
+from framefit.engine.rendering.color import srgb_of
 from framefit.engine.sources.files import Warner
 
 Floats = NDArray[np.floating]
@@ -74,9 +75,7 @@ def from_srgb(signal: Floats) -> Floats:
 
 
 def to_srgb_bytes(light: Floats) -> NDArray[np.uint8]:
-    light = light.clip(0, 1)
-    signal = np.where(light <= 0.0031308, light * 12.92, 1.055 * light ** (1 / 2.4) - 0.055)
-    return np.asarray(signal * 255 + 0.5, np.uint8)
+    return np.asarray(srgb_of(light) * 255 + 0.5, np.uint8)
 
 
 def through_profile(picture: Image.Image, profile: bytes, warn: Warner) -> Image.Image:

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
+from framefit.engine.rendering.files import check_file
 from framefit.engine.rendering.textures import Pixels
 from framefit.engine.sources.arrays import as_rgba
 from framefit.engine.sources.colors import SRGB, ColorSpace, through_profile, to_srgb_bytes
 from framefit.engine.sources.containers import color_tags, is_heic
-from framefit.engine.sources.files import Warner, check_file
+from framefit.engine.sources.files import Warner
 from framefit.inference import FramefitError, InputError
 
 # Pillow knows more, some of which it reads by running other programs.

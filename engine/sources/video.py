@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from framefit.engine.rendering.files import check_file
 from framefit.engine.rendering.textures import Pixels
 from framefit.engine.sources.feed import Controls, Frame, Frames
-from framefit.engine.sources.files import Warner, check_file
+from framefit.engine.sources.files import Warner
 from framefit.engine.sources.pictures import is_animation, is_picture, read_animation, read_picture
 from framefit.engine.sources.timestamps import Timestamps
 from framefit.inference import InputError

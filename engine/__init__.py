@@ -29,6 +29,7 @@ from framefit.engine.sources.components import (
     WebcamSource,
     source_for,
 )
+from framefit.engine.sources.sound import AudioSource, MicrophoneSource
 
 if TYPE_CHECKING:
     from framefit.engine.core import component
@@ -43,6 +44,7 @@ else:
 __all__ = [
     "App",
     "ArraySource",
+    "AudioSource",
     "Behavior",
     "Budget",
     "Camera",
@@ -57,6 +59,7 @@ __all__ = [
     "MLComponent",
     "Mesh",
     "MeshRenderer",
+    "MicrophoneSource",
     "ModelState",
     "OutputBuilder",
     "OutputMode",

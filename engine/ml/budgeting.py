@@ -180,6 +180,14 @@ class Budgets:
         followed = min(following.spent or following.foreseen, _MOST_FOR_FOLLOWING * least) if following else 0.0
         return max(0.0, least - followed - self._had.get(component, 0.0))
 
+    @contextmanager
+    def catching_up(self, component: Claimant) -> Iterator[None]:
+        """Around one of many short runs in a frame, whose waits and bookkeeping can take longer than their work."""
+        start = self.now() - self._on_host
+        yield
+        unseen = max(0.0, self.now() - self._on_host - start)
+        self._charge(component, unseen, unseen, whole_run=False)
+
     def _claims(self, key: QuotaKey, asking: Claimant) -> dict[Hashable, float]:
         if key[0] is asking:
             return {asking: asking.priority}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Generic, Self, TypeVar
 
+from framefit.engine.core.samples import SampleSource
 from framefit.engine.ml.output_placeholder import OutputMode, OutputPlaceholder
 from framefit.engine.ml.placeholders import InputPlaceholder
 from framefit.engine.ml.transformer import InverseTransformer, Transformer
@@ -77,6 +78,9 @@ class InputBuilder(_PlaceholderBuilder[InputPlaceholder]):
 
     def set_resizable(self, resizable: bool) -> Self:
         return self._set(resizable=resizable)
+
+    def set_stream(self, source: SampleSource, hop: int | None = None) -> Self:
+        return self._set(stream=source, hop=hop)
 
 
 class OutputBuilder(_PlaceholderBuilder[OutputPlaceholder]):

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import TypeVar
 
 from framefit.engine.core.clock import Time
+from framefit.engine.core.samples import Listener
 from framefit.engine.ml.constants import ConstantPort, constant_of
 from framefit.engine.ml.following import Following
 from framefit.engine.ml.inputs import InputPort
@@ -20,6 +21,7 @@ from framefit.engine.ml.placeholders import (
 from framefit.engine.ml.resizing import Growth, Room, largest_of
 from framefit.engine.ml.shapes import input_shapes
 from framefit.engine.ml.state import StateOutputPort, StatePort, States
+from framefit.engine.ml.streams import StreamPort, check_stream
 from framefit.inference import Backend, InputError, Model
 from framefit.inference.embedding import (
     Array,
@@ -68,19 +70,34 @@ class BuiltModel:
     def __init__(self, gpu: Gpu, meter: Meter, time: Time) -> None:
         self.inputs: list[InputPort] = []
         self.outputs: list[OutputPort] = []
+        self.streams: list[StreamPort] = []
+        self._listeners: dict[InputPlaceholder, Listener] = {}
         self._gpu = gpu
         self._meter, self._time = meter, time
         self.following = Following(gpu, time, (), ())
         self._runner: Runner | None = None
         self.states: States | None = None
 
+    @property
+    def backlog(self) -> int:
+        """So many runs have a window in every stream."""
+        return min((port.listener.backlog for port in self.streams), default=0)
+
     def load(self, settings: BuildSettings) -> Steps[None]:
-        """Whether this ends, fails or is dropped half-way, `free` cleans up."""
+        """Whether this ends, fails or is dropped half-way, `free` cleans up. Streams are heard from this call on."""
+        for each in settings.placeholders:
+            if isinstance(each, InputPlaceholder) and each.stream is not None and each not in self._listeners:
+                self._listeners[each] = Listener(each.stream)
+        return self._load(settings)
+
+    def _load(self, settings: BuildSettings) -> Steps[None]:
         model = settings.model
         if not isinstance(model, Model):
             model = yield from portion(model.steps() if isinstance(model, LateModel) else loading_steps(model), 0, 0.1)
         inputs = _completed(model, "input", InputPlaceholder, settings.placeholders)
         outputs = _completed(model, "output", OutputPlaceholder, settings.placeholders)
+        for each in inputs:
+            check_stream(each)
         opening = open_runner(
             model,
             settings.backend,
@@ -125,6 +142,9 @@ class BuiltModel:
                 self.inputs.append(ConstantPort(given, value, self._gpu, constants[index]))
             elif index in fed:
                 self.inputs.append(StatePort(given, value, self._gpu, states, index))
+            elif given in self._listeners:
+                self.streams.append(StreamPort(given, value, self._gpu, self._listeners[given]))
+                self.inputs.append(self.streams[-1])
             else:
                 room = Room(largest, index, given.shape and layout) if largest and given.resizable else None
                 memory = program.memories.get(value)
@@ -167,6 +187,8 @@ class BuiltModel:
                 raise InputError(f"The placeholder {name_of(port.placeholder)!r} is in use by another component.")
             link_of(port.placeholder).port = port
         self.following.attach()
+        for stream in self.streams:
+            stream.open()
 
     def start(self) -> Job:
         """The inputs are captured by the run's first advance, which the caller makes at once."""
@@ -197,10 +219,13 @@ class BuiltModel:
 
         return self._runner.start(self.program, capture, capture_cost=self._capture_cost, then=deliver)
 
+    def have_results_come(self) -> bool:
+        return all(port.awaited.done() for port in self.outputs if port.awaited is not None)
+
     def has_results(self, wait: bool) -> bool:
         """Raises the error of a run that failed on the thread, before anything is published."""
         awaited = [port.awaited for port in self.outputs if port.awaited is not None]
-        if not (wait or all(each.done() for each in awaited)):
+        if not (wait or self.have_results_come()):
             return False
         for each in awaited:
             if each.future is not None:
@@ -233,6 +258,8 @@ class BuiltModel:
             port.free()
             if link_of(port.placeholder).port is port:
                 link_of(port.placeholder).port = None
+        for listener in self._listeners.values():
+            listener.close()
         if self.states is not None:
             self.states.free()
         if self._runner is not None:

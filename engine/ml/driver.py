@@ -48,7 +48,7 @@ class ModelDriver:
         self.label = ""  # This is its name in the profiler.
         self.reported = self.unreported = self._reports_due = 0  # These count finished runs.
         self.interrupted: BuildSettings | None = None  # These are the settings of a load that was cut short.
-        self._has_warned = False
+        self._has_warned = self.has_streams = False
         self._followed_in = -1  # This is a frame.
 
     @property
@@ -67,6 +67,8 @@ class ModelDriver:
         stage, schedule = self.stage, self.schedule
         if isinstance(stage, Running) and stage.job.progress < 1:
             return stage.ends_at is _NO_DEADLINE
+        if isinstance(stage, Idle) and stage.built.streams and not stage.built.backlog:
+            return False
         return isinstance(stage, Loading) or (schedule.is_due and self.scheduled_end is _NO_DEADLINE)
 
     def ready(self) -> Idle:
@@ -100,7 +102,7 @@ class ModelDriver:
                     self._owner.loop.gpu.activate()
                     return loading.advance(seconds, self._budgets)
             loading.built.attach()
-            self.stage = Idle(loading.built)
+            self.stage, self.has_streams = Idle(loading.built), bool(loading.built.streams)
             self._budgets.recorder.backends.add(str(loading.built.backend))
             self.set_automatic(component.auto_run)
         except Exception as error:
@@ -123,6 +125,8 @@ class ModelDriver:
 
     def launch(self, start: FrameTiming, end: FrameTiming, is_immediate: bool) -> None:
         idle, budgets, component, frame = self.ready(), self._budgets, self._owner.component, self._frame
+        if idle.built.streams and not idle.built.backlog:
+            raise StateError("No window of the stream is ready. Check the input's backlog first, or use auto_run.")
         if end is not FrameTiming.NONE and not self._has_warned and budgets.is_budgeted(component):
             self._has_warned = True
             message = "A run with a deadline ignores its budget. Use end=FrameTiming.NONE or run_immediate(False)."
@@ -132,18 +136,18 @@ class ModelDriver:
         job, record = idle.built.start(), budgets.recorder.begin_run(self.label)
         self.stage = run = Running(idle, job, record, component, budgets, frame, start, end, is_immediate)
         if end is FrameTiming.NONE:
-            self._attempt(run.advance_on_budget, frame)
+            self.attempt(run.advance_on_budget, frame)
         else:
-            self._attempt(run.advance, Blocking.FOR_INPUTS)
+            self.attempt(run.advance, Blocking.FOR_INPUTS)
         if end is start:
             self.finish()
 
     def finish(self) -> None:
         """Wait for the run in flight, if there is one."""
         if isinstance(self.stage, Running):
-            self._attempt(self.stage.advance, Blocking.ALWAYS)
+            self.attempt(self.stage.advance, Blocking.ALWAYS)
         if isinstance(self.stage, Running):
-            self._publish(self.stage, wait=True)
+            self.publish(self.stage, wait=True)
 
     def cancel(self) -> None:
         self.schedule, self.unreported = Schedule(), 0
@@ -174,9 +178,9 @@ class ModelDriver:
             if run.ends_at is point:
                 self.finish()
             elif run.ends_at is not FrameTiming.NONE or not self._budgets.is_budgeted(run.owner):
-                self._attempt(run.advance, Blocking.NEVER)
+                self.attempt(run.advance, Blocking.NEVER)
             if self.stage is run and run.ends_at is FrameTiming.NONE:
-                self._publish(run, wait=False)
+                self.publish(run, wait=False)
         for _ in range(min(due, self.unreported)):
             if self.unreported:  # A callback may have cancelled the rest.
                 self.unreported -= 1
@@ -194,23 +198,33 @@ class ModelDriver:
         if isinstance(run := self.stage, Running):
             is_due = run.advances_at is point and run.ends_at is _NO_DEADLINE
             if is_due and not self._budgets.must_wait(run.owner) and run.advanced_in != self._frame:
-                self._attempt(run.advance_on_budget, self._frame)
+                self.attempt(run.advance_on_budget, self._frame)
         elif self.schedule.is_due and self.schedule.start is point:
             # Capturing cannot be cut, so a crowd that all started at once would overrun any budget.
             is_paced = self.schedule.is_recurring and self.scheduled_end is _NO_DEADLINE
             if is_paced and self._budgets.must_wait(self._owner.component):
                 return
-            if any(link_of(port.placeholder).is_waiting for port in self.ready().built.inputs):
-                return
-            self.schedule.is_due = self.schedule.is_recurring
-            self.launch(point, self.scheduled_end, is_immediate=False)
+            self.start_scheduled()
+
+    def start_scheduled(self) -> bool:
+        """Start the run that is due, if it has its inputs. The end of a stream ends the schedule."""
+        built = self.ready().built
+        if built.streams and not built.backlog:
+            if any(port.placeholder.is_finished for port in built.streams):
+                self.schedule = Schedule()
+            return False
+        if any(link_of(port.placeholder).is_waiting for port in built.inputs):
+            return False
+        self.schedule.is_due = self.schedule.is_recurring
+        self.launch(self.schedule.start, self.scheduled_end, is_immediate=False)
+        return True
 
     def follow(self) -> None:
         """Move the late results to this frame's pictures. Doing it twice costs no more than once."""
         self._followed_in = self._frame
         if (idle := self.idle) is not None and idle.built.following.is_on:
             work = partial(self._budgets.follow, self._owner.component, self.label)
-            self._attempt(work, idle.built.following.update())
+            self.attempt(work, idle.built.following.update())
 
     @property
     def _frame(self) -> int:
@@ -221,7 +235,7 @@ class ModelDriver:
             return run.ends_at is _NO_DEADLINE and run.job.progress < 1 and self._budgets.is_budgeted(run.owner)
         return isinstance(run, Idle)
 
-    def _attempt(self, step: Callable[..., object], argument: object) -> object:
+    def attempt(self, step: Callable[..., object], argument: object) -> object:
         """Take a step of the run in flight. An error in it fails the run, and gives None."""
         try:
             return step(argument)
@@ -239,8 +253,8 @@ class ModelDriver:
             self.stage = run.idle
             run.end(outcome)
 
-    def _publish(self, run: Running, wait: bool) -> None:
-        if self._attempt(run.publish, wait):
+    def publish(self, run: Running, wait: bool) -> None:
+        if self.attempt(run.publish, wait):
             self._end("finished")
             if self._followed_in == self._frame:
                 self.follow()

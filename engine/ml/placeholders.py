@@ -11,6 +11,7 @@ import moderngl
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from framefit.engine.core.samples import SampleSource
 from framefit.engine.ml.settings import ReadOnlyError, check_assignable, check_spelling
 from framefit.engine.ml.transformer import Transformer
 from framefit.inference import InputError, StateError, Tensor, TextureTransform
@@ -107,6 +108,8 @@ class InputPlaceholder(Placeholder):
     state: str | None = None  # Each run reads what the last finished one wrote to the output of this name.
     resizable: bool = False  # The shape that is given is then the largest.
     follow: bool = False  # Keep track of how the texture moves, for `follow_points` and `follow_boxes`.
+    stream: SampleSource | None = None  # Each run reads the next window of this source's sound.
+    hop: int | None = None  # A window ends so many samples after the last. None is a whole window.
 
     def _check(self, name: str, value: Any) -> None:
         super()._check(name, value)
@@ -114,6 +117,10 @@ class InputPlaceholder(Placeholder):
             checked_flag(name, value)
         elif name == "state" and not isinstance(value, str | None):
             raise InputError(f"state is the name of one of the model's outputs, not {value!r}.")
+        elif name == "stream" and not isinstance(value, SampleSource | None):
+            raise InputError(f"stream is an AudioSource or a MicrophoneSource, not {value!r:.80}.")
+        elif name == "hop" and value is not None and not (isinstance(value, Integral) and int(value) > 0):
+            raise InputError(f"hop is a whole number of samples, from 1 up, not {value!r}.")
         elif name == "constant" and value is not None and not _holds_numbers(value):
             raise InputError(f"constant is a number or an array of numbers, not {value!r}.")
         elif name == "transformer" and not isinstance(value, Transformer | None):
@@ -137,6 +144,26 @@ class InputPlaceholder(Placeholder):
         """The shape of the tensor that the next run will read. For a state that grows, it tells how much is held."""
         shape: tuple[int, ...] = self._built_port().shape
         return shape
+
+    @property
+    def backlog(self) -> int:
+        """The windows of its stream that are ready and have not been run, with any that is running."""
+        return int(self._stream_port().listener.backlog) if is_built(self) else 0
+
+    @property
+    def dropped(self) -> int:
+        """The windows that were lost because the model fell too far behind a microphone."""
+        return int(self._stream_port().listener.dropped) if is_built(self) else 0
+
+    @property
+    def stream_seconds(self) -> float | None:
+        """Where in its stream the window that made the current outputs ends. None before the first."""
+        return self._stream_port().seconds if is_built(self) else None
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether its stream has ended, and every window has been run."""
+        return is_built(self) and self._stream_port().listener.source.is_finished and not self.backlog
 
     def resize(self, shape: Sequence[int]) -> None:
         """From the next run on. `data` becomes an array of that shape, with what fits of the old one, and zeros."""
@@ -189,6 +216,11 @@ class InputPlaceholder(Placeholder):
         moved: NDArray[np.float64] = self._link.followed.follow(places, columns)
         self.follow = True
         return moved
+
+    def _stream_port(self) -> Any:
+        if not hasattr(self._link.port, "listener"):
+            raise StateError(f"The input {name_of(self)!r} was not built with a stream.")
+        return self._link.port
 
     def _assign(self, source: moderngl.Texture | Tensor | None) -> None:
         if self._link.port is not None:

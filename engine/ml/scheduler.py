@@ -6,8 +6,8 @@ from framefit.engine.core.lifecycle import Lifecycle
 from framefit.engine.core.loop import Loop
 from framefit.engine.following.source import Sources
 from framefit.engine.ml.budgeting import Budgets
+from framefit.engine.ml.catching_up import catch_up
 from framefit.engine.ml.component import MLComponent, driver_of
-from framefit.engine.ml.driver import ModelDriver
 from framefit.engine.ml.timing import FrameTiming
 
 
@@ -39,10 +39,14 @@ class MLScheduler:
             for component in components:
                 driver_of(component).note_reports_due()
         drivers = [(component, driver_of(component)) for component in components]
-        for phase in (ModelDriver.end_runs_at, ModelDriver.start_runs_at):
-            for component, driver in drivers:
-                if component.is_active:  # A callback may have disabled it.
-                    phase(driver, point)
+        for component, driver in drivers:
+            if component.is_active:  # A callback may have disabled it.
+                driver.end_runs_at(point)
+        for component, driver in drivers:
+            if component.is_active:
+                driver.start_runs_at(point)
+                if driver.has_streams and driver.schedule.start is point:
+                    catch_up(component, self.budgets)
 
     def _active(self) -> list[MLComponent]:
         return [each for each in self._lifecycle.of_kind(MLComponent) if each.is_active]

@@ -63,6 +63,13 @@ class Running:
     is_immediate: bool
     advanced_in: int = -1  # This is the last frame in which it had its budget.
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it can do nothing until the device, or the CPU's thread, has caught up."""
+        if self.job.progress < 1:
+            return (awaited := self.job.awaited) is not None and not awaited.done()
+        return not self.idle.built.have_results_come()
+
     def advance_on_budget(self, frame: int) -> None:
         if self.job.progress < 1:
             is_new, self.advanced_in = self.advanced_in < 0, frame

@@ -86,6 +86,9 @@ def model_figures(ml: MLComponent, timelines: Sequence[Timeline], layer_count: i
     if idle is not None:
         built = idle.built
         status += f" on the {built.backend.name}"
+        if built.streams:
+            dropped = sum(port.listener.dropped for port in built.streams)
+            status += f", {built.backlog} waiting" + f", {dropped} dropped" * bool(dropped)
         reports = sorted(built.program.report(budgets.meter.seconds), key=lambda each: -(each.seconds or 0))[
             :layer_count
         ]

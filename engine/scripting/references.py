@@ -7,6 +7,7 @@ from typing import Any
 import moderngl
 
 from framefit.engine.core.component import Component
+from framefit.engine.core.samples import SampleSource
 from framefit.engine.core.scene import SceneObject
 from framefit.engine.core.spelling import suggestion
 from framefit.engine.ml.component import MLComponent, driver_of
@@ -85,7 +86,7 @@ def find(name: str, kinds: tuple[type, ...], objects: Mapping[str, tuple[SceneOb
         wanted = 'texture. A source has one, a Camera with a target, and an output with mode = "texture"'
     else:
         found = [(each.key, each.component) for each in declared if isinstance(each.component, kinds)]
-        wanted = " or ".join(kind.__name__ for kind in kinds)
+        wanted = " or ".join("source of sound" if kind is SampleSource else kind.__name__ for kind in kinds)
     if not found:
         raise InputError(f"{owner!r} has no {wanted}.")
     fitting = [each for key, each in found if part in ("", key)]

@@ -25,10 +25,11 @@ from framefit.engine.scripting.scripts import blaming, components_in, load_modul
 from framefit.engine.scripting.values import COMMON_INPUTS, Located, Reader, inputs_of
 from framefit.engine.sources import components as sources
 from framefit.engine.sources.components import TextureSource, feed_of, is_loading
+from framefit.engine.sources.sound import AudioSource, MicrophoneSource
 from framefit.inference import FramefitError, InputError
 
 VERSION = 1
-BUILT_IN = {"MLComponent": MLComponent} | {
+BUILT_IN = {kind.__name__: kind for kind in (MLComponent, AudioSource, MicrophoneSource)} | {
     name: kind
     for module in (canvas, components, effects, screen, sources, behavior)
     for name, kind in components_in(module).items()

@@ -21,7 +21,7 @@ from framefit.engine.sources.cameras import camera_frames
 from framefit.engine.sources.feed import AT_ONCE, Controls, Feed, Frame, Frames, wait_for_closed_feeds
 from framefit.engine.sources.files import CutShort, Warner, raise_or_warn
 from framefit.engine.sources.pictures import is_still_picture, read_picture
-from framefit.engine.sources.settings import check_setting
+from framefit.engine.sources.settings import check_setting, is_same
 from framefit.engine.sources.video import video_frames
 from framefit.inference import InputError, StateError
 
@@ -44,7 +44,7 @@ class TextureSource(Component):
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._LIVE or name in self._FIXED:
             check_setting(type(self).__name__, name, value)
-            if self._has_started and self._is_fixed(name) and not _is_same(name, value, getattr(self, name)):
+            if self._has_started and self._is_fixed(name) and not is_same(name, value, getattr(self, name)):
                 raise StateError(
                     f"{type(self).__name__}.{name} cannot change once the source has been added. "
                     "Destroy it, and add another."
@@ -289,12 +289,6 @@ def _read_arrays(arrays: Iterable[ArrayLike], converter: Callable[[], Callable[[
         frame = convert(array)
         del convert
         yield frame
-
-
-def _is_same(name: str, one: Any, other: Any) -> bool:
-    if name == "frames" or one is None or other is None:
-        return one is other
-    return Path(one) == Path(other) if name == "path" else bool(np.array_equal(one, other))
 
 
 def source_for(name: str | os.PathLike[str] | int, *, max_side: int | None = None) -> TextureSource:

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,12 +42,28 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "size": ("(width, height), in whole pixels from 1 up", _or_none(_is_size)),
     "mirror": ("True or False", _is_flag),
     "frames": ("a list, a generator or another iterable of pictures", _or_none(_is_frames)),
+    "sample_rate": (
+        "a whole number from 1,000 to 384,000",
+        lambda v: isinstance(v, Integral) and 1e3 <= int(v) <= 384e3,
+    ),
+    "max_backlog": (
+        "seconds, above 0 and up to 600",
+        lambda value: isinstance(value, Real) and 0 < float(value) <= 600,
+    ),
+    "realtime": ("True or False", _is_flag),
+    "microphone": ("a microphone's number or name", _or_none(lambda value: isinstance(value, Integral | str))),
     "channel_order": ("'RGB' or 'BGR'", lambda value: isinstance(value, str) and value in ("RGB", "BGR")),
 }
 
 
-def check_setting(owner: str, name: str, value: object) -> None:
-    wanted, test = _RULES[name]
+def is_same(name: str, one: Any, other: Any) -> bool:
+    if name == "frames" or one is None or other is None:
+        return one is other
+    return Path(one) == Path(other) if name == "path" else bool(np.array_equal(one, other))
+
+
+def check_setting(owner: str, name: str, value: object, rule: str | None = None) -> None:
+    wanted, test = _RULES[rule or name]
     if not test(value):
         given = f"an array of shape {value.shape}" if isinstance(value, np.ndarray) else f"{value!r:.80}"
         raise InputError(f"{owner}.{name} is {wanted}, not {given}.")

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from itertools import chain
 
 from framefit.inference.base.errors import StateError
-from framefit.inference.devices.commands import Command, Dependency, Handover, LayerStart, Reservation, Work
+from framefit.inference.devices.commands import Command, Dependency, Handover, LayerStart, Pending, Reservation, Work
 from framefit.inference.runtime.meters import Meter, Report
 
 
@@ -52,6 +52,11 @@ class Job:
     def progress(self) -> float:
         """0 at the start, and 1 when all is submitted."""
         return 1.0 if self._finished else self._progress
+
+    @property
+    def awaited(self) -> Pending | None:
+        """The value that the last call stopped for. It is None if that call ran out of time, or came to the end."""
+        return self._command.pending if isinstance(self._command, Dependency) else None
 
     def cancel(self, because: str = "This run was cancelled.") -> None:
         if not self._finished and self.ended_because is None:

@@ -1,0 +1,102 @@
+"""Recording through the SDL that pygame brings, with any kind of window or none.
+
+pygame's own `AudioDevice` calls Python from SDL's thread and holds the GIL while it closes, so closing can deadlock.
+SDL's queue needs no callback, and ctypes lets go of the GIL.
+"""
+
+import ctypes
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from functools import cache
+from numbers import Integral
+
+import numpy as np
+
+from framefit.engine.core.samples import Samples
+from framefit.engine.sources.feed import Frames
+from framefit.inference import DeviceError, InputError
+
+# These are from SDL.h and SDL_audio.h.
+_INIT_AUDIO, _STOPPED, _CAPTURE = 0x10, 0, 1
+_FLOAT32 = 0x8120 if sys.byteorder == "little" else 0x9120
+_CHUNKS_A_SECOND = 60  # At least. A chunk is heard only when it is whole.
+
+
+class _AudioSpec(ctypes.Structure):
+    _fields_ = (
+        ("freq", ctypes.c_int),
+        ("format", ctypes.c_uint16),
+        ("channels", ctypes.c_uint8),
+        ("silence", ctypes.c_uint8),
+        ("samples", ctypes.c_uint16),
+        ("padding", ctypes.c_uint16),
+        ("size", ctypes.c_uint32),
+        ("callback", ctypes.c_void_p),
+        ("userdata", ctypes.c_void_p),
+    )
+
+
+@cache
+def _sdl() -> ctypes.CDLL:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    # Windows finds a loaded library by its name. Elsewhere, a module's handle reaches all that it links to.
+    module = importlib.import_module("pygame.base")
+    sdl = ctypes.CDLL("SDL2.dll" if sys.platform == "win32" else module.__file__)
+    sdl.SDL_GetError.restype = sdl.SDL_GetAudioDeviceName.restype = sdl.SDL_GetHint.restype = ctypes.c_char_p
+    return sdl
+
+
+def record(device: int | str | None, rate: int, put: Callable[[Samples], None]) -> Frames:
+    """For a feed's thread. Call it on the main one, where SDL must be started."""
+    sdl, problem = _sdl(), None
+    if not sdl.SDL_WasInit(_INIT_AUDIO):
+        # SDL would otherwise turn SIGTERM into an event, which only a pygame window reads.
+        hint = sdl.SDL_GetHint(b"SDL_NO_SIGNAL_HANDLERS") or b"0"
+        sdl.SDL_SetHint(b"SDL_NO_SIGNAL_HANDLERS", b"1")
+        problem = _error(sdl) if sdl.SDL_InitSubSystem(_INIT_AUDIO) else None
+        sdl.SDL_SetHint(b"SDL_NO_SIGNAL_HANDLERS", hint)
+    else:
+        sdl.SDL_InitSubSystem(_INIT_AUDIO)  # SDL counts its users, so `pygame.mixer.quit` will leave it on.
+    return _recording(sdl, problem, device, rate, put)
+
+
+def _recording(
+    sdl: ctypes.CDLL, problem: str | None, device: int | str | None, rate: int, put: Callable[[Samples], None]
+) -> Frames:
+    if problem is not None:
+        raise DeviceError(f"No microphone can be opened, because the system's sound did not start: {problem}.")
+    chunk = 2 ** ((rate // _CHUNKS_A_SECOND).bit_length() - 1)
+    wanted = _AudioSpec(freq=rate, format=_FLOAT32, channels=1, samples=chunk)
+    # With no changes allowed, SDL converts from whatever the device gives.
+    if not (handle := sdl.SDL_OpenAudioDevice(_name_of(sdl, device), _CAPTURE, ctypes.byref(wanted), None, 0)):
+        raise DeviceError(f"The microphone cannot be opened: {_error(sdl)}. Is one connected, and is its use allowed?")
+    try:
+        sdl.SDL_PauseAudioDevice(handle, 0)
+        while sdl.SDL_GetAudioDeviceStatus(handle) != _STOPPED:
+            if count := sdl.SDL_GetQueuedAudioSize(handle) // 4:
+                samples = np.empty(count, np.float32)
+                put(samples[: sdl.SDL_DequeueAudio(handle, ctypes.c_void_p(samples.ctypes.data), samples.nbytes) // 4])
+            yield None
+        raise DeviceError("The microphone has stopped. It may have been unplugged.")
+    finally:
+        sdl.SDL_CloseAudioDevice(handle)
+
+
+def _name_of(sdl: ctypes.CDLL, device: int | str | None) -> bytes | None:
+    if device is None:
+        return None
+    found: list[bytes] = [sdl.SDL_GetAudioDeviceName(i, _CAPTURE) for i in range(sdl.SDL_GetNumAudioDevices(_CAPTURE))]
+    names = [name.decode(errors="replace") for name in found]
+    if isinstance(device, Integral | int) and 0 <= int(device) < len(found):
+        return found[int(device)]
+    if device in names:
+        return found[names.index(str(device))]
+    listed = ", ".join(f"{index} is {name!r}" for index, name in enumerate(names)) or "none is connected"
+    raise InputError(f"There is no microphone {device!r}: {listed}.")
+
+
+def _error(sdl: ctypes.CDLL) -> str:
+    text: bytes = sdl.SDL_GetError()
+    return text.decode(errors="replace").rstrip(".")

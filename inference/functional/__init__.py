@@ -252,6 +252,13 @@ from framefit.inference.functional.shaping import (
     unsqueeze as unsqueeze,
     vstack as vstack,
 )
+from framefit.inference.functional.audio import (
+    mel_spectrogram as mel_spectrogram,
+    melscale_fbanks as melscale_fbanks,
+    power_to_db as power_to_db,
+    spectrogram as spectrogram,
+    whisper_log_mel as whisper_log_mel,
+)
 from framefit.inference.functional.spectral import (
     blackman_window as blackman_window,
     fft as fft,
@@ -259,7 +266,6 @@ from framefit.inference.functional.spectral import (
     hann_window as hann_window,
     ifft as ifft,
     irfft as irfft,
-    melscale_fbanks as melscale_fbanks,
     rfft as rfft,
     stft as stft,
 )

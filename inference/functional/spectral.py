@@ -126,11 +126,3 @@ def hamming_window(
 @function
 def blackman_window(window_length: int, periodic: bool = True, *, dtype: DTypeLike = np.float32) -> FunctionalTensor:
     return _cosine_window(window_length, periodic, dtype, 0.42, -0.5, 0.08)
-
-
-@function
-def melscale_fbanks(n_freqs: int, f_min: float, f_max: float, n_mels: int, sample_rate: int) -> FunctionalTensor:
-    """torchaudio's (n_freqs, n_mels) triangles, evenly spaced on the HTK mel scale."""
-    corners = 700 * np.expm1(np.linspace(np.log1p(f_min / 700), np.log1p(f_max / 700), n_mels + 2))
-    ahead, widths = corners - np.linspace(0, sample_rate // 2, n_freqs)[:, None], np.diff(corners)
-    return lift(np.maximum(0, np.minimum(-ahead[:, :-2] / widths[:-1], ahead[:, 2:] / widths[1:])), np.float32)

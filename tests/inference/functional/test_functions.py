@@ -33,6 +33,8 @@ DATA = {
     "w": normal(4, 4, 3, 3),
     "boxes": np.hstack([_corners, _corners + 2 + np.abs(normal(12, 2, seed=1))]),
     "scores": np.abs(normal(12)),
+    # The numbers that it is compared with, and those of Slaney's bands, are from the transformers package's features.
+    "chirp": np.sin(np.arange(480, dtype="f4") ** 2 / 300) * np.linspace(0, 1, 480, dtype="f4"),
 }
 
 

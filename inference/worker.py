@@ -24,9 +24,10 @@ from framefit.inference.tensors.inputs import (
     check_shape,
     checked_input,
     in_model_order,
+    input_memory,
 )
 from framefit.inference.tensors.readback import poll_readbacks
-from framefit.inference.tensors.tensor import Tensor, checked_shape, copy_of
+from framefit.inference.tensors.tensor import Tensor, checked_shape, copy_of, fill, memory_of
 
 _NOTHING: Any = object()
 
@@ -145,9 +146,16 @@ class Worker:
             tensor.readback_request()
         return tensor
 
-    def copy_output(self, name_or_index: str | int = 0) -> Tensor:
-        """An output that outlives later runs and this worker."""
-        return copy_of(self.peek_output(name_or_index), self._runner.device)
+    def copy_output(self, name_or_index: str | int = 0, into: Tensor | None = None) -> Tensor:
+        """An output that outlives later runs and this worker. With `into`, that tensor takes it, and its shape."""
+        output = self.peek_output(name_or_index)
+        if into is None:
+            return copy_of(output, self._runner.device)
+        if not isinstance(into, Tensor) or into.dtype != output.dtype or into.capacity < output.size:
+            raise InputError(f"into is a Tensor of the same type with room for {output}, not {into!r:.80}.")
+        input_memory(into, self._runner.device)  # This refuses a tensor of another context.
+        fill(into, memory_of(output), output.shape, output.dtype)
+        return into
 
     def summary(self) -> str:
         """The layers, fusions, kernels, memory and measured times of the latest run or preparation."""

@@ -2,7 +2,10 @@
 
 import re
 import tomllib
+import wave
 
+import numpy as np
+import onnx
 import pytest
 
 import framefit.engine
@@ -35,9 +38,26 @@ assert 0.5 < np.corrcoef(frames[-1][:, 256:].ravel(), host.ravel())[0, 1] < 0.99
 """
 
 
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "own-loop-0"])
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in ("own-loop-0", "sound-0")])
 def test_example(name, display):
     assert run_python("-c", EXAMPLES[name], env=display).stderr == ""
+
+
+def test_the_voice_detector_says_when_speech_starts_and_stops(tmp_path):
+    """A stand-in has Silero's inputs and outputs. After 20 windows it takes a loud one for speech."""
+    text = """<ir_version: 8, opset_import: ["": 16]>
+    g (float[B,T] input, float[2,B,128] state, int64 sr) => (float[B,1] output, float[2,B,128] stateN) {
+        one = Constant<value_float=1.0>()  twenty = Constant<value_float=20.0>()  stateN = Add(state, one)
+        runs = ReduceMax<keepdims=0>(stateN)  late = Greater(runs, twenty)  gain = Cast<to=1>(late)
+        peak = ReduceMax<axes=[1]>(input)  output = Mul(peak, gain) }"""
+    (folder := tmp_path / "silero_vad" / "data").mkdir(parents=True)
+    onnx.save(onnx.parser.parse_model(text), folder / "silero_vad.onnx")
+    with wave.open(str(tmp_path / "speech.wav"), "wb") as file:
+        file.setparams((1, 2, 16_000, 0, "NONE", ""))
+        file.writeframes(np.repeat(np.int16([30_000, 0, 30_000, 0]), 8000).tobytes())
+    assert len(EXAMPLES["sound-0"].splitlines()) <= 20
+    said = run_python("-c", EXAMPLES["sound-0"], cwd=tmp_path).stdout
+    assert said.splitlines() == ["1.02 s: speech", "1.54 s: silence"]
 
 
 def test_a_plain_pygame_loop_gets_results_and_its_drawing_is_unharmed(display):

@@ -178,3 +178,12 @@ def test_advance_raises_the_errors_of_planning(backend):
         with pytest.raises(ModelError, match="do not broadcast"):
             run.advance()
         assert_array_equal(result(worker, normal(4)), 2 * normal(4))
+
+
+def test_an_output_is_copied_into_a_tensor_that_has_room(backend):
+    with Worker(load_model(DOUBLER), backend) as worker:
+        kept, x = Tensor.zeros((4, 3), backend=backend), normal(2, 3)
+        assert worker.schedule(x).copy_output(into=kept) is kept
+        with pytest.raises(InputError, match="into is a Tensor of the same type with room"):
+            worker.schedule(normal(5, 3)).copy_output(into=kept)
+    assert_array_equal(kept.numpy(), 2 * x)

@@ -155,7 +155,7 @@ def test_a_cancelled_window_is_run_again_and_two_models_both_hear_it(app):
 def test_a_file_is_mixed_to_one_channel_at_the_rate_that_is_asked_for(app, tmp_path, name):
     tone = np.sin(np.arange(22_050) * (2 * np.pi * 440 / 44_100), dtype="f4")
     with av.open(tmp_path / name, "w") as file:
-        stream = file.add_stream(file.default_audio_codec, rate=44_100)
+        stream = file.add_stream(file.default_audio_codec, rate=44_100, bit_rate=256_000)
         frame = av.AudioFrame.from_ndarray(np.stack([0.6 * tone, 0.2 * tone]), "fltp", "stereo")
         frame.sample_rate, frame.pts = 44_100, 0
         file.mux([*stream.encode(frame), *stream.encode(None)])
@@ -175,7 +175,7 @@ def test_bad_files_name_their_fault(app, tmp_path):
     whole = write_wave(tmp_path / "whole.wav", RAMP).read_bytes()
     cases = {"empty": b"", "not a sound file": b"words " * 99, "no sound in it": whole[:44], "cut short": whole[:1044]}
     for message, contents in {**cases, "cannot be read": None}.items():
-        path, errors = tmp_path / f"{len(message)}.wav", []
+        path, errors = tmp_path / f"{message.split()[0]}.wav", []
         if contents is not None:
             path.write_bytes(contents)
         heard = everything_from(app, add(app, AudioSource(path=path, sample_rate=1000, on_failed=errors.append)))

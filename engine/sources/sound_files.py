@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from framefit.engine.core.samples import Samples
+from framefit.engine.rendering.files import check_file
 from framefit.engine.sources.containers import is_cut_short
 from framefit.engine.sources.feed import Frames
-from framefit.engine.sources.files import CutShort, Warner, check_file
+from framefit.engine.sources.files import CutShort, Warner
 from framefit.engine.sources.video import import_av
 from framefit.inference import InputError
 

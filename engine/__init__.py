@@ -14,9 +14,11 @@ from framefit.engine.ml.placeholders import InputPlaceholder
 from framefit.engine.ml.timing import FrameTiming, ModelState
 from framefit.engine.ml.transformer import Transformer
 from framefit.engine.rendering.canvas import Canvas
-from framefit.engine.rendering.components import Camera, InstanceRenderer, Light, MeshRenderer
+from framefit.engine.rendering.components import Camera, Light
 from framefit.engine.rendering.effects import PostEffect
 from framefit.engine.rendering.mesh import Mesh
+from framefit.engine.rendering.mesh_renderers import InstanceRenderer, MeshRenderer
+from framefit.engine.rendering.picking import Hit
 from framefit.engine.rendering.screen import ScreenImage, ScreenText
 from framefit.engine.rendering.target import RenderTarget
 from framefit.engine.scripting.behavior import Behavior
@@ -52,6 +54,7 @@ __all__ = [
     "Clock",
     "Component",
     "FrameTiming",
+    "Hit",
     "InputBuilder",
     "InputPlaceholder",
     "InstanceRenderer",

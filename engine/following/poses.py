@@ -7,7 +7,7 @@ import numpy as np
 
 from framefit.engine.following.boxes import Floats
 from framefit.engine.rendering.components import Camera
-from framefit.engine.rendering.renderer import COLUMNS, heading_axis
+from framefit.engine.rendering.instances import COLUMNS, heading_axis
 from framefit.engine.rendering.witness import DrawnMesh
 from framefit.inference.embedding import Gpu, GpuMemory, Reading
 

@@ -13,7 +13,7 @@ from framefit.engine.following.boxes import CENTRAL, INSIDE, Floats, moved_boxes
 from framefit.engine.following.marks import Mark, Motion
 from framefit.engine.following.passes import Download, Drawing, Passes, Pool, Sampled, Size, Surface, pixel_size, scaled
 from framefit.engine.following.poses import Placed, Pose
-from framefit.engine.rendering.renderer import COLUMNS, heading_axis
+from framefit.engine.rendering.instances import COLUMNS, heading_axis
 from framefit.inference.embedding import Command, Gpu, Work, is_released
 
 _PLACING = ("x", "y", "z", "dx", "dy", "dz", "scale")

@@ -1,8 +1,8 @@
-"""The components that make a 3-D picture."""
+"""Cameras and lights."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import moderngl
 import numpy as np
@@ -11,15 +11,15 @@ from pyglm import glm
 
 from framefit.engine.core.checks import checked_array, checked_number
 from framefit.engine.core.component import Component
+from framefit.engine.core.lifecycle import Lifecycle, state_of
 from framefit.engine.rendering.color import Color
-from framefit.engine.rendering.draw import Fit, fitted
-from framefit.engine.rendering.mesh import Mesh
+from framefit.engine.rendering.draw import POINT, Fit, checked_numbers, fitted
+from framefit.engine.rendering.mesh_renderers import MeshRenderer
+from framefit.engine.rendering.picking import Hit, nearest_hit
 from framefit.engine.rendering.target import RenderTarget
 from framefit.engine.rendering.textures import TextureLike, current_texture, is_texture_like
-from framefit.inference import InputError, StateError, Tensor
+from framefit.inference import InputError, StateError
 from framefit.inference.embedding import is_released
-
-AlphaMode = Literal["mask", "blend", "opaque"]
 
 
 class Camera(Component):
@@ -67,6 +67,16 @@ class Camera(Component):
         local = np.concatenate([sideways * (depths if self.orthographic_size is None else 1), -depths], axis=-1)
         matrix = np.array(self.transform.matrix.to_list())[:, :3]
         return np.asarray(local @ matrix[:3] + matrix[3])
+
+    def pick(self, point: Sequence[float] | None = None) -> Hit | None:
+        """The nearest mesh under the mouse, or under a point in pixels. It never waits for the GPU."""
+        x, y = checked_numbers("A point", self.input.mouse_position if point is None else point, POINT)
+        left, top, width, height = camera_area(self)
+        if not (left <= x < left + width and top <= y < top + height):
+            return None
+        place = (2 * (x - left) / width - 1, 1 - 2 * (y - top) / height)
+        seen = seen_by(self, state_of(self).lifecycle)
+        return nearest_hit(seen, glm.inverse(self.transform.matrix), _projection(self), place)
 
     @property
     def background_rect(self) -> tuple[int, int, int, int] | None:
@@ -142,26 +152,17 @@ class Light(Component):
     ambient: Color = (0.25, 0.25, 0.25)
 
 
-class MeshRenderer(Component):
-    """Shows a mesh at its object's place."""
-
-    mesh: Mesh | None = None
-    color: Color = "white"  # Multiplies the mesh's colours, as the texture does.
-    texture: TextureLike | None = None
-    lit: bool = True
-    gloss: float = 0.0  # The strength of highlights.
-    layer: str = "default"
-    alpha_mode: AlphaMode = "mask"  # A mask cuts out where the texture's alpha is under `alpha_cutoff`.
-    alpha_cutoff: float = 0.5
-    double_sided: bool = False  # Whether the backs of triangles show too.
+def seen_by(camera: Camera, lifecycle: Lifecycle) -> list[MeshRenderer]:
+    """The running renderers that have a mesh, on the camera's layers."""
+    layers = None if camera.layers is None else _layers(camera.layers)
+    return [
+        shown
+        for shown in lifecycle.of_kind(MeshRenderer)
+        if shown.is_active and shown.mesh is not None and (layers is None or shown.layer in layers)
+    ]
 
 
-class InstanceRenderer(MeshRenderer):
-    """Shows its mesh once for each row of a float32 tensor. A GPU tensor is drawn from where it lies.
-
-    `columns` names what a row holds: the place `x y z`, the heading `dx dy dz` that the mesh's -Z turns to, `scale`,
-    the colour `r g b`, and `_` for anything else.
-    """
-
-    tensor: Tensor | None = None
-    columns: str = "x y z"
+def _layers(given: object) -> tuple[object, ...]:
+    if not isinstance(given, Collection):
+        raise InputError(f"A camera's layers are a list of names, or None for all, not {given!r}.")
+    return (given,) if isinstance(given, str) else tuple(given)

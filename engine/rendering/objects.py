@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from pyglm import glm
 
 from framefit.engine.core.scene import SceneObject
-from framefit.engine.rendering.components import MeshRenderer
 from framefit.engine.rendering.mesh import mesh_of
 from framefit.engine.rendering.mesh_files.contents import Node, Picture, is_mirror
 from framefit.engine.rendering.mesh_files.reading import reading
 from framefit.engine.rendering.mesh_files.references import blaming_picture
+from framefit.engine.rendering.mesh_renderers import MeshRenderer
 from framefit.engine.rendering.textures import new_texture, upload
 from framefit.inference.embedding import Gpu
 

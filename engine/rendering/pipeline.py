@@ -10,8 +10,9 @@ from framefit.engine.core.component import checked_rank
 from framefit.engine.core.lifecycle import ComponentState, Lifecycle, state_of
 from framefit.engine.rendering.canvas import Canvas
 from framefit.engine.rendering.capture import FrameReader, NextFrame, as_rgb
-from framefit.engine.rendering.components import Camera, MeshRenderer
+from framefit.engine.rendering.components import Camera
 from framefit.engine.rendering.draw import Draw, set_target
+from framefit.engine.rendering.mesh_renderers import MeshRenderer
 from framefit.engine.rendering.renderer import Renderer
 from framefit.engine.rendering.screen import ScreenImage, draw_image
 from framefit.engine.rendering.target import RenderTarget

@@ -2,11 +2,10 @@
 
 import operator
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, NamedTuple, get_args
 
 import moderngl
-import numpy as np
 from pyglm import glm
 
 from framefit import shaders
@@ -14,19 +13,18 @@ from framefit.engine.core.checks import checked_flag, checked_number
 from framefit.engine.core.lifecycle import Lifecycle, state_of
 from framefit.engine.rendering.background import draw_background
 from framefit.engine.rendering.color import rgba
-from framefit.engine.rendering.components import AlphaMode, Camera, InstanceRenderer, Light, MeshRenderer, camera_area
+from framefit.engine.rendering.components import Camera, Light, camera_area, seen_by
 from framefit.engine.rendering.draw import OVER, Draw
+from framefit.engine.rendering.instances import COLUMNS, copy_rows, forget_rows, heading_axis, instances_of
 from framefit.engine.rendering.mesh import Mesh, bounds_of, vertices_of
+from framefit.engine.rendering.mesh_renderers import AlphaMode, InstanceRenderer, MeshRenderer
 from framefit.engine.rendering.textures import current_texture
 from framefit.engine.rendering.witness import DrawnMesh, Witness, shows_only_meshes
-from framefit.inference import InputError, StateError, Tensor
-from framefit.inference.embedding import Gpu, buffer_of, check_choice
+from framefit.inference import InputError, StateError
+from framefit.inference.embedding import Gpu, check_choice
 
 MAX_LIGHTS = 4
 _ALPHA_MODES = get_args(AlphaMode)
-_MOST_COLUMNS = 512  # GL promises rows of 2,048 bytes.
-# What a row of instances may hold, and the value of each where it does not.
-COLUMNS = dict.fromkeys(("x", "y", "z", "dx", "dy", "dz"), 0.0) | dict.fromkeys(("scale", "r", "g", "b"), 1.0)
 
 
 class _Binding(NamedTuple):
@@ -118,8 +116,12 @@ class Renderer:
         rows, count = None, 1
         if isinstance(shown, InstanceRenderer):
             if shown.tensor is None or getattr(shown.tensor, "size", None) == 0:
-                return
-            rows, count, columns = _instances(shown.tensor, shown.columns)
+                return forget_rows(shown)
+            rows, count, columns = instances_of(shown.tensor, shown.columns)
+            if checked_flag("A MeshRenderer's pickable", shown.pickable):
+                copy_rows(shown, shown.tensor, columns)
+            else:
+                forget_rows(shown)
         texture = current_texture(shown.texture)
         if texture is not None:
             if texture in (framebuffer.color_attachments or ()):
@@ -214,53 +216,15 @@ class Renderer:
         return self._gpu.context.vertex_array(program, content, skip_errors=True)
 
 
-def heading_axis(columns: tuple[str, ...]) -> tuple[int, int, int]:
-    """Things that move in the XY plane keep their backs to +Z, and so to a camera that looks at that plane."""
-    return (0, 0, 1) if "dy" in columns and "dz" not in columns else (0, 1, 0)
-
-
 def _normal_matrix(matrix: glm.mat4) -> glm.mat3:
     """A multiple of the inverse transpose, which still exists when a scale of zero has flattened the object."""
     x, y, z = glm.mat3(matrix)
     cofactors = glm.mat3(glm.cross(y, z), glm.cross(z, x), glm.cross(x, y))
     size = max(glm.length(cofactors[0]), glm.length(cofactors[1]), glm.length(cofactors[2])) or 1.0
-    return cofactors / (-size if glm.dot(x, cofactors[0]) < 0 else size)
-
-
-def seen_by(camera: Camera, lifecycle: Lifecycle) -> list[MeshRenderer]:
-    """The running renderers that have a mesh, on the camera's layers."""
-    layers = None if camera.layers is None else _layers(camera.layers)
-    return [
-        shown
-        for shown in lifecycle.of_kind(MeshRenderer)
-        if shown.is_active and shown.mesh is not None and (layers is None or shown.layer in layers)
-    ]
+    # Rounding may leave a flattened object's determinant just under zero.
+    is_mirror = glm.dot(x, cofactors[0]) < -1e-5 * glm.length(x) * glm.length(y) * glm.length(z)
+    return cofactors / (-size if is_mirror else size)
 
 
 def _is_blended(shown: MeshRenderer) -> bool:
     return isinstance(shown.alpha_mode, str) and shown.alpha_mode == "blend"
-
-
-def _layers(given: object) -> tuple[object, ...]:
-    if not isinstance(given, Collection):
-        raise InputError(f"A camera's layers are a list of names, or None for all, not {given!r}.")
-    return (given,) if isinstance(given, str) else tuple(given)
-
-
-def _instances(tensor: Tensor, layout: str) -> tuple[moderngl.Buffer, int, tuple[str, ...]]:
-    """The buffer, the number of rows, and the name of each column."""
-    if not isinstance(layout, str):
-        raise InputError(f"columns is one string, such as 'x y z', not {layout!r}.")
-    columns = tuple(layout.split())
-    named = [name for name in columns if name != "_"]
-    if not set(named) <= set(COLUMNS) or len(set(named)) != len(named):
-        raise InputError(f"columns is made of _ and, once each, {' '.join(COLUMNS)}. {layout!r} is not.")
-    if not isinstance(tensor, Tensor) or tensor.dtype != np.float32 or tensor.shape[-1:] != (len(columns),):
-        raise InputError(
-            f"The columns {layout!r} need a float32 Tensor whose last axis is {len(columns)}, not {tensor!r}."
-        )
-    if len(columns) > _MOST_COLUMNS:
-        raise InputError(f"A row of instances has at most {_MOST_COLUMNS} columns, not {len(columns)}.")
-    memory = buffer_of(tensor)
-    memory.make_visible()
-    return memory.buffer, tensor.size // len(columns), columns

@@ -6,8 +6,9 @@ from typing import NamedTuple, Protocol
 import moderngl
 from pyglm import glm
 
-from framefit.engine.rendering.components import Camera, MeshRenderer
+from framefit.engine.rendering.components import Camera
 from framefit.engine.rendering.mesh import Mesh
+from framefit.engine.rendering.mesh_renderers import MeshRenderer
 from framefit.engine.rendering.textures import is_texture_like
 
 

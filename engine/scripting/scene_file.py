@@ -17,7 +17,7 @@ from framefit.engine.core.watching import FileWatch, read_text
 from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.output_placeholder import OutputPlaceholder
 from framefit.engine.ml.placeholders import InputPlaceholder, Placeholder
-from framefit.engine.rendering import canvas, components, effects, screen
+from framefit.engine.rendering import canvas, components, effects, mesh_renderers, screen
 from framefit.engine.rendering.objects import read_object
 from framefit.engine.scripting import behavior
 from framefit.engine.scripting.references import Declared, InputLink, find
@@ -31,7 +31,7 @@ from framefit.inference import FramefitError, InputError
 VERSION = 1
 BUILT_IN = {kind.__name__: kind for kind in (MLComponent, AudioSource, MicrophoneSource)} | {
     name: kind
-    for module in (canvas, components, effects, screen, sources, behavior)
+    for module in (canvas, components, effects, mesh_renderers, screen, sources, behavior)
     for name, kind in components_in(module).items()
     if kind is not TextureSource
 }

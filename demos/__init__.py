@@ -5,4 +5,5 @@ DEMOS = {
     "digits": "Draw a digit with the mouse, and watch it being read.",
     "detect": "Labelled boxes over a moving scene, in a window of any shape.",
     "swarm": "Thousands of fish, steered by a model whose state never leaves the GPU.",
+    "talk": "Type to a robot whose words come from a language model, token by token.",
 }

@@ -26,7 +26,9 @@ def demo(
     source: Annotated[
         str | None, typer.Option(metavar="FILE|camera", help="A picture, a video or a camera.", rich_help_panel=_STYLE)
     ] = None,
-    model: Annotated[Path | None, typer.Option(metavar="ONNX", help="A style network.", rich_help_panel=_STYLE)] = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="ONNX|FOLDER", help="A network for style, or a language model for talk.")
+    ] = None,
     input_range: _Range = None,
     output_range: _Range = None,
     *,
@@ -45,8 +47,12 @@ def demo(
         if model is None and (input_range or output_range):
             raise InputError(f"{flags[-1]} describes the network of --model, and there is none.")
         setup = partial(setup, **given)
+    elif name == "talk" and flags == ["--model"]:
+        setup = partial(setup, model=model)
+    elif others := [flag for flag in flags if flag != "--model"]:
+        raise InputError(f"{others[0]} is only for the style demo.")
     elif flags:
-        raise InputError(f"{flags[0]} is only for the style demo.")
+        raise InputError("--model is only for the style and talk demos.")
     elif name == "swarm":
         if options.budget:
             raise InputError("The swarm takes a whole step in every frame, so it has no budget.")

@@ -39,7 +39,7 @@ def test_with_no_display_it_says_so_and_leaves_a_picture_and_a_report(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["framefit-style.json", "framefit-style.png"]
 
 
-@pytest.mark.parametrize("name", DEMOS)
+@pytest.mark.parametrize("name", [name for name in DEMOS if name != "talk"])  # That one would download its model.
 def test_below_gl_4_3_a_demo_runs_on_the_cpu_and_says_so(name, tmp_path):
     done = framefit("demo", name, "--size", "320x180", "--frames", 5, env=no_display() | OLD_GL, cwd=tmp_path)
     assert {line.partition(".")[0] for line in done.stderr.splitlines()} == {"framefit: Running on the CPU"}

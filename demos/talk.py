@@ -18,7 +18,7 @@ from framefit.inference import ModelError
 PERSONA = "You are Pip, a cheerful robot who keeps a lighthouse by the sea. Answer in one or two short sentences."
 LONGEST_TYPED = 120  # In letters.
 BUBBLE = (392, 96, 440, 250)  # Its left, top, width and greatest height, in a layout of 864×486.
-MUTED, TRACK = "#8b94ad", "#dccfb0"
+MUTED, SLATE, TRACK = "#8b94ad", "#565f7d", "#dccfb0"
 _PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")  # The built-in font has no others.
 
 
@@ -128,11 +128,11 @@ class Talker(Component):
             return self.error, RED, None
         if self.dialogue is None:
             text, share = self._preparation.status
-            return text + dots * (share is None), MUTED, share
+            return text + dots * (share is None), SLATE, share
         if self.ml.state is ModelState.LOADING:
-            return "Waking up" + dots, MUTED, self.ml.loading_progress
+            return "Waking up" + dots, SLATE, self.ml.loading_progress
         if self.dialogue.is_answering and not self.dialogue.reply:
-            return "Listening" + dots, MUTED, self.dialogue.progress
+            return "Listening" + dots, SLATE, self.dialogue.progress
         return self.dialogue.reply.translate(_PLAIN) or "...", DARK, None
 
     def _wrap(self, text: str, size: int, width: float) -> list[str]:

@@ -41,7 +41,8 @@ class Robot(Component):
             return show(scene, mesh, position, self._head, lit=False)
 
         disc = Mesh.cylinder(12).placed(scale=(1, 0.02, 1), rotation=(90, 0, 0)).painted(GLOW)
-        self._eyes, self._mouth = [lamp(disc, x, 0.62, 0.53) for x in (-0.28, 0.28)], lamp(disc, 0, 0.29, 0.53)
+        smile = Mesh(np.minimum(disc.triangles, (1, 0, 1))).painted(GLOW)
+        self._eyes, self._mouth = [lamp(disc, x, 0.62, 0.53) for x in (-0.28, 0.28)], lamp(smile, 0, 0.36, 0.53)
         self._bulb = lamp(Mesh.sphere(8).painted(PINK), 0, 1.38, 0)
         self._open = self._awake = self._tilt = self._wave = 0.0
 
@@ -58,7 +59,7 @@ class Robot(Component):
         self._head.transform.set_rotation(nod, 7 * math.sin(0.6 * now) * self._awake, 11 * self._tilt)
         for eye in self._eyes:
             eye.transform.scale = (0.22, 0.04 + 0.24 * self._awake * (now % 3.7 > 0.12), 1)
-        self._mouth.transform.scale = (0.36 - 0.08 * self._open, 0.05 + 0.19 * self._open, 1)
+        self._mouth.transform.scale = (0.4 - 0.1 * self._open, 0.06 + 0.1 * self._awake + 0.28 * self._open, 1)
         self._bulb.transform.scale = 0.18 + 0.05 * self._tilt * (1 + math.sin(9 * now))
         for side, arm in zip((-1, 1), self._arms, strict=True):
             arm.transform.set_rotation(z=side * (18 + self._wave * (34 + 22 * math.sin(3 * now + side))))

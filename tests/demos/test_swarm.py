@@ -70,3 +70,23 @@ def test_a_frame_moves_no_fish_between_the_gpu_and_the_cpu(open_tank, app, gpu, 
     assert made == []
     assert 0 < max(memoryview(data).nbytes for data in written) < before.nbytes / 2
     assert np.abs(tank.fish.numpy() - before)[:, :2].mean() > 0.02
+
+
+def test_clicks_grow_and_shrink_the_crowd_with_no_compile_or_allocation(open_tank, app, backend, gpu, monkeypatch):
+    tank = open_tank(backend)
+    app.run(2)
+    old = tank.fish.numpy()
+    made = record_device_work(gpu, monkeypatch)
+    app.input.move_mouse(160 + 45, 90 - 18)
+
+    def click(button):
+        app.input.press(button)
+        app.input.release(button)
+        app.run(1)
+        return tank.fish.numpy()
+
+    fish = click("mouse_left")
+    assert len(fish) == 3500 and np.abs(fish[:3000, :2] - old[:, :2]).max() < 0.1
+    assert np.abs(fish[3000:, :2] - (0.5, 0.2)).max() < 0.4
+    assert [len(click("mouse_right")) for _ in range(7)] == [3000, 2500, 2000, 1500, 1000, 500, 500]
+    assert made == [] and np.isfinite(tank.fish.numpy()).all()

@@ -23,6 +23,11 @@ class Weights:
         self._gpu = gpu
         self._held: weakref.WeakValueDictionary[tuple[int, int, int], GpuMemory] = weakref.WeakValueDictionary()
 
+    @property
+    def bytes(self) -> int:
+        """Of all that are held now."""
+        return sum(size for size, _, _ in self._held)
+
     def upload(self, storage: Storage) -> Steps[GpuMemory]:
         assert storage.pieces is not None
         memory, done = GpuMemory(self._gpu, -(-storage.bytes // ELEMENT_BYTES)), 0

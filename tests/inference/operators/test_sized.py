@@ -87,6 +87,8 @@ BODIES = [
     ATTENTION,
     MERGED,
     CONVOLVED,
+    "p = Unsqueeze(taps, i0)  e = Slice(x, i0, i2, i2)  g = Unsqueeze(e, i0)  y = GridSample(p, g)",
+    "e = Slice(z, i0, i2, i2)  g = Unsqueeze(e, i1)  m = ReduceSum(x, i1)  p = Unsqueeze(m, i1)  y = GridSample(p, g)",
     "y = Add(x, z)",
     "y = Identity(x)",
     "y = Shape(x)",

@@ -26,6 +26,7 @@ from framefit.inference.devices.opengl.memory import GpuMemory, on_gpu
 from framefit.inference.devices.opengl.snapshot import Snapshot
 from framefit.inference.devices.opengl.user_cache import cache_folder
 from framefit.inference.devices.opengl.warming import convert_stand_in
+from framefit.inference.devices.opengl.weights import Weights
 from framefit.inference.devices.timing import intervals
 from framefit.inference.graph.value import Value
 from framefit.inference.model.loading import ModelSource, loading_steps

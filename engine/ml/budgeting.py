@@ -38,6 +38,7 @@ class Budgets:
         self.now, self.recorder = loop.now, loop[Recorder]
         self.meter = make_meter(loop.gpu, self.now)
         self.shared: Budget | None = None  # This is `app.ml_budget`.
+        self.has_new_ranks = False  # A component's `priority` or `render_order` has been set.
         self.pools: dict[Claimant, Hashable] = {}  # Those with the same owner here divide one `budget` between them.
         self._loop, self._wanting_time = loop, wanting_time
         self._quotas: dict[QuotaKey, Quota] = {}
@@ -97,9 +98,9 @@ class Budgets:
 
     @contextmanager
     def sharing(self) -> Iterator[None]:
-        """Around an ML point. In a crowd, the time that no model or script accounts for comes out of the budget."""
+        """Around an ML point. The time of sharing, which no model or script accounts for, comes out of the budget."""
         quota = self._quotas.get((self, "seconds"))
-        if quota is None or not quota.is_crowded:
+        if quota is None or not quota.is_shared:
             yield
             return
         if self._loop.gpu.blocks:  # The game's queued drawing would otherwise be done, and timed, in here.

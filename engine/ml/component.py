@@ -12,6 +12,7 @@ from framefit.engine.core.component import Component, checked_rank
 from framefit.engine.core.coroutines import Wait
 from framefit.engine.core.lifecycle import find_state, state_of
 from framefit.engine.ml.budget import Budget, checked_budget
+from framefit.engine.ml.budgeting import Budgets
 from framefit.engine.ml.built import BuildSettings
 from framefit.engine.ml.driver import ModelDriver, Schedule
 from framefit.engine.ml.output_placeholder import OutputPlaceholder
@@ -82,6 +83,8 @@ class MLComponent(Component):
         elif name == "backend" and (value == Backend.CPU or sys.platform == "darwin") and self.providers != ():
             default_runtime()  # Importing ONNX Runtime holds the GIL, so it is done before the frames of loading.
         super().__setattr__(name, checked_flag(name, value) if name == "cpu_fallback" else value)
+        if name in ("priority", "render_order") and self._engine_state is not None:
+            self._engine_state.loop[Budgets].has_new_ranks = True
 
     @property
     def auto_build(self) -> bool:

@@ -46,7 +46,7 @@ class ModelDriver:
         self.schedule = Schedule()
         self.error: Exception | None = None
         self.label = ""  # This is its name in the profiler.
-        self.reported = self.unreported = self._reports_due = 0  # These count finished runs.
+        self.reported = self.unreported = self.reports_due = 0  # These count finished runs.
         self.interrupted: BuildSettings | None = None  # These are the settings of a load that was cut short.
         self._has_warned = self.has_streams = False
         self._followed_in = -1  # This is a frame.
@@ -65,9 +65,9 @@ class ModelDriver:
     @property
     def wants_time(self) -> bool:
         stage, schedule = self.stage, self.schedule
-        if isinstance(stage, Running) and stage.job.progress < 1:
+        if isinstance(stage, Running) and (stage.is_paced or stage.job.progress < 1):
             return stage.ends_at is _NO_DEADLINE
-        if isinstance(stage, Idle) and stage.built.streams and not stage.built.backlog:
+        if isinstance(stage, Idle) and self.has_streams and not stage.built.backlog:
             return False
         return isinstance(stage, Loading) or (schedule.is_due and self.scheduled_end is _NO_DEADLINE)
 
@@ -165,15 +165,15 @@ class ModelDriver:
 
     def note_reports_due(self) -> None:
         """This comes before any callback at an UPDATE point. A run that one of those starts reports at the next."""
-        self._reports_due = self.unreported + (isinstance(self.stage, Running) and self.stage.is_immediate)
+        self.reports_due = self.unreported + (isinstance(self.stage, Running) and self.stage.is_immediate)
 
     def end_runs_at(self, point: FrameTiming) -> None:
         if not self.unreported and self._has_nothing_to_end():
-            self._reports_due = 0
+            self.reports_due = 0
             return
         if point is FrameTiming.UPDATE and isinstance(self.stage, Loading):
             self.load(self.stage)
-        due, self._reports_due = self._reports_due, 0
+        due, self.reports_due = self.reports_due, 0
         if isinstance(run := self.stage, Running):
             if run.ends_at is point:
                 self.finish()
@@ -232,7 +232,7 @@ class ModelDriver:
 
     def _has_nothing_to_end(self) -> bool:
         if isinstance(run := self.stage, Running):
-            return run.ends_at is _NO_DEADLINE and run.job.progress < 1 and self._budgets.is_budgeted(run.owner)
+            return run.is_paced and self._budgets.is_budgeted(run.owner)
         return isinstance(run, Idle)
 
     def attempt(self, step: Callable[..., object], argument: object) -> object:

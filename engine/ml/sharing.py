@@ -2,10 +2,23 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from operator import attrgetter
 
 _LOWEST_WEIGHT = 1 / 16
 
 Priorities = Callable[[], Mapping[Hashable, float]]
+
+
+@dataclass(slots=True)
+class _Claim:
+    who: Hashable
+    weight: float = 1.0
+    need: float | None = None  # It can use no more than this in a frame.
+    modesty: float = 0.0  # This is its need for its weight. The least is served first, so others get what it leaves.
+    earned: float = 0.0  # In this frame.
+    credit: float = 0.0
+    turn: int = 0  # It falls in each frame without work, and the lowest goes first.
 
 
 class Quota:
@@ -16,11 +29,10 @@ class Quota:
 
     def __init__(self, smallest_grant: float) -> None:
         self._smallest = smallest_grant
-        self._credit: dict[Hashable, float] = {}
-        self._needs: dict[Hashable, float] = {}
-        self._idle_frames: dict[Hashable, int] = {}
+        self._claims: dict[Hashable, _Claim] = {}
         self._shares: dict[Hashable, float] | None = None
         self._used = self._promised = 0.0
+        self.is_shared = False  # It has several claimants.
         self.is_crowded = False  # It has more claimants than smallest grants, so they take turns.
 
     def offer(self, who: Hashable, total: float, priorities: Priorities) -> float:
@@ -43,36 +55,39 @@ class Quota:
 
     def charge(self, who: Hashable, amount: float) -> None:
         self._used += amount
-        if who in self._credit and amount > 0:
-            self._credit[who], self._idle_frames[who] = max(0.0, self._credit[who] - amount), 0
+        if (claim := self._claims.get(who)) is not None and amount > 0:
+            claim.credit, claim.turn = max(0.0, claim.credit - amount), 0
 
     def note_need(self, who: Hashable, amount: float | None) -> None:
         """A whole run fitted in `amount`, so more would be wasted. None lifts that."""
-        if amount is None:
-            self._needs.pop(who, None)
-        else:
-            self._needs[who] = 1.5 * amount + self._smallest
+        self._claims.setdefault(who, _Claim(who)).need = None if amount is None else 1.5 * amount + self._smallest
 
     def end_frame(self) -> None:
         self._shares, self._used = None, 0.0
 
     def _divide(self, total: float, priorities: Mapping[Hashable, float]) -> dict[Hashable, float]:
+        self.is_shared = len(priorities) > 1
         self.is_crowded = len(priorities) > max(1, total / self._smallest)
         ranks = {priority: rank for rank, priority in enumerate(sorted(set(priorities.values()), reverse=True))}
-        weights = {who: max(0.25 ** ranks[priority], _LOWEST_WEIGHT) for who, priority in priorities.items()}
-        earned: dict[Hashable, float] = {}
-        left, rest = total, sum(weights.values())
-        for who in sorted(weights, key=lambda who: self._needs.get(who, total) / weights[who]):
-            earned[who] = min(self._needs.get(who, total), left * weights[who] / rest)
-            left, rest = left - earned[who], rest - weights[who]
-        self._credit = {who: min(total, self._credit.get(who, 0.0) + amount) for who, amount in earned.items()}
-        self._idle_frames = {who: self._idle_frames.get(who, 0) + 1 for who in weights}
-        self._needs = {who: need for who, need in self._needs.items() if who in weights}
+        weights = {priority: max(0.25**rank, _LOWEST_WEIGHT) for priority, rank in ranks.items()}
+        known, self._claims, rest = self._claims, {}, 0.0
+        for who, priority in priorities.items():
+            claim = self._claims[who] = known.get(who) or _Claim(who)
+            claim.weight = weights[priority]
+            claim.modesty = (total if claim.need is None else claim.need) / claim.weight
+            claim.turn -= 1
+            rest += claim.weight
+        left = total
+        for claim in sorted(self._claims.values(), key=attrgetter("modesty")):
+            earned = left * claim.weight / rest
+            claim.earned = earned = earned if claim.need is None or earned < claim.need else claim.need
+            claim.credit = total if claim.credit + earned > total else claim.credit + earned
+            left, rest = left - earned, rest - claim.weight
         shares, left, smallest = {}, total, min(self._smallest, total)
-        for who in sorted(weights, key=lambda who: (-self._idle_frames[who], weights[who])):
-            share = min(self._credit[who], max(earned[who], smallest), left)
+        for claim in sorted(self._claims.values(), key=attrgetter("turn", "weight")):
+            share = min(claim.credit, max(claim.earned, smallest), left)
             if share >= smallest - 1e-12:
-                shares[who] = share
+                shares[claim.who] = share
                 left -= share
                 if left < smallest - 1e-12:
                     break

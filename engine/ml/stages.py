@@ -62,6 +62,7 @@ class Running:
     ends_at: FrameTiming  # With NONE it ends wherever it is found to be done.
     is_immediate: bool
     advanced_in: int = -1  # This is the last frame in which it had its budget.
+    is_paced: bool = False  # It has no deadline, and more to submit.
 
     @property
     def is_waiting(self) -> bool:
@@ -83,6 +84,7 @@ class Running:
         if self.job.progress < 1:
             with self.budgets.recorder.model_work(self.record.label) as report:
                 finished = self.job.drive(seconds, layers, blocking, report)
+            self.is_paced = not finished and self.ends_at is FrameTiming.NONE
             self.budgets.charge_batch(self.owner, self.job.layers_touched, whole_run=is_new and finished)
 
     def publish(self, wait: bool) -> bool:

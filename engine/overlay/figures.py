@@ -11,7 +11,7 @@ from framefit.engine.ml.component import MLComponent, driver_of
 from framefit.engine.ml.stages import Running
 from framefit.engine.profiling.recorder import FOLLOWING, WORKERS_LABEL, Recorder
 from framefit.engine.profiling.timeline import Timeline
-from framefit.inference.embedding import Gpu, Role, describe_bytes
+from framefit.inference.embedding import Gpu, Role, Weights, describe_bytes
 
 RECENT_FRAMES = 60
 _MOST_SPANS_READ = 1500  # With many scripts, fewer frames are read, so that the overlay does not cause a hitch.
@@ -129,7 +129,9 @@ def _use_ms(label: str, timelines: Sequence[Timeline]) -> float:
 
 def describe_memory(gpu: Gpu, components: Sequence[MLComponent]) -> str:
     built = [idle.built for ml in components if (idle := driver_of(ml).idle)]
-    held = sum(plan.bytes_for(role) for each in built for plan in each.program.plans for role in Role)
+    plans = [plan for each in built for plan in each.program.plans]
+    held = sum(plan.bytes_for(role) for plan in plans for role in Role if role is not Role.CONSTANT)
+    held += gpu.service(Weights).bytes  # Models that have equal weights share them.
     text = f"Device memory: models {describe_bytes(held)}"
     if "GL_NVX_gpu_memory_info" in gpu.record.extensions:
         total, free = (1024 * gpu.gl.limit(name) for name in (_TOTAL_MEMORY, _FREE_MEMORY))

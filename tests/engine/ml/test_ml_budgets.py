@@ -1,6 +1,8 @@
 """Budgets in the frame loop. Each work group moves the fake clock."""
 
+import gc
 import math
+import re
 
 import numpy as np
 import pytest
@@ -9,9 +11,11 @@ from framefit.engine import Budget, Component, FrameTiming, MLComponent, OutputP
 from framefit.engine.ml.driver import ModelDriver
 from framefit.engine.ml.inputs import InputPort
 from framefit.engine.ml.outputs import DataPort
+from framefit.engine.overlay.figures import describe_memory
 from framefit.inference import InputError
+from framefit.inference.embedding import Weights
 from framefit.inference.runtime.queue_meter import QueueMeter
-from support import built, chain
+from support import built, chain, make_model, normal
 
 GROUP_SECONDS = 5e-5
 
@@ -230,3 +234,33 @@ def test_sharing_looks_at_each_component_a_fixed_number_of_times(app, crowd, mon
         app.step()
         counts.append(len(looks))
     assert counts[1] == 2 * counts[0]
+
+
+def test_a_few_components_pay_for_their_bookkeeping_too(app, clock, crowd, monkeypatch):
+    """Ten fit in the budget with their captures alone."""
+    crowd(10)
+    start = ModelDriver.launch
+    monkeypatch.setattr(ModelDriver, "launch", lambda *a, **k: (clock.wait_until(clock.seconds + 3e-4), start(*a, **k)))
+    app.run(30)
+    assert max(record.work_ms for record in app.profiler.recent(16)) < 4.6
+
+
+def test_ten_components_hold_one_models_weights_and_the_overlay_says_so(app, gpu):
+    model = make_model("y = MatMul(x, w)", {"x": (1, 512)}, {"w": normal(512, 512, seed=77)})
+    gc.collect()
+    before, components = gpu.service(Weights).bytes, [built(app, model, backend="gpu") for _ in range(10)]
+    assert gpu.service(Weights).bytes - before == 4 * 512 * 512
+    assert float(re.search(r"models ([\d.]+) MiB", describe_memory(gpu, components))[1]) < 1.2 + before / 2**20
+
+
+def test_a_new_priority_or_render_order_applies_at_once(app):
+    first, second = components = [built(app, chain(1), auto_run=True) for _ in range(2)]
+    order = []
+    for ml in components:
+        ml.on_running_finished = lambda ml=ml: order.append(ml)
+    app.step()
+    second.priority = 1
+    app.step()
+    first.render_order = 0
+    app.step()
+    assert order == [first, second, second, first, first, second]

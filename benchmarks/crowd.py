@@ -1,6 +1,7 @@
 """What a crowd of ML components costs a frame on one budget, and the weights that ten hold on one model."""
 
 import time
+from functools import partial
 
 import numpy as np
 
@@ -44,13 +45,14 @@ def main() -> None:
         with App("headless", (32, 32), fps=0) as app:
             empty, model, results = np.median(frame_times(app)), brain(layers), []
             app.ml_budget = Budget(ms=BUDGET_MS)
-            for _ in range(count):
-                add(app, model, auto_run=True).on_running_finished = lambda results=results: results.append(1)
+            for index in range(count):
+                add(app, model, auto_run=True).on_running_finished = partial(results.append, index)
             middle, high = np.percentile(frame_times(app) - empty, (50, 95))
         print(
             f"{count} components of {layers} layer(s) on {BUDGET_MS} ms: they add {middle:.2f} ms to a frame, and "
             f"{high:.2f} ms at p95, which is {high / BUDGET_MS:.2f} budgets. "
-            f"{len(results) / (FRAMES + 50):.1f} results a frame"
+            f"{len(results) / (FRAMES + 50):.1f} results a frame, and the least served has "
+            f"{np.bincount(results, minlength=count).min() * count / len(results):.2f} of an even share"
         )
     with App("headless", (32, 32)) as app:
         weights, model, held = find_gpu().service(Weights), load_model(johnson()), []

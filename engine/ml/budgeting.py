@@ -91,7 +91,7 @@ class Budgets:
             if key[0] is not component and key[1] == "seconds" and not (total is None and self._owed(component)):
                 quota = self._quota(key)
                 offer = quota.offer(component, self._amount(key, total), partial(self._claims, key, component))
-                if not offer and quota.is_crowded:
+                if not offer and (quota.is_crowded or (quota.is_shared and key[0] is self)):
                     self._spoken_for = quota if key[0] is self and not quota.has_share(component) else None
                     return True
         return False

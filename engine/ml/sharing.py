@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 _LOWEST_WEIGHT = 1 / 16
+_PATIENCE = 4  # After so many frames with no work, the first in turn has its share even if nothing is left.
 
 Priorities = Callable[[], Mapping[Hashable, float]]
 
@@ -32,6 +33,7 @@ class Quota:
         self._claims: dict[Hashable, _Claim] = {}
         self._shares: dict[Hashable, float] | None = None
         self._used = self._promised = 0.0
+        self._most_overdue: Hashable = None
         self.is_shared = False  # It has several claimants.
         self.is_crowded = False  # It has more claimants than smallest grants, so they take turns.
 
@@ -41,7 +43,7 @@ class Quota:
             self._shares = self._divide(total, priorities())
             self._promised = sum(self._shares.values())
         left, own = total - self._used, self._shares.get(who, 0.0)
-        offered = max(min(own, left), left - (self._promised - own))
+        offered = max(self._within_reach(who, own, left), left - (self._promised - own))
         return offered if offered >= min(self._smallest, total / 2) - 1e-12 else 0.0
 
     def grant(self, who: Hashable, total: float, priorities: Priorities) -> float:
@@ -64,6 +66,15 @@ class Quota:
 
     def end_frame(self) -> None:
         self._shares, self._used = None, 0.0
+
+    def _within_reach(self, who: Hashable, own: float, left: float) -> float:
+        """How much of its share it can have. Those who are asked last would otherwise pay for every overrun."""
+        if not (own and self._shares):
+            return min(0.0, left)
+        turn = self._claims[who].turn
+        if who is self._most_overdue:
+            return own
+        return min(own, left - sum(share for other, share in self._shares.items() if self._claims[other].turn < turn))
 
     def _divide(self, total: float, priorities: Mapping[Hashable, float]) -> dict[Hashable, float]:
         self.is_shared = len(priorities) > 1
@@ -91,6 +102,8 @@ class Quota:
                 left -= share
                 if left < smallest - 1e-12:
                     break
+        first = next(iter(shares), None)
+        self._most_overdue = first if self.is_shared and shares and self._claims[first].turn < -_PATIENCE else None
         return shares
 
 

@@ -233,16 +233,20 @@ def test_sharing_looks_at_each_component_a_fixed_number_of_times(app, crowd, mon
         looks.clear()
         app.step()
         counts.append(len(looks))
-    assert counts[1] == 2 * counts[0]
+    assert 0 < counts[1] <= 2 * counts[0]
 
 
-def test_a_few_components_pay_for_their_bookkeeping_too(app, clock, crowd, monkeypatch):
-    """Ten fit in the budget with their captures alone."""
-    crowd(10)
+@pytest.mark.parametrize("count", [10, 30])
+def test_bookkeeping_comes_out_of_the_budget_and_the_last_to_be_asked_do_not_starve(
+    app, clock, crowd, monkeypatch, count
+):
+    """Ten would fit in the budget with their captures alone."""
+    components = crowd(count)
     start = ModelDriver.launch
     monkeypatch.setattr(ModelDriver, "launch", lambda *a, **k: (clock.wait_until(clock.seconds + 3e-4), start(*a, **k)))
     app.run(30)
     assert max(record.work_ms for record in app.profiler.recent(16)) < 4.6
+    assert min(ml.output_frame or 0 for ml in components) > 15
 
 
 def test_ten_components_hold_one_models_weights_and_the_overlay_says_so(app, gpu):

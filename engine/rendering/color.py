@@ -35,7 +35,7 @@ def rgba(color: Color) -> tuple[float, ...]:
 def srgb_of(light: ArrayLike) -> NDArray[np.floating]:
     """From linear light to the numbers that a screen takes, both from 0 to 1."""
     clipped = np.clip(light, 0.0, 1.0)
-    return np.where(clipped <= 0.0031308, clipped * 12.92, 1.055 * clipped ** (1 / 2.4) - 0.055)
+    return np.asarray(np.where(clipped <= 0.0031308, clipped * 12.92, 1.055 * clipped ** (1 / 2.4) - 0.055))
 
 
 @lru_cache(maxsize=256)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from framefit import shaders
 from framefit.engine.core.checks import checked_array, checked_flag, checked_number
 from framefit.engine.rendering.color import Color, rgba
+from framefit.engine.rendering.fonts import Font, font_path
 from framefit.engine.rendering.glyphs import LARGEST_TEXT, AtlasFull, GlyphAtlas
 from framefit.engine.rendering.textures import TextureLike, current_texture
 from framefit.inference import InputError, StateError
@@ -45,6 +46,16 @@ class Draw:
         self._pending: list[bytes] = []
         self._placed: dict[tuple[object, ...], bytes] = {}  # Lines of text, as they were last drawn.
         self._size: tuple[int, int] | None = None
+        self._font: str | None = None
+
+    @property
+    def font(self) -> Font:
+        """The font of all text that names none, the overlay's and the error panel's too. None is the default one."""
+        return self._font
+
+    @font.setter
+    def font(self, value: Font) -> None:
+        self._font = font_path(value)
 
     def image(
         self,
@@ -108,18 +119,19 @@ class Draw:
         size: int = 14,
         color: Color = "white",
         align: Alignment = "left",
+        font: Font = None,
     ) -> None:
-        """Text with its top at `position`. Each line is aligned by itself."""
+        """Text with its top at `position`. Each line is aligned by itself. `font` is a .ttf or .otf file."""
         x, y = checked_numbers("The position of text", position, POINT)
         if not math.isfinite(x + y):
             raise InputError(f"The position of text is two finite numbers, not {position!r}.")
         if not isinstance(align, str) or align not in _ALIGNMENTS:
             raise InputError(f"Text is aligned to one of {', '.join(_ALIGNMENTS)}, not {align!r}.")
-        tint = rgba(color)
+        tint, path = rgba(color), font_path(font) or self._font
         for index, line in enumerate(str(text).splitlines()):
-            letters, width = self._line(line, size)
+            letters, width = self._line(line, size, path)
             pen = (round(x - width * _ALIGNMENTS[align]), round(y + index * size * _LINE_SPACING))
-            if (key := (line, size, pen, tint)) not in self._placed:
+            if (key := (line, size, path, pen, tint)) not in self._placed:
                 if len(self._placed) >= _MOST_LINES:
                     self._placed.clear()
                 quads = np.empty((len(letters), 12), np.float32)
@@ -128,8 +140,9 @@ class Draw:
                 self._placed[key] = quads.tobytes()
             self._queue(self._placed[key])
 
-    def text_width(self, text: str, size: int = 14) -> float:
-        return max((self._line(line, size)[1] for line in str(text).splitlines()), default=0.0)
+    def text_width(self, text: str, size: int = 14, *, font: Font = None) -> float:
+        path = font_path(font) or self._font
+        return max((self._line(line, size, path)[1] for line in str(text).splitlines()), default=0.0)
 
     def flush(self) -> None:
         """Draw the rectangles and text so far. Only needed before drawing over them with moderngl in the same hook."""
@@ -152,14 +165,14 @@ class Draw:
             raise StateError("app.draw works only in on_render and on_render_image.")
         return self._size
 
-    def _line(self, text: str, size: int) -> tuple[NDArray[np.float32], float]:
+    def _line(self, text: str, size: int, font: str | None) -> tuple[NDArray[np.float32], float]:
         if not 1 <= (size if type(size) is int else checked_number("The size of text", size)) <= LARGEST_TEXT:
             raise InputError(f"The size of text is from 1 to {LARGEST_TEXT} pixels, not {size}.")
         if len(text) > _LONGEST_LINE:
             raise InputError(f"A line of text has at most {_LONGEST_LINE:,} letters, not {len(text):,}.")
         for _ in range(2):
             try:
-                return self._atlas.line(text, size)
+                return self._atlas.line(text, size, font)
             except AtlasFull:
                 self.flush()
                 self._atlas.clear()

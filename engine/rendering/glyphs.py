@@ -1,21 +1,24 @@
 """One texture that holds every letter drawn so far, so that new text allocates nothing."""
 
-from functools import lru_cache
+import unicodedata
 from typing import NamedTuple
 
 import moderngl
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+
+from framefit.engine.rendering.fonts import Stamp, kerning, letter_stamp, line_stamp, needs_shaping
 
 _SIDE = 1024
 _MOST_LINES = 512
 LARGEST_TEXT = 128
 
+_Key = tuple[str, int, str | None]  # Some text, its size, and the path of its font.
+
 
 class _Glyph(NamedTuple):
-    box: tuple[int, int, int, int]  # Left, top, width and height from the pen.
-    place: tuple[int, int]
+    # Each piece has its left, top, width and height from the pen, and then its region of the texture.
+    pieces: list[tuple[float, ...]]
     advance: float
 
 
@@ -35,36 +38,45 @@ class GlyphAtlas:
         self.clear()
 
     def clear(self) -> None:
-        self._glyphs: dict[tuple[str, int], _Glyph] = {}
-        self._lines: dict[tuple[str, int], tuple[NDArray[np.float32], float]] = {}
+        self._glyphs: dict[_Key, _Glyph] = {}
+        self._lines: dict[_Key, tuple[NDArray[np.float32], float]] = {}
         self._x, self._y, self._row_height = 3, 0, 3
 
-    def line(self, text: str, size: int) -> tuple[NDArray[np.float32], float]:
+    def line(self, text: str, size: int, font: str | None) -> tuple[NDArray[np.float32], float]:
         """A rectangle and a texture region for each letter, and the width of them all."""
-        if (text, size) not in self._lines:
+        if (key := (text, size, font)) not in self._lines:
             if len(self._lines) >= _MOST_LINES:
                 self._lines.clear()
-            quads, pen = [], 0.0
-            for letter in text:
-                (left, top, width, height), place, advance = self._glyph(letter, size)
-                region = (value / _SIDE for value in (*place, width, height))
-                quads.append((round(pen) + left, top, width, height, *region))
-                pen += advance
-            self._lines[text, size] = (np.array(quads, np.float32).reshape(-1, 8), pen)
-        return self._lines[text, size]
+            text = unicodedata.normalize("NFC", text)  # An accent may come as a letter of its own, as on macOS.
+            if font is not None and needs_shaping(text):
+                quads, pen = self._add(line_stamp(text, size, font))
+            else:
+                quads, pen = self._letters(text, size, font)
+            self._lines[key] = (np.array(quads, np.float32).reshape(-1, 8), pen)
+        return self._lines[key]
 
-    def _glyph(self, letter: str, size: int) -> _Glyph:
-        if (letter, size) not in self._glyphs:
-            font = _font(size)
-            left, top, right, bottom = map(int, font.getbbox(letter))
-            width, height = right - left, bottom - top
+    def _letters(self, text: str, size: int, font: str | None) -> _Glyph:
+        quads, pen = [], 0.0
+        for index, letter in enumerate(text):
+            if (key := (letter, size, font)) not in self._glyphs:
+                self._glyphs[key] = self._add(letter_stamp(*key))
+            if index and font is not None:
+                pen += kerning(text[index - 1 : index + 1], size, font)
+            pieces, advance = self._glyphs[key]
+            quads += [(round(pen) + piece[0], *piece[1:]) for piece in pieces]
+            pen += advance
+        return _Glyph(quads, pen)
+
+    def _add(self, stamp: Stamp) -> _Glyph:
+        pieces: list[tuple[float, ...]] = []
+        whole, height = stamp.picture.size
+        for start in range(0, whole if height else 0, _SIDE):
+            width = min(whole - start, _SIDE)
             place = self._reserve(width, height)
-            if width and height:
-                picture = Image.new("L", (width, height))
-                ImageDraw.Draw(picture).text((-left, -top), letter, 255, font)
-                self.texture.write(picture.tobytes(), (*place, width, height))
-            self._glyphs[letter, size] = _Glyph((left, top, width, height), place, font.getlength(letter))
-        return self._glyphs[letter, size]
+            self.texture.write(stamp.picture.crop((start, 0, start + width, height)).tobytes(), (*place, width, height))
+            region = (value / _SIDE for value in (*place, width, height))
+            pieces.append((stamp.left + start, stamp.top, width, height, *region))
+        return _Glyph(pieces, stamp.advance)
 
     def _reserve(self, width: int, height: int) -> tuple[int, int]:
         if self._x + width > _SIDE:
@@ -75,8 +87,3 @@ class GlyphAtlas:
         self._x += width + 1
         self._row_height = max(self._row_height, height + 1)
         return place
-
-
-@lru_cache(maxsize=16)
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)

@@ -163,7 +163,7 @@ def bounds_of(mesh: Mesh) -> tuple[glm.vec3, glm.vec3]:
     """The least and the greatest corner of the box around it."""
     if mesh not in _bounds:
         axes = [mesh.triangles[..., axis] for axis in range(3)]
-        _bounds[mesh] = glm.vec3([float(each.min()) for each in axes]), glm.vec3([float(each.max()) for each in axes])
+        _bounds[mesh] = glm.vec3(*(each.min() for each in axes)), glm.vec3(*(each.max() for each in axes))
     return _bounds[mesh]
 
 

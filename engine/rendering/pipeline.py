@@ -89,6 +89,7 @@ class Pipeline:
     def close(self) -> None:
         self._effect_targets.clear()
         self._reader.free()
+        self._draw.font = None  # Headless apps share one context, and so one Draw.
         while self._wanted:
             self._wanted.pop().is_abandoned = True
 

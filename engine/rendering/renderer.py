@@ -180,8 +180,8 @@ class Renderer:
         if lights:
             self._view |= {
                 "to_light": glm.array([-light.transform.forward for light in lights] + spare),
-                "light_color": glm.array([glm.vec3(rgba(light.color)[:3]) for light in lights] + spare),
-                "ambient": sum((glm.vec3(rgba(light.ambient)[:3]) for light in lights), glm.vec3()),
+                "light_color": glm.array([glm.vec3(*rgba(light.color)[:3]) for light in lights] + spare),
+                "ambient": sum((glm.vec3(*rgba(light.ambient)[:3]) for light in lights), glm.vec3()),
             }
 
     def _program(self, variant: _Variant) -> Any:
@@ -219,11 +219,12 @@ class Renderer:
 def _normal_matrix(matrix: glm.mat4) -> glm.mat3:
     """A multiple of the inverse transpose, which still exists when a scale of zero has flattened the object."""
     x, y, z = glm.mat3(matrix)
-    cofactors = glm.mat3(glm.cross(y, z), glm.cross(z, x), glm.cross(x, y))
-    size = max(glm.length(cofactors[0]), glm.length(cofactors[1]), glm.length(cofactors[2])) or 1.0
+    cofactors: Any = glm.cross(y, z), glm.cross(z, x), glm.cross(x, y)
+    size = max(map(glm.length, cofactors)) or 1.0
     # Rounding may leave a flattened object's determinant just under zero.
     is_mirror = glm.dot(x, cofactors[0]) < -1e-5 * glm.length(x) * glm.length(y) * glm.length(z)
-    return cofactors / (-size if is_mirror else size)
+    normals: glm.mat3 = glm.mat3(*(each / (-size if is_mirror else size) for each in cofactors))
+    return normals
 
 
 def _is_blended(shown: MeshRenderer) -> bool:

@@ -4,6 +4,7 @@ from framefit.engine.core.checks import checked_number
 from framefit.engine.core.component import Component
 from framefit.engine.rendering.color import Color
 from framefit.engine.rendering.draw import POINT, RECT, Alignment, Fit, checked_numbers, fitted
+from framefit.engine.rendering.fonts import Font
 from framefit.engine.rendering.glyphs import LARGEST_TEXT
 from framefit.engine.rendering.textures import TextureLike, current_texture
 from framefit.inference import InputError, StateError
@@ -38,13 +39,14 @@ class ScreenText(Component):
     size: int = 20  # In the desktop's points, so that it is as easy to read on a dense screen.
     color: Color = "white"
     align: Alignment = "left"
+    font: Font = None
 
     def on_render(self) -> None:
         place = _in_pixels("A ScreenText's position", self.position, POINT, self.app.size)
         size = min(
             round(checked_number("A ScreenText's size", self.size) * self.app.density), max(self.size, LARGEST_TEXT)
         )
-        self.app.draw.text(self.text, place, size=size, color=self.color, align=self.align)
+        self.app.draw.text(self.text, place, size=size, color=self.color, align=self.align, font=self.font)
 
 
 def draw_image(image: ScreenImage) -> None:

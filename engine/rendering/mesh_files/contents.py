@@ -82,7 +82,7 @@ def part_of(
             raise ValueError(f"its triangles name {what} that are not there")
         if not np.isfinite(corners := rows[:, :width][faces]).all():
             raise ValueError(f"some of its {what} are not finite numbers")
-        return corners
+        return np.asarray(corners)
 
     return Part(
         at_corners("vertices", positions, 3),

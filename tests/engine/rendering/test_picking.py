@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from framefit.engine import Camera, InstanceRenderer, Mesh, MeshRenderer
 from framefit.inference import InputError, Readback, Tensor
+from support import live_gl_objects
 
 
 def add(app, component, position=(0, 0, 0), parent=None):
@@ -83,3 +84,12 @@ def test_instances_are_picked_by_the_newest_rows_that_have_arrived(app, monkeypa
     shown.tensor = None
     app.step()
     assert camera.pick((42, 24)) is None
+
+
+def test_copies_of_rows_do_not_pile_up(app, gpu):
+    add(app, Camera())
+    add(app, InstanceRenderer(mesh=Mesh.cube(), tensor=Tensor.zeros((5, 3), backend="gpu"), pickable=True))
+    app.run(10)
+    before = live_gl_objects(gpu)
+    app.run(30)
+    assert live_gl_objects(gpu) == before

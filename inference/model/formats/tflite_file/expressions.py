@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -98,7 +98,7 @@ def constant(array: Any, dtype: DTypeLike | None = None) -> Value:
 
 def placeholder(dtype: DTypeLike, shape: Extents | None = None) -> Value:
     """An input of a graph."""
-    return Value(np.dtype(dtype), Node("input", [], {}), declared=shape)
+    return Value(np.dtype(dtype), Node("input", [], {"shape": shape}), declared=shape)
 
 
 def known(x: Value, what: str = "an argument") -> Array:
@@ -175,7 +175,7 @@ def elementwise(kind: str, *operands: Operand, dtype: DTypeLike | None = None, *
     """A number takes the type of the last tensor."""
     like = [each for each in operands if isinstance(each, Value)][-1].dtype
     values = [each if isinstance(each, Value) else constant(each, like) for each in operands]
-    ranks = [_rank(each) for each in values]
+    ranks = [known_rank(each) for each in values]
     order = next(filter(None, (beneath(each)[1] for each in values)), None)
     if order is None or any(rank is None or rank > len(order) for rank in ranks):
         result = call(kind, *values, dtype=dtype or like, **attributes)
@@ -189,10 +189,11 @@ def elementwise(kind: str, *operands: Operand, dtype: DTypeLike | None = None, *
     return transpose(call(kind, *moved, dtype=dtype or like, **attributes), order)
 
 
-def _rank(x: Value) -> int | None:
+def known_rank(x: Value) -> int | None:
+    """An empty declared shape proves nothing, since old files also give that to a tensor whose shape is unknown."""
     if (order := beneath(x)[1]) is not None:
         return len(order)
-    return x.rank_hint if x.stored is None and x.declared is None else x.rank
+    return x.rank_hint if x.stored is None and not x.declared else x.rank
 
 
 def unsqueeze(x: Value, axes: Sequence[int]) -> Value:
@@ -229,7 +230,9 @@ def reshape(x: Value, shape: Value | Sequence[Extent]) -> Value:
     if x.stored is not None and sizes.stored is not None and (x.quantization is None or not x.quantization.scale.ndim):
         return _rearranged(x, lambda array: array.reshape(integers(sizes)))
     has_zero = sizes.stored is not None and 0 in sizes.stored
-    return call("Reshape", x, cast(sizes, np.int64), **({"allowzero": 1} if has_zero else {}))
+    y = call("Reshape", x, cast(sizes, np.int64), **({"allowzero": 1} if has_zero else {}))
+    y.rank_hint = shape.shape[0] if isinstance(shape, Value) else len(shape)
+    return y
 
 
 def vector(items: Sequence[Extent]) -> Value:
@@ -250,8 +253,8 @@ def items_of(x: Value) -> list[Extent]:
 
 def extent(x: Value, axis: int) -> Extent:
     axis = normal_axis(axis, x.rank)
-    if (declared := x.shape[axis]) is not None:
-        return declared
+    if (length := x.shape[axis]) is not None:
+        return length
     source, order = beneath(x)
     axis = axis if order is None else order[axis]
     return call("Shape", source, dtype=np.int64, start=axis, end=axis + 1)
@@ -276,6 +279,16 @@ def normal_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise ModelError(f"a tensor of {rank} axes has no axis {axis}")
     return axis % rank
+
+
+def declared(x: Value, shape: Extents) -> Value:
+    """The same value, known to have a shape."""
+    return replace(x, declared=shape)
+
+
+def take(x: Value, places: Value | Sequence[int] | int, axis: int) -> Value:
+    """A single number drops the axis."""
+    return call("Gather", x, constant(places, np.int64) if isinstance(places, int) else places, axis=axis)
 
 
 def part(x: Value, axis: int, start: Extent, end: Extent) -> Value:

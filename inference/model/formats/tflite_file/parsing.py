@@ -15,7 +15,7 @@ from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.errors import ModelError
 from framefit.inference.base.limits import MOST_FOLDED_BYTES, check_nodes, check_tensor
 from framefit.inference.base.steps import Steps
-from framefit.inference.model.formats.tflite_file.records import Operator, Quantization, Subgraph, Tensor
+from framefit.inference.model.formats.tflite_file.records import DAMAGE, Operator, Quantization, Subgraph, Tensor
 from framefit.inference.model.formats.tflite_file.weights import DTYPES, stored_array
 
 _MOST_AXES = 16
@@ -34,10 +34,9 @@ _OPTIONS, _MORE_OPTIONS = _names(tflite.BuiltinOptions), _names(tflite.BuiltinOp
 
 @contextmanager
 def _reading() -> Iterator[None]:
-    """These are what the schema's accessors and NumPy raise for an offset or a length that makes no sense."""
     try:
         yield
-    except (struct.error, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except DAMAGE as error:
         raise ModelError(_DAMAGED) from error
 
 

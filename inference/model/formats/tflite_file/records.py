@@ -1,5 +1,6 @@
 """What a file holds, as plain records."""
 
+import struct
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,9 @@ import numpy as np
 from framefit.inference.base.arrays import Array
 
 Extents = tuple[int | None, ...]  # A dynamic axis is None.
+
+# What the FlatBuffer's accessors, NumPy and Python raise for offsets, lengths and shapes that make no sense.
+DAMAGE = (struct.error, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 @dataclass(frozen=True, eq=False)

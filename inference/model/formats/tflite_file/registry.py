@@ -10,10 +10,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from flatbuffers import flexbuffers
+
 from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import MOST_TABLE_ENTRIES
 from framefit.inference.base.steps import Steps
 from framefit.inference.model.formats.tflite_file.expressions import Value, clip, elementwise
 from framefit.inference.model.formats.tflite_file.records import Subgraph
+
+_LONGEST_LIST = 4096
 
 F = TypeVar("F", bound=Callable[..., Any])
 Run = Callable[[Subgraph, Sequence[Value]], Steps[list[Value]]]
@@ -53,3 +58,33 @@ def activated(x: Value, function: int) -> Value:
     if function not in _ACTIVATIONS:
         raise ModelError(f"the activation function {function} is not supported")
     return _ACTIVATIONS[function](x)
+
+
+class CustomOptions:
+    """A FlexBuffer's map. Only what is asked for is read, since the whole could nest without end."""
+
+    def __init__(self, data: bytes) -> None:
+        self._map, self._size = flexbuffers.GetRoot(data).AsMap, len(data)
+
+    def number(self, name: str, default: float | None = None) -> float:
+        try:
+            found = self._map[name]
+        except KeyError:
+            if default is None:
+                raise ModelError(f"its option {name} is missing") from None
+            return default
+        if not (found.IsNumeric or found.IsBool):
+            raise ModelError(f"its option {name} is not a number")
+        return float(found.Value)
+
+    def count(self, name: str, default: int | None = None) -> int:
+        if not 1 <= (found := self.number(name, default)) <= MOST_TABLE_ENTRIES:
+            raise ModelError(f"its option {name} is {found:,.0f}, and must be from 1 to {MOST_TABLE_ENTRIES:,}")
+        return int(found)
+
+    def integers(self, name: str) -> list[int]:
+        found = self._map[name]
+        vector = found.AsTypedVector if found.IsTypedVector else found.AsVector
+        if len(vector) > min(self._size, _LONGEST_LIST) or not all(vector[i].IsInt for i in range(len(vector))):
+            raise ModelError(f"its option {name} is not a short list of integers")
+        return [vector[index].AsInt for index in range(len(vector))]

@@ -12,9 +12,16 @@ import framefit.inference.model.formats.tflite_file.operators  # noqa: F401
 from framefit.inference.base.errors import ModelError
 from framefit.inference.base.limits import check_nesting, check_nodes
 from framefit.inference.base.steps import Steps
-from framefit.inference.model.formats.tflite_file.expressions import Value, beneath, call, constant
+from framefit.inference.model.formats.tflite_file.expressions import (
+    Value,
+    beneath,
+    call,
+    constant,
+    declared,
+    known_rank,
+)
 from framefit.inference.model.formats.tflite_file.quantizing import real, rounded, same_levels
-from framefit.inference.model.formats.tflite_file.records import Operator, Subgraph, Tensor
+from framefit.inference.model.formats.tflite_file.records import DAMAGE, Operator, Subgraph, Tensor
 from framefit.inference.model.formats.tflite_file.registry import TRANSLATIONS, Translation, activated
 
 _ACTIVATION = "fused_activation_function"
@@ -41,10 +48,9 @@ class Translator:
             try:
                 operands = [None if each is None else self._value(each, values) for each in operator.inputs]
                 results = yield from self._results(operator, operands, depth)
-            except (ModelError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            except (ModelError, *DAMAGE) as error:
                 if depth and isinstance(error, ModelError) and subgraphs_of(operator):
                     raise  # Deep nesting would otherwise repeat itself in the message.
-                # NumPy and Python raise the others where an operator's shapes or options do not fit together.
                 why = error if isinstance(error, ModelError) else f"its inputs and options do not fit ({error})"
                 made = f" that makes {operator.outputs[0].name[:200]!r}" if operator.outputs else ""
                 raise ModelError(f"the {operator.type}{made} cannot be read: {why}") from error
@@ -106,15 +112,18 @@ def _declared(x: Value, tensor: Tensor) -> Value:
     wanted = np.dtype(np.float32) if tensor.quantization else tensor.dtype
     if (np.dtype(np.complex64) if x.imaginary else x.dtype) != wanted:
         raise ModelError(f"the tensor {tensor.name[:200]!r} is declared as {tensor.dtype}, and gets {x.dtype}")
-    source, order = beneath(x)
-    if order is not None and tensor.has_rank and len(order) != len(tensor.shape):
-        raise ModelError(f"the tensor {tensor.name[:200]!r} has {len(tensor.shape)} axes, and gets {len(order)}")
-    if not tensor.has_rank and x.declared is not None:
-        return x
+    rank = known_rank(x)
+    if rank is not None and tensor.shape and rank != len(tensor.shape):
+        raise ModelError(f"the tensor {tensor.name[:200]!r} has {len(tensor.shape)} axes, and gets {rank}")
+    source = beneath(x)[0]
     source.name = source.name or tensor.name
-    if x.stored is None and x.declared is None:
-        x.declared = tensor.shape
-    return x if x.stored is not None or x.declared == tensor.shape else replace(x, declared=tensor.shape)
+    if x.stored is not None or (x.declared is not None and not tensor.shape):
+        return x
+    shape = tensor.shape or (None,) * (rank or 0)
+    if x.declared is not None:
+        return declared(x, shape)
+    x.declared, x.rank_hint = shape, len(shape) if tensor.has_rank else rank
+    return x
 
 
 def _constant(tensor: Tensor) -> Value:

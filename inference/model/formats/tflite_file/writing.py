@@ -70,8 +70,9 @@ class Writer:
     def _body(self, body: Body, names: Names, label: str) -> Steps[onnx.GraphProto]:
         graph = onnx.GraphProto(name=self._new(label))
         for value in body.inputs:
-            names[value.node or value] = [name := self._new(label)]
-            graph.input.append(declare(TensorInfo(name, value.dtype, () if value.declared == () else None)))
+            assert value.node is not None
+            names[value.node] = [name := self._new(label)]
+            graph.input.append(declare(TensorInfo(name, value.dtype, value.node.attributes["shape"])))
         for value in body.outputs:
             found, name = (yield from self._write(value, graph, names, label)), self._new(label)
             graph.node.add(op_type="Identity", input=[found], output=[name])

@@ -1,5 +1,7 @@
 """TensorFlow Lite's operators, in ONNX's. Importing this fills the table in `registry`."""
 
-from framefit.inference.model.formats.tflite_file.operators import arithmetic, layers, mediapipe, shaping
+import importlib
+import pkgutil
 
-__all__ = ["arithmetic", "layers", "mediapipe", "shaping"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -11,6 +11,7 @@ from framefit.inference.model.formats.tflite_file.expressions import (
     Value,
     at_least,
     call,
+    declared,
     elementwise,
     extent,
     extents,
@@ -162,7 +163,7 @@ def transposed_convolution(
     size = items_of(shape)[1:3]
     # With a dynamic batch the whole shape is computed, though the height and the width are fixed.
     if shape.stored is None and None in results[0].shape:
-        size = [declared or computed for declared, computed in zip(results[0].shape[1:3], size, strict=True)]
+        size = [given or computed for given, computed in zip(results[0].shape[1:3], size, strict=True)]
     return spread(x, weights, bias, padding, (stride_h, stride_w), size)
 
 
@@ -185,8 +186,7 @@ def mean_pool(x: Value, *, padding: int, stride_h: int, stride_w: int, filter_he
 
 @translates("L2_POOL_2D")
 def l2_pool(x: Value, *, padding: int, stride_h: int, stride_w: int, filter_height: int, filter_width: int) -> Value:
-    squares = x * x
-    squares.declared = x.shape
+    squares = declared(x * x, x.shape)
     return elementwise(
         "Sqrt", pooled("AveragePool", squares, padding, (filter_height, filter_width), (stride_h, stride_w))
     )

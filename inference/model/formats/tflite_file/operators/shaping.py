@@ -21,6 +21,7 @@ from framefit.inference.model.formats.tflite_file.expressions import (
     normal_axis,
     order_of,
     reshape,
+    take,
     transpose,
     undo,
     unsqueeze,
@@ -80,7 +81,7 @@ def pack(*parts: Value, axis: int = 0) -> Value:
 
 @translates("UNPACK", moves=True)
 def unpack(x: Value, *, axis: int = 0, results: list[Tensor]) -> list[Value]:
-    return [call("Gather", x, constant(index, np.int64), axis=axis) for index in range(len(results))]
+    return [take(x, index, axis) for index in range(len(results))]
 
 
 def _pieces(x: Value, axis: Value, count: int, sizes: Value | None) -> list[Value]:

@@ -12,7 +12,7 @@ from framefit.inference import Backend, load_model
 
 
 def bench(
-    model: Annotated[Path, typer.Argument(help="An ONNX file.")],
+    model: Annotated[Path, typer.Argument(help="An ONNX or TensorFlow Lite file.")],
     shape: ShapeFlags = None,
     backend: Backend = Backend.AUTO,
     precision: Annotated[str, typer.Option(metavar="float32|float16")] = "float32",

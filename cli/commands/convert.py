@@ -13,7 +13,7 @@ from framefit.inference.model.model import contents_of
 
 
 def convert(
-    model: Annotated[Path, typer.Argument(help="An ONNX file.")],
+    model: Annotated[Path, typer.Argument(help="An ONNX or TensorFlow Lite file.")],
     out: Annotated[Path, typer.Argument(help="The ONNX file to write.")],
     quantize: Annotated[
         str | None, typer.Option(metavar="float16|uint8", help="Store the weights in a half or a quarter of the room.")

@@ -12,7 +12,7 @@ from framefit.inference import InputError, load_model
 
 
 def inspect(
-    model: Annotated[Path, typer.Argument(help="An ONNX file.")],
+    model: Annotated[Path, typer.Argument(help="An ONNX or TensorFlow Lite file.")],
     shape: ShapeFlags = None,
     layers: Annotated[bool, typer.Option("--layers", help="List the file's nodes.")] = False,
     plan: Annotated[bool, typer.Option("--plan", help="Print the GPU plan: dispatches, memory and barriers.")] = False,

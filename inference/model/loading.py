@@ -14,7 +14,7 @@ from framefit.inference.base.steps import Steps, complete, gathered, portion
 from framefit.inference.model.classifiers import give_tensor_outputs
 from framefit.inference.model.external import READ_BYTES, ExternalWeights
 from framefit.inference.model.file_faults import HEAD_BYTES, why_no_model
-from framefit.inference.model.formats import read_file
+from framefit.inference.model.formats import read_file, tflite_file
 from framefit.inference.model.model import Model, about
 from framefit.inference.model.nodes import sorting_nodes
 from framefit.inference.model.onnx_types import (
@@ -34,7 +34,7 @@ _LARGEST_FILE = 2**31 - 1
 
 @preparing
 def load_model(source: ModelSource) -> Model:
-    """Read an ONNX model from a path, bytes or a ModelProto. External weights are found beside the file."""
+    """Read an ONNX or TensorFlow Lite model from a path, bytes or a ModelProto. External weights lie beside it."""
     return complete(loading_steps(source))
 
 
@@ -68,14 +68,17 @@ def _read(path: Path) -> Steps[bytearray]:
     data = bytearray()
     try:
         if path.is_dir():
-            inside = ", ".join(repr(each.name) for each in sorted(path.glob("*.onnx"))[:3])
-            raise ModelError(f"{path} is a folder. Name the .onnx file{f' in it: {inside}' if inside else ''}.")
+            models = sorted(path.glob("*.onnx")) + sorted(path.glob("*.tflite"))
+            inside, suffix = ", ".join(repr(each.name) for each in models[:3]), models[0].suffix if models else ".onnx"
+            raise ModelError(f"{path} is a folder. Name the {suffix} file{f' in it: {inside}' if inside else ''}.")
         with path.open("rb") as file:
             size = max(1, path.stat().st_size)
             while chunk := file.read(READ_BYTES):
                 data += chunk
                 if max(size, len(data)) > _LARGEST_FILE:
-                    why = why_no_model(path.name, bytes(data[:HEAD_BYTES]), cut_short=True)
+                    if tflite_file.recognises(head := bytes(data[:HEAD_BYTES])):
+                        raise ModelError(f"{path.name} is over the limit of 2 GiB for a TensorFlow Lite file.")
+                    why = why_no_model(path.name, head, cut_short=True)
                     raise ModelError(f"{path.name} {why}. An ONNX file holds at most 2 GiB.")
                 yield min(1, len(data) / size)
     except OSError as error:

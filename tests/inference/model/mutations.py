@@ -126,7 +126,7 @@ def too_slow(*_):
     raise KeyboardInterrupt(f"It took over {MOST_SECONDS} s.")
 
 
-def main(first, count):
+def main(first, count, valid_models=valid_models, damaged=damaged):
     models, outcomes = valid_models(), {"results": 0, "refusals": 0}
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     signal.signal(signal.SIGPROF, too_slow)

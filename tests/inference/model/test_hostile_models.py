@@ -54,11 +54,12 @@ def test_constants_that_add_up_to_too_much_are_refused(monkeypatch):
 
 
 @needs_caps
-def test_damaged_models_give_results_or_our_errors():
-    printed = run_beside("mutations.py", 0, 1200)
+@pytest.mark.parametrize(("script", "count"), [("mutations.py", 1200), ("tflite_mutations.py", 150)])
+def test_damaged_models_give_results_or_our_errors(script, count):
+    printed = run_beside(script, 0, count)
     counts = re.fullmatch(r"(\d+) results and (\d+) refusals\n", printed)
     assert counts, printed
-    assert min(map(int, counts.groups())) > 400
+    assert min(map(int, counts.groups())) > count / 3
 
 
 @pytest.mark.parametrize(

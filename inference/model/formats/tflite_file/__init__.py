@@ -8,6 +8,7 @@ import importlib
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import onnx
 
 from framefit.inference.base.steps import Steps, idle_until, is_paced
@@ -20,7 +21,8 @@ def recognises(head: bytes) -> bool:
 
 def read(data: memoryview, name: str) -> Steps[onnx.ModelProto]:
     # The schema has 187 modules. That is too many for one frame, and for programs that never read such a file.
-    if is_paced() and (module := f"{__name__}.converting") not in sys.modules:
+    module = f"{__name__}.converting"
+    if is_paced() and not hasattr(sys.modules.get(module), "convert"):
         pool = ThreadPoolExecutor(1)
         importing = pool.submit(importlib.import_module, module)
         pool.shutdown(wait=False)
@@ -28,4 +30,16 @@ def read(data: memoryview, name: str) -> Steps[onnx.ModelProto]:
     from framefit.inference.model.formats.tflite_file.converting import convert
 
     with about(name):
-        return (yield from convert(data))
+        return (yield from _quietly(convert(data)))
+
+
+def _quietly(steps: Steps[onnx.ModelProto]) -> Steps[onnx.ModelProto]:
+    """A file's numbers may overflow. NumPy's setting for that must not stay on between steps."""
+    while True:
+        try:
+            with np.errstate(all="ignore"):
+                share = next(steps)
+        except StopIteration as stop:
+            proto: onnx.ModelProto = stop.value
+            return proto
+        yield share

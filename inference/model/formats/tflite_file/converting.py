@@ -26,17 +26,17 @@ def convert(data: memoryview) -> Steps[onnx.ModelProto]:
     names = _names(main)
     inputs = {tensor: placeholder(tensor.dtype, tensor.shape) for tensor in main.inputs}
     reals = [real(inputs[tensor], tensor) for tensor in main.inputs]
-    results = yield from portion(Translator(subgraphs).run(main, reals), 0.3, 0.6)
+    results = yield from portion(Translator(subgraphs, len(data)).run(main, reals), 0.3, 0.6)
 
     proto = onnx.ModelProto(ir_version=_IR_VERSION, producer_name="TensorFlow Lite", doc_string=file.description)
     proto.opset_import.add(domain="", version=_OPSET)
     proto.graph.name = "main"
-    writer = Writer(proto.graph, {x: names[tensor] for tensor, x in inputs.items()}, names.values(), len(data))
+    writer = Writer(proto.graph, {x: names[tensor] for tensor, x in inputs.items()}, names.values())
     proto.graph.input.extend(declare(TensorInfo(names[each], each.dtype, each.shape)) for each in inputs)
     for tensor, x in dict(zip(main.outputs, results, strict=True)).items():
         if tensor not in inputs:
             yield from portion(writer.add_output(contents(x, tensor), names[tensor]), 0.6, 1)
-        shape = tensor.shape if tensor.has_rank else x.shape or None
+        shape = tensor.shape or x.shape or (() if tensor.has_rank else None)
         proto.graph.output.append(declare(TensorInfo(names[tensor], tensor.dtype, shape)))
     for tensor, name in names.items():
         if (quantization := tensor.quantization) is not None and not quantization.scale.ndim:

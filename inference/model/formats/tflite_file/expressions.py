@@ -19,6 +19,9 @@ from framefit.inference.base.errors import ModelError
 from framefit.inference.model.formats.tflite_file.records import Extents, Quantization
 from framefit.inference.model.onnx_types import type_code
 
+LONGEST_LIST = 4096  # Of an argument.
+_LONGEST_SHAPE = 64
+
 Operand: TypeAlias = "Value | float"
 Extent: TypeAlias = "Value | int"  # One that is not fixed is an int64 vector of one element.
 
@@ -29,6 +32,10 @@ class Node:
     inputs: list[Value | None]
     attributes: dict[str, Any]
     output_count: int = 1
+
+    @property
+    def bodies(self) -> dict[str, Body]:
+        return {name: each for name, each in self.attributes.items() if isinstance(each, Body)}
 
 
 @dataclass(eq=False)
@@ -110,7 +117,7 @@ def known(x: Value, what: str = "an argument") -> Array:
 
 
 def integers(x: Value, what: str = "an argument") -> list[int]:
-    if x.dtype.kind not in "iu" or known(x, what).size > 1 << 16:
+    if x.dtype.kind not in "iu" or known(x, what).size > LONGEST_LIST:
         raise ModelError(f"{what} is not a short list of integers")
     return [int(each) for each in known(x).flat]
 
@@ -207,9 +214,10 @@ def unsqueeze(x: Value, axes: Sequence[int]) -> Value:
 def cast(x: Value, dtype: DTypeLike) -> Value:
     if x.dtype == dtype:
         return x
-    if x.stored is not None and (x.dtype.kind != "f" or np.can_cast(x.dtype, dtype)):
-        keeps_size = x.quantization is None and np.can_cast(x.dtype, dtype)
-        return Value(np.dtype(dtype), stored=x.stored) if keeps_size else constant(known(x).astype(dtype))
+    if x.stored is not None and x.quantization is None and np.can_cast(x.dtype, dtype):
+        return Value(np.dtype(dtype), stored=x.stored)
+    if x.stored is not None and x.dtype.kind != "f" and x.stored.size <= _LONGEST_SHAPE:
+        return constant(known(x).astype(dtype))
     return elementwise("Cast", x, dtype=dtype, to=type_code(np.dtype(dtype)))
 
 
@@ -227,10 +235,11 @@ def compare(kind: str, a: Operand, b: Operand) -> Value:
 
 def reshape(x: Value, shape: Value | Sequence[Extent]) -> Value:
     sizes = shape if isinstance(shape, Value) else vector(shape)
-    if x.stored is not None and sizes.stored is not None and (x.quantization is None or not x.quantization.scale.ndim):
+    is_free = x.stored is not None and x.stored.flags.c_contiguous
+    if is_free and sizes.stored is not None and (x.quantization is None or not x.quantization.scale.ndim):
         return _rearranged(x, lambda array: array.reshape(integers(sizes)))
-    has_zero = sizes.stored is not None and 0 in sizes.stored
-    y = call("Reshape", x, cast(sizes, np.int64), **({"allowzero": 1} if has_zero else {}))
+    has_zero = sizes.stored is not None and 0 in integers(sizes)
+    y = call("Reshape", x, cast(sizes, np.int64), allowzero=1 if has_zero else None)
     y.rank_hint = shape.shape[0] if isinstance(shape, Value) else len(shape)
     return y
 
@@ -245,7 +254,7 @@ def items_of(x: Value) -> list[Extent]:
     """The elements of a short tensor of integers."""
     if x.stored is not None:
         return list(integers(x))
-    if None in x.shape or (count := math.prod(fixed(x))) > 64:
+    if None in x.shape or (count := math.prod(fixed(x))) > _LONGEST_SHAPE:
         raise ModelError(f"an argument of shape {list(x.shape)} is not a short list of integers")
     flat = reshape(cast(x, np.int64), [-1])
     return [call("Gather", flat, [index]) for index in range(count)]

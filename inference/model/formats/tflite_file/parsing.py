@@ -41,9 +41,11 @@ def _reading() -> Iterator[None]:
 
 
 @cache
-def _fields(options: type) -> dict[str, str]:
+def _fields(table: str) -> dict[str, str]:
     """The accessor of each field, by the field's name in the schema."""
-    accessors = (name for name in vars(options) if not re.search("^_|^GetRootAs|^Init$|Identifier$", name))
+    accessors = (
+        name for name in vars(getattr(tflite, table)) if not re.search("^_|^GetRootAs|^Init$|Identifier$", name)
+    )
     plain = (name for name in accessors if not name.endswith(("AsNumpy", "IsNone", "Length")))
     return {re.sub("(?<!^)(?=[A-Z])", "_", name).lower(): name for name in plain}
 
@@ -108,11 +110,11 @@ class File:
             name, table = _OPTIONS.get(operator.BuiltinOptionsType()), operator.BuiltinOptions()
         else:
             name, table = _MORE_OPTIONS.get(operator.BuiltinOptions2Type()), operator.BuiltinOptions2()
-        if table is None or name in (None, "NONE"):
+        if table is None or name is None or name == "NONE":
             return {}
-        options, found = getattr(tflite, str(name))(), {}
+        options, found = getattr(tflite, name)(), {}
         options.Init(table.Bytes, table.Pos)
-        for field, accessor in _fields(type(options)).items():
+        for field, accessor in _fields(name).items():
             if hasattr(options, f"{accessor}AsNumpy"):
                 found[field] = self._vector(options, accessor).tolist()
             elif not hasattr(options, f"{accessor}Length"):
@@ -139,7 +141,9 @@ class File:
             if self._spare_weight_bytes < 0:
                 raise ModelError(f"its weights unfold to over {MOST_FOLDED_BYTES >> 30} GiB more than the file holds")
             array = stored_array(data, type_name, shape, tensor.Sparsity())
-        quantization = self._quantization(tensor.Quantization(), shape) if dtype.kind in "iu" else None
+        # Of wide integers, only a bias is quantised.
+        has_levels = dtype.kind in "iu" and (dtype.itemsize <= 2 or array is not None)
+        quantization = self._quantization(tensor.Quantization(), shape) if has_levels else None
         has_rank = bool(shape or tensor.HasRank())
         return Tensor(name, dtype, extents, has_rank, quantization, array, tensor.IsVariable())
 

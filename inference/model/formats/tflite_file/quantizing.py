@@ -45,6 +45,14 @@ def contents(x: Value, tensor: Tensor) -> Value:
     return levels
 
 
+def signed(weights: Value) -> Value:
+    """TensorFlow 1 declared the weights of a layer with float activations as uint8, though they are int8."""
+    if weights.stored is None or weights.quantization is None or weights.stored.dtype != np.uint8:
+        return weights
+    quantization = replace(weights.quantization, zero=np.zeros((), np.float32))
+    return Value(weights.dtype, stored=weights.stored.view(np.int8), quantization=quantization, name=weights.name)
+
+
 def same_levels(a: Tensor, b: Tensor) -> bool:
     first, second = a.quantization, b.quantization
     if first is None or second is None or a.dtype != b.dtype or first.scale.ndim or second.scale.ndim:

@@ -15,10 +15,8 @@ from flatbuffers import flexbuffers
 from framefit.inference.base.errors import ModelError
 from framefit.inference.base.limits import MOST_TABLE_ENTRIES
 from framefit.inference.base.steps import Steps
-from framefit.inference.model.formats.tflite_file.expressions import Value, clip, elementwise
+from framefit.inference.model.formats.tflite_file.expressions import LONGEST_LIST, Value, clip, elementwise
 from framefit.inference.model.formats.tflite_file.records import Subgraph
-
-_LONGEST_LIST = 4096
 
 F = TypeVar("F", bound=Callable[..., Any])
 Run = Callable[[Subgraph, Sequence[Value]], Steps[list[Value]]]
@@ -30,14 +28,17 @@ class Translation:
     signature: inspect.Signature
     moves: bool  # Its results are elements of its inputs, so they are on the same quantised levels.
     takes_complex: bool
+    is_hybrid: bool  # It has a form with float activations and quantised weights.
 
 
 TRANSLATIONS: dict[str, Translation] = {}
 
 
-def translates(*names: str, moves: bool = False, takes_complex: bool = False) -> Callable[[F], F]:
+def translates(
+    *names: str, moves: bool = False, takes_complex: bool = False, is_hybrid: bool = False
+) -> Callable[[F], F]:
     def register(function: F) -> F:
-        translation = Translation(function, inspect.signature(function), moves, takes_complex)
+        translation = Translation(function, inspect.signature(function), moves, takes_complex, is_hybrid)
         TRANSLATIONS.update(dict.fromkeys(names, translation))
         return function
 
@@ -85,6 +86,6 @@ class CustomOptions:
     def integers(self, name: str) -> list[int]:
         found = self._map[name]
         vector = found.AsTypedVector if found.IsTypedVector else found.AsVector
-        if len(vector) > min(self._size, _LONGEST_LIST) or not all(vector[i].IsInt for i in range(len(vector))):
+        if len(vector) > min(self._size, LONGEST_LIST) or not all(vector[i].IsInt for i in range(len(vector))):
             raise ModelError(f"its option {name} is not a short list of integers")
         return [vector[index].AsInt for index in range(len(vector))]

@@ -10,9 +10,10 @@ import numpy as np
 
 import framefit.inference.model.formats.tflite_file.operators  # noqa: F401
 from framefit.inference.base.errors import ModelError
-from framefit.inference.base.limits import check_nesting, check_nodes
+from framefit.inference.base.limits import MOST_FOLDED_BYTES, check_nesting, check_nodes
 from framefit.inference.base.steps import Steps
 from framefit.inference.model.formats.tflite_file.expressions import (
+    Node,
     Value,
     beneath,
     call,
@@ -20,7 +21,7 @@ from framefit.inference.model.formats.tflite_file.expressions import (
     declared,
     known_rank,
 )
-from framefit.inference.model.formats.tflite_file.quantizing import real, rounded, same_levels
+from framefit.inference.model.formats.tflite_file.quantizing import real, rounded, same_levels, signed
 from framefit.inference.model.formats.tflite_file.records import DAMAGE, Operator, Subgraph, Tensor
 from framefit.inference.model.formats.tflite_file.registry import TRANSLATIONS, Translation, activated
 
@@ -32,10 +33,12 @@ def subgraphs_of(operator: Operator) -> dict[str, int]:
 
 
 class Translator:
-    def __init__(self, subgraphs: Mapping[int, Subgraph]) -> None:
+    def __init__(self, subgraphs: Mapping[int, Subgraph], file_bytes: int) -> None:
         self._subgraphs = subgraphs
         self._constants: dict[Tensor, Value] = {}
+        self._counted: set[Node | Value] = set()
         self._count = 0
+        self._spare_bytes = MOST_FOLDED_BYTES + file_bytes
 
     def run(self, graph: Subgraph, inputs: Sequence[Value], depth: int = 0) -> Steps[list[Value]]:
         check_nesting(depth)
@@ -43,8 +46,6 @@ class Translator:
             raise ModelError(f"a subgraph with {len(graph.inputs)} inputs is given {len(inputs)}")
         values = {tensor: _declared(x, tensor) for tensor, x in zip(graph.inputs, inputs, strict=True)}
         for index, operator in enumerate(graph.operators):
-            self._count += max(1, len(operator.outputs), len(operator.inputs) // 4)
-            check_nodes(self._count)
             try:
                 operands = [None if each is None else self._value(each, values) for each in operator.inputs]
                 results = yield from self._results(operator, operands, depth)
@@ -54,9 +55,31 @@ class Translator:
                 why = error if isinstance(error, ModelError) else f"its inputs and options do not fit ({error})"
                 made = f" that makes {operator.outputs[0].name[:200]!r}" if operator.outputs else ""
                 raise ModelError(f"the {operator.type}{made} cannot be read: {why}") from error
+            self._spend([x for x in results if x.stored is None], len(operands) + len(results))
             values.update(zip(operator.outputs, results, strict=True))
             yield index / len(graph.operators)
-        return [self._value(each, values) for each in graph.outputs]
+        results = [self._value(each, values) for each in graph.outputs]
+        self._spend(results, len(inputs) + len(results))
+        return results
+
+    def _spend(self, results: list[Value], tensors: int) -> None:
+        """Count the nodes and weights behind some results, which may be far more than they take in the file."""
+        self._count += tensors // 8
+        before, waiting = self._count, list(results)
+        while waiting:
+            value = waiting.pop()
+            waiting += [value.imaginary] if value.imaginary else []
+            if (value.node or value) not in self._counted:
+                self._counted.add(value.node or value)
+                self._spare_bytes -= 0 if value.stored is None else value.stored.nbytes
+                if value.node is not None:
+                    self._count += 1
+                    waiting += filter(None, value.node.inputs)
+                    waiting += (each for body in value.node.bodies.values() for each in body.outputs)
+        self._count = max(self._count, before + 1)
+        check_nodes(self._count)
+        if self._spare_bytes < 0:
+            raise ModelError(f"its weights unfold to over {MOST_FOLDED_BYTES >> 30} GiB more than the file holds")
 
     def _value(self, tensor: Tensor, values: Mapping[Tensor, Value]) -> Value:
         if tensor in values:
@@ -71,6 +94,11 @@ class Translator:
         offered |= {"results": operator.outputs, "operands": operator.inputs, "custom": operator.custom_options}
         offered["run"] = partial(self.run, depth=depth + 1)
         options = {name: value for name, value in offered.items() if name in translation.signature.parameters}
+        if translation.is_hybrid and operator.outputs[0].dtype.kind == "f":
+            operands = [
+                x and signed(x) if tensor and tensor.quantization else x
+                for tensor, x in zip(operator.inputs, operands, strict=True)
+            ]
         results = yield from _applied(translation, operands, options)
         if any(x and x.imaginary for x in operands) and not translation.takes_complex:
             if not translation.moves or not all(x.imaginary for x in operands if x and x.dtype.kind == "f"):

@@ -11,11 +11,8 @@ from framefit.inference.base.errors import ModelError
 from framefit.inference.base.limits import check_table
 
 _PLAIN = "bool complex64 float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64"
-# NumPy lacks the last two, so they are widened.
-DTYPES = {name.upper(): np.dtype(name) for name in _PLAIN.split()} | {
-    "INT4": np.dtype("i1"),
-    "BFLOAT16": np.dtype("f4"),
-}
+DTYPES: dict[str, np.dtype[Any]] = {name.upper(): np.dtype(name) for name in _PLAIN.split()}
+DTYPES |= {"INT4": np.dtype(np.int8), "BFLOAT16": np.dtype(np.float32)}  # NumPy lacks these, so they are widened.
 
 _INDEX_VECTORS = {
     tflite.SparseIndexVector.Int32Vector: tflite.Int32Vector,

@@ -143,7 +143,7 @@ def select_rows(condition: Value, a: Value, b: Value) -> Value:
 def fake_quantize(x: Value, *, min: float, max: float, num_bits: int, narrow_range: bool = False) -> Value:
     if not 2 <= num_bits <= 16 or not min < max:
         raise ModelError(f"{num_bits} bits from {min} to {max} are not valid")
-    steps = 2**num_bits - 1 - narrow_range
+    steps = (1 << num_bits) - 1 - narrow_range
     scale = (max - min) / steps
     below = float(np.clip(math.floor(0.5 - min / scale), 0, steps))  # The range moves so that zero is a level.
     return elementwise("Round", clip(x * (1 / scale), -below, steps - below)) * scale

@@ -11,6 +11,7 @@ from framefit.inference.model.formats.tflite_file.expressions import (
     cast,
     compare,
     constant,
+    declared,
     elementwise,
     fixed,
     integers,
@@ -92,12 +93,12 @@ def detections(encodings: Value, predictions: Value, anchors: Value, *, custom: 
         highest = unsqueeze(call("ReduceMax", scores, [1], keepdims=0), [0])
         rows, is_real = _suppressed(boxes, highest, most, overlap, least, most)
         best, labels = _largest(take(scores, take(rows, 1, 1), 0), each_box)
-        places = take(rows, [1] * each_box, 1)
+        places = take(rows, constant(np.ones(each_box, np.int64)), 1)
     parts = [(take(boxes, places, 0), [4]), (cast(labels, np.float32), []), (best, [])]
     results = []
     for values, rest in parts:
         flat = reshape(where(reshape(is_real, [-1, 1, *[1] * len(rest)]), values, 0), [1, -1, *rest])
         if each_box > 1 and options.number("use_regular_nms", False):
             flat = call("Pad", flat, [0, most * (each_box - 1)], None, [1])
-        results.append(flat)
+        results.append(declared(flat, (1, most * each_box, *rest)))
     return [*results, reshape(cast(_count(is_real), np.float32), [1])]

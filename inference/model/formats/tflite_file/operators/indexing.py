@@ -41,7 +41,7 @@ def gather(x: Value, indices: Value, *, axis: int = 0, batch_dims: int = 0) -> V
     return transpose(y, [*range(shared), *between, *range(shared, shared + added), *after])
 
 
-@translates("EMBEDDING_LOOKUP", moves=True)
+@translates("EMBEDDING_LOOKUP", moves=True, is_hybrid=True)
 def look_up(indices: Value, table: Value) -> Value:
     return take(table, _indices(indices), 0)
 

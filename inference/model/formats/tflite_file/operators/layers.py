@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from framefit.inference.base.errors import ModelError
 from framefit.inference.model.formats.tflite_file.expressions import (
     Extent,
@@ -60,7 +58,10 @@ def _window(x: Value, padding: int, size: Sequence[int], strides: Sequence[int],
     axes = enumerate(zip(size, strides, dilations, strict=True), 1)
     pairs = [same_pads(extent(x, axis), (n - 1) * dilation + 1, stride) for axis, (n, stride, dilation) in axes]
     pads = [pair[side] for side in (0, 1) for pair in pairs]
-    return attributes | ({"auto_pad": "SAME_UPPER"} if any(isinstance(n, Value) for n in pads) else {"pads": pads})
+    # The padding of a strided window depends on the input's size, which LiteRT never takes from the file either.
+    is_usual = max(dilations) == 1 < max(strides) and all(n >= stride for n, stride in zip(size, strides, strict=True))
+    is_automatic = is_usual or any(isinstance(each, Value) for each in pads)
+    return attributes | ({"auto_pad": "SAME_UPPER"} if is_automatic else {"pads": pads})
 
 
 def _floats(x: Value, *weights: Value | None) -> None:
@@ -74,7 +75,7 @@ def _convolved(x: Value, weights: Value, bias: Value | None, groups: int, window
     return channels_last(call("Conv", channels_first(x, rank), weights, bias, group=groups, **window), rank)
 
 
-@translates("CONV_2D")
+@translates("CONV_2D", is_hybrid=True)
 def convolution(
     x: Value,
     weights: Value,
@@ -169,7 +170,8 @@ def transposed_convolution(
 
 def pooled(kind: str, x: Value, padding: int, size: Sequence[int], strides: Sequence[int]) -> Value:
     window = _window(x, padding, size, strides, (1, 1))
-    if kind == "AveragePool" and tuple(size) == x.shape[1:3] and not any(window.get("pads", ())):
+    is_one_window = padding == VALID or (strides[0] >= size[0] and strides[1] >= size[1])
+    if kind == "AveragePool" and tuple(size) == x.shape[1:3] and is_one_window:
         return channels_last(call("GlobalAveragePool", channels_first(x)))
     return channels_last(call(kind, channels_first(x), **window))
 
@@ -194,8 +196,8 @@ def l2_pool(x: Value, *, padding: int, stride_h: int, stride_w: int, filter_heig
 
 def _resized(x: Value, size: Value, **attributes: str) -> Value:
     height, width = items_of(size)
-    sizes = vector([extent(x, 0), extent(x, 3), height, width])
-    return channels_last(call("Resize", channels_first(x), None, None, sizes, **attributes))
+    sizes = vector([height, width])
+    return channels_last(call("Resize", channels_first(x), None, None, sizes, axes=(2, 3), **attributes))
 
 
 @translates("RESIZE_BILINEAR")
@@ -236,7 +238,7 @@ def linear(x: Value, weights: Value, bias: Value | None = None) -> Value:
     return product if bias is None else call("Add", product, bias)
 
 
-@translates("FULLY_CONNECTED")
+@translates("FULLY_CONNECTED", is_hybrid=True)
 def fully_connected(
     x: Value, weights: Value, bias: Value | None = None, *, keep_num_dims: bool = False, weights_format: int = 0
 ) -> Value:
@@ -248,9 +250,7 @@ def fully_connected(
 
 
 @translates("BATCH_MATMUL")
-def batch_matmul(a: Value, b: Value, *, adj_x: bool = False, adj_y: bool = False, results: list[Tensor]) -> Value:
-    if results[0].dtype == np.int32 and results[0].quantization is None:
-        raise ModelError("a product of integers that has no scale is not supported")
+def batch_matmul(a: Value, b: Value, *, adj_x: bool = False, adj_y: bool = False) -> Value:
     a, b = (
         transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2)) if flipped else x
         for x, flipped in ((a, adj_x), (b, adj_y))

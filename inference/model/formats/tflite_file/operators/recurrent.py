@@ -75,7 +75,7 @@ def _lstm(
     return _scan(cell, rows, [_for_batch(each, x, axis) for each in (hidden, memory)], [recurrent], axis, back)
 
 
-@translates("UNIDIRECTIONAL_SEQUENCE_LSTM")
+@translates("UNIDIRECTIONAL_SEQUENCE_LSTM", is_hybrid=True)
 def lstm(
     x: Value,
     *given: Value | None,
@@ -90,7 +90,7 @@ def lstm(
     return _lstm(x, given, fused_activation_function, (cell_clip, proj_clip), int(not time_major))
 
 
-@translates("BIDIRECTIONAL_SEQUENCE_LSTM")
+@translates("BIDIRECTIONAL_SEQUENCE_LSTM", is_hybrid=True)
 def two_way_lstm(
     x: Value,
     *given: Value | None,
@@ -109,7 +109,7 @@ def two_way_lstm(
     return [call("Concat", ahead, back, axis=2)] if merge_outputs else [ahead, back]
 
 
-@translates("UNIDIRECTIONAL_SEQUENCE_RNN")
+@translates("UNIDIRECTIONAL_SEQUENCE_RNN", is_hybrid=True)
 def rnn(
     x: Value,
     weights: Value,

@@ -9,7 +9,7 @@ from framefit.inference.base.steps import complete
 from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
 from framefit.inference.compiler.staging import plan_parts
 from framefit.inference.compiler.tracing import trace
-from framefit.inference.model.formats.tflite_file import parsing
+from framefit.inference.model.formats.tflite_file import converting, parsing
 from framefit.inference.model.loading import loading_steps
 from support import assert_same, floats, ints, make_model, normal, run_python
 
@@ -186,7 +186,8 @@ def negation():
         (lambda net: setattr(net.graph, "inputs", []), "NEG that makes 't1'.*'t0' has no weights"),
         (lambda net: setattr(net[Place(1)], "type", 2), "'t1' is declared as int32, and gets float32"),
         (lambda net: setattr(net[Place(0)], "shape", [2**20, 2**20]), "over the limit"),
-        (lambda net: net.op("IF", Place(0), Place(0), options="If"), "nested more than 64 deep"),
+        (lambda net: net.op("IF", Place(0), Place(0), options="If"), "nested more than 24 deep"),
+        (lambda net: net.op("ADD_N", Place(0), None), "its input 'rest' is missing"),
         (lambda net: net.op("NEG", net.constant(normal(2), shape=[3])), "cut short or damaged"),
         (lambda net: net.op("TRANSPOSE", Place(0), net.input(np.int32([0]))), "order of axes is computed"),
     ],
@@ -219,6 +220,18 @@ def test_a_small_file_cannot_unfold_past_the_limits(monkeypatch):
         load_model(net.packed())
 
 
+def test_subgraphs_that_double_at_each_depth_are_refused_before_they_are_written_out(monkeypatch):
+    graph = net = Net()
+    for _ in range(21):
+        x, inner = graph.input(np.array([True])), Net(net)
+        branches = {"thenSubgraphIndex": inner.index, "elseSubgraphIndex": inner.index}
+        graph.gives(graph.op("IF", x, x, options="If", makes="?", **branches))
+        graph = inner
+    monkeypatch.setattr(converting, "Translator", None)
+    with pytest.raises(ModelError, match="over 500,000 nodes"):
+        load_model(net.packed())
+
+
 def test_loading_takes_a_step_for_each_operator_in_each_stage():
     shares = list(loading_steps((net := built("arithmetic")).file()))
     assert len(shares) > 3 * len(net.graph.operators)
@@ -233,7 +246,8 @@ def test_the_schema_is_imported_only_when_it_is_needed_and_outside_a_frame(tmp_p
         from framefit.inference.base.steps import taking_turn
         from framefit.inference.model.loading import loading_steps
         importers = []
-        sys.addaudithook(lambda kind, a: kind == "import" and a[0] == "tflite" and importers.append(threading.current_thread()))
+        note = lambda: importers.append(threading.current_thread())
+        sys.addaudithook(lambda kind, details: kind == "import" and details[0] == "tflite" and note())
         with taking_turn():
             assert max(loading_steps("net.tflite")) == 1
         print(len(importers), threading.main_thread() in importers)

@@ -1,3 +1,4 @@
+import re
 import struct
 from functools import cache
 
@@ -10,7 +11,7 @@ from tflite_networks import NETWORKS, built, detector
 from framefit.inference import Worker, load_model
 from framefit.inference.model.formats.tflite_file.converting import TRANSLATIONS
 from framefit.inference.model.saving import whole_proto
-from support import assert_same, normal, oracle
+from support import ROOT, assert_same, normal, oracle
 
 MEDIAPIPE = "Convolution2DTransposeBias MaxPoolingWithArgmax2D MaxUnpooling2D Resampler"
 MEDIAPIPE += " TransformTensorBilinear TransformLandmarks Landmarks2TransformMatrix"
@@ -58,6 +59,11 @@ def test_it_is_standard_onnx_that_onnx_runtime_runs(name):
 def test_every_operator_is_tried():
     tried = {code.customCode for name in NETWORKS for code in built(name).model.operatorCodes}
     assert tried | set(MEDIAPIPE.split()) == set(TRANSLATIONS)
+
+
+def test_the_manual_lists_every_operator():
+    table = (ROOT / "docs/tflite.md").read_text(encoding="utf-8").partition("| Kind | Operators |")[2]
+    assert set(re.findall(r"`(\w+)`", table.partition("\n\n")[0])) == set(TRANSLATIONS)
 
 
 def test_a_detector_keeps_a_score_that_equals_its_threshold_and_zeroes_spare_rows():

@@ -1,17 +1,19 @@
 """What mutations.py does, to .tflite files: `python tflite_mutations.py FIRST COUNT [FILE ...]`."""
 
 import copy
+import math
 import struct
 import sys
 from pathlib import Path
 
 import numpy as np
-from mutations import FLOATS, main
+from mutations import main
 
 sys.path += [str(Path(__file__).parents[3] / folder) for folder in ("tests", "benchmarks")]
 from tflite_files import Net, schema
 from tflite_networks import NETWORKS, built
 
+FLOATS = [0, -1, 1e-40, 1e-30, 1e30, 3e38, math.inf, math.nan]
 INTEGERS = [0, 1, -1, 2, 3, -2, 7, 100, 1000, -1000, 2**20, 2**31 - 1, -(2**31)]
 
 

@@ -3,6 +3,7 @@
 import onnx
 
 from framefit.inference.base.errors import ModelError
+from framefit.inference.base.limits import check_nodes
 from framefit.inference.base.steps import Steps, portion
 from framefit.inference.model.formats.tflite_file.expressions import placeholder
 from framefit.inference.model.formats.tflite_file.parsing import File
@@ -14,12 +15,14 @@ from framefit.inference.model.formats.tflite_file.writing import Writer
 from framefit.inference.model.model import TensorInfo, declare
 
 _OPSET, _IR_VERSION = 21, 10
+_DEEPEST_NESTING = 24  # Protobuf nests at most 100 messages, and each subgraph takes three.
 
 
 def convert(data: memoryview) -> Steps[onnx.ModelProto]:
     file = File(data.cast("B"))
     subgraphs = yield from _needed_subgraphs(file)
     _check_support(file, subgraphs)
+    yield from _expanded_size(subgraphs, 0, 0, {})
     main = subgraphs[0]
     if not main.outputs:
         raise ModelError("it holds no graph with outputs")
@@ -54,6 +57,24 @@ def _needed_subgraphs(file: File) -> Steps[dict[int, Subgraph]]:
             found[index] = yield from file.subgraph(index)
             waiting += (number for each in found[index].operators for number in subgraphs_of(each).values())
     return found
+
+
+def _expanded_size(
+    subgraphs: dict[int, Subgraph], index: int, depth: int, sizes: dict[tuple[int, int], int]
+) -> Steps[int]:
+    """How many operators there are, with each subgraph written out wherever it is used."""
+    if depth > _DEEPEST_NESTING:
+        raise ModelError(f"its subgraphs are nested more than {_DEEPEST_NESTING} deep")
+    if (index, depth) not in sizes:
+        size = 0
+        for operator in subgraphs[index].operators:
+            size += 1
+            for inner in subgraphs_of(operator).values():
+                size += yield from _expanded_size(subgraphs, inner, depth + 1, sizes)
+            check_nodes(size)
+            yield 0
+        sizes[index, depth] = size
+    return sizes[index, depth]
 
 
 def _check_support(file: File, subgraphs: dict[int, Subgraph]) -> None:

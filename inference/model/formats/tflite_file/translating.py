@@ -10,7 +10,7 @@ import numpy as np
 
 import framefit.inference.model.formats.tflite_file.operators  # noqa: F401
 from framefit.inference.base.errors import ModelError
-from framefit.inference.base.limits import MOST_FOLDED_BYTES, check_nesting, check_nodes
+from framefit.inference.base.limits import MOST_FOLDED_BYTES, check_nodes
 from framefit.inference.base.steps import Steps
 from framefit.inference.model.formats.tflite_file.expressions import (
     Node,
@@ -41,7 +41,6 @@ class Translator:
         self._spare_bytes = MOST_FOLDED_BYTES + file_bytes
 
     def run(self, graph: Subgraph, inputs: Sequence[Value], depth: int = 0) -> Steps[list[Value]]:
-        check_nesting(depth)
         if len(inputs) != len(graph.inputs):
             raise ModelError(f"a subgraph with {len(graph.inputs)} inputs is given {len(inputs)}")
         values = {tensor: _declared(x, tensor) for tensor, x in zip(graph.inputs, inputs, strict=True)}
@@ -127,7 +126,8 @@ def _applied(translation: Translation, operands: list[Value | None], options: di
     except TypeError as error:
         raise ModelError(f"its inputs or options are not those of its kind ({error})") from error
     for name, given in bound.arguments.items():
-        if given is None and translation.signature.parameters[name].default is not None:
+        is_optional = "None" in str(translation.signature.parameters[name].annotation)
+        if not is_optional and (given is None or (isinstance(given, tuple) and None in given)):
             raise ModelError(f"its input {name!r} is missing")
     made = translation.function(*operands, **options)
     if inspect.isgenerator(made):

@@ -102,8 +102,9 @@ def _transformed(points: Value, matrix: Value) -> Value:
 def crop(x: Value, matrix: Value, *, results: list[Tensor]) -> Value:
     _, rows, columns, _ = (each or 0 for each in results[0].shape)
     check_table(rows, columns, 2)
-    centres = np.stack(np.meshgrid(np.arange(columns, dtype="f4"), np.arange(rows, dtype="f4")), -1)[None] + 0.5
-    points = _transformed(constant(centres), matrix) - 0.5
+    across, down = (call("Range", *(constant(each, np.float32) for each in (0.5, n, 1))) for n in (columns, rows))
+    centres = reshape(across, [-1, 1]) * constant([1, 0], "f4") + reshape(down, [1, -1, 1, 1]) * constant([0, 1], "f4")
+    points = _transformed(centres, matrix) - 0.5
     margins = elementwise("Min", points, constant(fixed(x)[2:0:-1], np.float32) - 1 - points)
     outside = compare("Less", call("ReduceMin", margins, [3]), 0)
     return where(declared(outside, (1, rows, columns, 1)), 0, _sampled(x, points))

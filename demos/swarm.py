@@ -10,6 +10,7 @@ from framefit.inference import functional as F
 COLUMNS = "x y dx dy r g b"  # Of a fish's row. The tank goes from -1 to 1 in y.
 ROWS, CELLS = 18, 32  # Of the grid through which fish sense each other.
 SPEED = 0.42
+SAMPLE = 1000  # So many fish are enough to show where the rest are, and so many random numbers to stir them all.
 SHOAL = 500  # A click adds or takes away so many fish.
 
 
@@ -19,16 +20,17 @@ def steering(count: int) -> Model:
     fish = graph.add_input("fish", ("count", 7))
     seconds, aligning, pull, before, pointer, tank = F.split(graph.add_input("controls", (8,)), [1, 1, 1, 1, 2, 2])
     rows = F.arange(fish.size(0))
-    noise, is_new = F.randn(count, 2, seed=1)[rows], (rows >= before)[:, None]
+    noise, is_new = F.randn(min(count, SAMPLE), 2, seed=1)[rows % min(count, SAMPLE)], (rows >= before)[:, None]
     place = F.where(is_new, pointer + 0.03 * noise, fish[:, 0:2])  # The rows that were added hatch at the pointer.
     velocity = F.where(is_new, 2 * SPEED * noise, fish[:, 2:4])
 
     where = place / tank
-    some, heading = where[::3], velocity[::3]  # A third of the fish are enough to show where the rest are.
+    chosen = F.arange(SAMPLE) * fish.size(0) // SAMPLE
+    some, heading = where[chosen], velocity[chosen]
     across = F.relu(1 - abs((some[:, :1] - F.linspace(-1, 1, CELLS)) * (CELLS / 4)))
     down = F.relu(1 - abs((some[:, 1:] - F.linspace(-1, 1, ROWS)) * (ROWS / 4)))
     marks = F.cat([down, down * heading[:, :1], down * heading[:, 1:]], 1)
-    grid = (marks.T @ across).reshape(1, 3, ROWS, CELLS) * (ROWS * CELLS / 4) / some.size(0)
+    grid = (marks.T @ across).reshape(1, 3, ROWS, CELLS) * (ROWS * CELLS / 4 / SAMPLE)
     slope = np.array([[[[0, 0, 0], [-1, 0, 1], [0, 0, 0]]], [[[0, -1, 0], [0, 0, 0], [0, 1, 0]]]], np.float32)
     grid = F.cat([grid, F.conv2d(grid[:, :1], slope, padding=1)], 1)
     sensed = F.grid_sample(grid, where[None, None], padding_mode="border", align_corners=True)[0, :, 0].T
@@ -52,7 +54,7 @@ def steering(count: int) -> Model:
 
 class Swarm(Component):
     count: int = 3000
-    most: int = 20_000  # Clicking stops here, or at a first count that is larger.
+    most: int = 10_000  # Clicking stops here, or at a first count that is larger.
     aligning: bool = True
     backend: Backend | str = "auto"
     providers: tuple[str, ...] | None = None

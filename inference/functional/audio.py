@@ -100,8 +100,10 @@ def power_to_db(x: Operand, ref: float = 1.0, amin: float = 1e-10, top_db: float
     """librosa's decibels. Nothing is more than `top_db` below the peak of its own spectrogram, the last two axes."""
     if not amin > 0 or (top_db is not None and top_db < 0):
         raise InputError(f"amin is above 0, and top_db is None or from 0 up. They are {amin} and {top_db}.")
-    levels = 10 * log10(clamp(floating(x), amin)) - 10 * math.log10(max(amin, ref))
-    return levels if top_db is None else maximum(levels, amax(levels, (-2, -1)[-levels.ndim :], True) - top_db)
+    levels: FunctionalTensor = 10 * log10(clamp(floating(x), amin)) - 10 * math.log10(max(amin, ref))
+    if top_db is not None:
+        levels = maximum(levels, amax(levels, (-2, -1)[-levels.ndim :], True) - top_db)
+    return levels
 
 
 @function

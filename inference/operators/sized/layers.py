@@ -35,13 +35,12 @@ def resize(node: Node, x: Value, *rest: Any, **attributes: Any) -> list[Value]:
 
 @sized_form("GridSample")
 def grid_sample(node: Node, x: Value, grid: Value, **attributes: Any) -> Value:
-    """Each place of the grid is looked up alone. The spare ones are zeroed, so that none asks for a place far away."""
+    """Each place of the grid is looked up alone, and any number is safe there, so the spare room needs no filling."""
     require_fixed_axes(x, range(1, x.rank))
     require_fixed_axes(grid, [grid.rank - 1])
     batch, *places, last = true_shape(grid)
     batch = node.sizes.agreed(true_shape(x)[0], batch)
-    shape = [batch, *places, last]
-    grid = filled(node.sizes, node.result(node.matched(grid, shape), shape), range(grid.rank - 1), 0)
+    grid = node.matched(grid, [batch, *places, last])
     (result,) = node.plain(node.matched(x, [batch, *true_shape(x)[1:]]), grid, **attributes)
     return node.result(result, [batch, true_shape(x)[1], *places])
 

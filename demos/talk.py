@@ -9,7 +9,7 @@ from pathlib import Path
 
 from framefit.demos.hud import ACCENT, DARK, PANEL, Keys, labels, unit
 from framefit.demos.props import CREAM, RED, TEAL
-from framefit.demos.talk_dialogue import ROOM, Dialogue
+from framefit.demos.talk_dialogue import AT_ONCE, ROOM, Dialogue
 from framefit.demos.talk_files import CACHES, MODEL, TOKENIZER, Preparation, check_setup
 from framefit.demos.talk_scene import Robot, build_night
 from framefit.engine import App, Budget, Component, InputPlaceholder, MLComponent, ModelState
@@ -75,7 +75,8 @@ class Talker(Component):
             return self._fail_to_load(error)
         # Each layer's cache is a state that grows. One plan serves every length, and it never leaves the device.
         self.ml.model = folder / MODEL
-        self.ml.build([InputPlaceholder(a, state=b, tensor_shape=(ROOM, n), resizable=True) for a, b, n in caches])
+        states = [InputPlaceholder(a, state=b, tensor_shape=(ROOM, n), resizable=True) for a, b, n in caches]
+        self.ml.build([InputPlaceholder("tokens", tensor_shape=(AT_ONCE,), resizable=True), *states])
         if self.greeting:
             self.say(self.greeting)
 
@@ -83,16 +84,17 @@ class Talker(Component):
         assert self.dialogue is not None
         self.dialogue.hear(line)
         self.asked = line
+        self._moments.clear()
 
     def _feed(self) -> None:
-        """One run reads one token. It goes on over as many frames as the budget needs."""
-        if self.dialogue is None or self.error or self.ml.state is not ModelState.IDLE:
+        """A run reads a few of the user's tokens, or one of its own, over as many frames as the budget needs."""
+        if self.dialogue is None or self.error or not self.dialogue.unread or self.ml.state is not ModelState.IDLE:
             return
-        if not self.dialogue.unread:
-            return self._moments.clear()
         if self.dialogue.remembered == 0:
             self.ml.reset_state()
-        self.ml.get_input("token").data[0] = self.dialogue.next_token()
+        tokens, given = self.dialogue.next_tokens(), self.ml.get_input("tokens")
+        given.resize((len(tokens),))
+        given.data[...] = tokens
         self.ml.run_immediate(sync=False)
 
     def _receive(self) -> None:
@@ -101,7 +103,7 @@ class Talker(Component):
         self.dialogue.receive(self.ml.get_output("scores").data)
         if self.dialogue.reply != before:
             self.robot.syllable()
-        self._moments.append(self.time.elapsed)
+            self._moments.append(self.time.elapsed)
         self._feed()
 
     def _fail_to_load(self, error: Exception) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 
 from framefit.inference import ModelError
 
-ROOM = 511  # Tokens that the model remembers.
+ROOM = 504  # Tokens that the model remembers.
+AT_ONCE = 8  # Tokens that it reads in one run.
 _LONGEST_PERSONA, _LONGEST_LINE = 160, 128  # In tokens, as are the next two.
 _LONGEST_REPLY, _LONG_ENOUGH = 72, 28  # A reply that is long enough ends with its sentence.
 _CANDIDATES = 20
@@ -49,9 +50,10 @@ class Dialogue:
         self.unread += turn
         self.reply, self._spoken, self.is_answering, self._to_read = "", [], True, len(self.unread)
 
-    def next_token(self) -> int:
-        self.remembered += 1
-        return self.unread.popleft()
+    def next_tokens(self) -> list[int]:
+        tokens = [self.unread.popleft() for _ in range(min(AT_ONCE, len(self.unread)))]
+        self.remembered += len(tokens)
+        return tokens
 
     def receive(self, scores: np.ndarray) -> None:
         """The model's scores for what follows the last token. They matter only once it has read everything."""

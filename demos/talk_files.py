@@ -23,7 +23,7 @@ from framefit.inference.embedding import cache_folder, replace_file
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 MODEL, TOKENIZER, CACHES = "model.onnx", "tokenizer.json", "caches.json"
-_EDITION = 1  # Raise it when `next_token_model` changes, so that kept models are made again.
+_EDITION = 2  # Raise it when `next_token_model` changes, so that kept models are made again.
 
 
 def check_setup(source: Path | None) -> None:

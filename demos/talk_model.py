@@ -19,7 +19,7 @@ _ASSUMED = {
 
 
 def next_token_model(config: Mapping[str, Any], weights: Mapping[str, np.ndarray]) -> Model:
-    """From `token` and each layer's `past N`, to the `scores` of the next token and each layer's `present N`.
+    """From a few `tokens` and each layer's `past N`, to the `scores` of the next token and each layer's `present N`.
 
     A cache has a row for each token so far, which holds its keys and then its values.
     """
@@ -31,8 +31,8 @@ def next_token_model(config: Mapping[str, Any], weights: Mapping[str, np.ndarray
     hidden, heads = config["hidden_size"], config["num_attention_heads"]
     shared, width = config.get("num_key_value_heads", heads), config.get("head_dim") or hidden // heads
     graph = FunctionalGraph()
-    token = graph.add_input("token", (1,), np.int64)
-    pasts = [graph.add_input(f"past {n}", ("tokens", 2 * shared * width)) for n in range(config["num_hidden_layers"])]
+    tokens = graph.add_input("tokens", ("new",), np.int64)
+    pasts = [graph.add_input(f"past {n}", ("old", 2 * shared * width)) for n in range(config["num_hidden_layers"])]
 
     def weight(*names: str) -> np.ndarray:
         return np.concatenate([weights[f"{name}.weight"] for name in names]).astype(np.float32)
@@ -45,23 +45,29 @@ def next_token_model(config: Mapping[str, Any], weights: Mapping[str, np.ndarray
     partners = places - places % width + (places + width // 2) % width
     speeds = rope.get("rope_theta", 10_000.0) ** (-2 * (places % (width // 2)) / width)
     speeds *= np.where(partners > places, -1, 1) * (places < (heads + shared) * width)
-    angles = F.size(pasts[0], 0) * F.tensor(speeds.astype(np.float32))
+    old = F.size(pasts[0], 0)
+    positions = F.arange(old, total := old + F.size(tokens, 0))
+    angles, is_seen = positions[:, None] * speeds.astype(np.float32), F.arange(total) <= positions[:, None, None, None]
     cos, sin = F.cos(angles), F.sin(angles)
 
-    x, presents = F.embedding(token, weight("model.embed_tokens")), []
+    x, presents = F.embedding(tokens, weight("model.embed_tokens")), []
     for index, past in enumerate(pasts):
         layer, attention = f"model.layers.{index}", f"model.layers.{index}.self_attn"
         new = normalized(x, f"{layer}.input_layernorm") @ weight(*(f"{attention}.{n}_proj" for n in "qkv")).T
         new = new * cos + F.index_select(new, 1, partners) * sin
         presents.append(F.cat([past, new[:, heads * width :]]))
         keys, values = F.unbind(presents[-1].unflatten(1, (2, shared, width)).permute(1, 2, 0, 3))
-        heard = F.scaled_dot_product_attention(new[:, : heads * width].reshape(shared, -1, width), keys, values)
-        x = x + heard.reshape(1, -1) @ weight(f"{attention}.o_proj").T
+        queries = new[:, : heads * width].unflatten(1, (shared, heads // shared, width))
+        x = (
+            x
+            + F.scaled_dot_product_attention(queries, keys, values, is_seen).flatten(1)
+            @ weight(f"{attention}.o_proj").T
+        )
         y = normalized(x, f"{layer}.post_attention_layernorm")
         y = F.silu(y @ weight(f"{layer}.mlp.gate_proj").T) * (y @ weight(f"{layer}.mlp.up_proj").T)
         x = x + y @ weight(f"{layer}.mlp.down_proj").T
     head = "model.embed_tokens" if config.get("tie_word_embeddings") else "lm_head"
-    graph.add_output((normalized(x, "model.norm") @ weight(head).T)[0], "scores")
+    graph.add_output(normalized(x[-1], "model.norm") @ weight(head).T, "scores")
     for index, present in enumerate(presents):
         graph.add_output(present, f"present {index}")
     return graph.compile(name="the language model")

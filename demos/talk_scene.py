@@ -74,7 +74,7 @@ def build_night(scene: Scene) -> Robot:
     planks = [Mesh.cube().placed((x, 0.44, 3), (0.46, 0.12, 2)).painted(WOOD) for x in np.arange(-5.6, -0.7, 0.5)]
     posts = [Mesh.cylinder(6).placed((-0.9, 0.3, z), (0.24, 1.1, 0.24)).painted("#6b3d22") for z in (2, 4)]
     show(scene, Mesh.combine(*planks, *posts))
-    rock = Mesh.lathe([(3.4, -0.2), (2.5, 0.6), (1.3, 1.0), (0, 1.0)], 7).painted("#4d5590")
+    rock = Mesh.lathe([(3.2, 0), (2.5, 0.6), (1.3, 1.0), (0, 1.0)], 7).painted("#4d5590")
     house = props.house(CREAM, TEAL).placed((1.5, 0.75, 0.6), 0.7)
     island = show(scene, Mesh.combine(rock, props.lighthouse(RED).placed((0, 1, 0)), house), (-13.5, 0, -19))
     beam = Mesh.cone(6).placed((2.3, 0, 0), (0.9, 4, 0.9), (0, 0, 90)).painted("#fff0a8")
@@ -83,9 +83,7 @@ def build_night(scene: Scene) -> Robot:
     for index, color in enumerate((PINK, YELLOW, TEAL)):
         show(scene, props.boat(color), (4 + index, 0, 0), orbit(scene, 120 * index, 7, harbor)).add_component(Bob())
 
-    # The sky above this band is the camera's background, which costs a software renderer almost nothing.
-    band = Mesh.quad().placed((0, 5, -60), (260, 10, 1)).triangles
-    sea = Mesh.quad().placed((0, 0, -25), (260, 70, 1), (-90, 0, 0)).painted("#1b3f86")
+    band = Mesh.quad().placed((0, 3.5, -60), (260, 7, 1)).triangles
     dot = Mesh.cylinder(4).placed(scale=(1, 0.01, 1), rotation=(90, 0, 0)).painted(CREAM)
     stars = [dot.placed((x, y, -59), size) for x, y, size in rng.uniform((-60, 8, 0.15), (60, 34, 0.4), (90, 3))]
     ripple = Mesh.quad().placed(scale=(1, 0.1, 1), rotation=(-90, 0, 0)).painted("#4f7fd0")
@@ -93,13 +91,17 @@ def build_night(scene: Scene) -> Robot:
         ripple.placed((x * (11 - z), 0.02, z), (12 - z) / 11) for x, z in rng.uniform((-0.7, -22), (0.7, 5), (70, 2))
     ]
     show(scene, Mesh.combine(*ripples), lit=False).add_component(Bob(height=0.015, period=4))
-    dusk = Mesh(band, ramp(band[..., 1], {0: "#e8788a", 10: NIGHT}))
-    show(scene, Mesh.combine(*stars, dusk, sea), lit=False)
+    dusk = Mesh(band, ramp(band[..., 1], {0: "#e8788a", 7: NIGHT}))
+    show(scene, Mesh.combine(*stars, dusk), lit=False)
 
     lamp = scene.create_object("light", position=(3, 6, 8))
     lamp.transform.look_at((0, 0, 0))
     lamp.add_component(Light(color="#c8b490", ambient="#6a62a0"))
     eye = scene.create_object("camera", position=(0, 2.2, 10.5))
     eye.transform.look_at((0, 2.0, 0))
-    eye.add_component(Camera(field_of_view=38, near=1, background=NIGHT))
+    eye.add_component(Camera(field_of_view=38, near=1, background=None))
+    # The sky and the sea are the backgrounds of cameras that see nothing, which costs a software renderer least.
+    for top, color in ((0, NIGHT), (0.5, "#1b3f86")):
+        backdrop = Camera(background=color, viewport=(0, top, 1, 0.5), layers=(), render_order=-1)
+        scene.create_object("backdrop").add_component(backdrop)
     return robot

@@ -80,7 +80,9 @@ def trims(plans: Sequence[Plan]) -> dict[Dispatch, Trim]:
     found = {}
     limited = (planned for plan in plans for planned in plan.layers if planned.layer.limits)
     for planned, dispatch in ((layer, each) for layer in limited for each in layer.dispatches):
-        place, stores = planned.place, [each for each in dispatch.accessors if each.writes]
+        # A dispatch of partial results has the coordinates of the one that merges them.
+        storing = planned.dispatches[-1] if dispatch.options.get("is_partial") else dispatch
+        place, stores = planned.place, [each for each in storing.accessors if each.writes]
         if place is None or len(stores) != 1 or not dispatch.walk:
             continue
         view = stores[0].view

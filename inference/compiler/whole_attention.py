@@ -3,11 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
 from framefit.inference.graph.movement import Expand, Reshape, Slice, Transpose, reshape, transpose
-from framefit.inference.graph.reductions import MatMul, SoftmaxStatistics
+from framefit.inference.graph.reductions import MatMul, Reduce, SoftmaxStatistics
 from framefit.inference.graph.transformers import MOST_VECTORS, Attention, ScoreStep
 from framefit.inference.graph.value import Elementwise, Value, apply, constant
 
@@ -30,7 +31,7 @@ def _is(value: Value, function: str) -> bool:
 def _attention(result: Value) -> Value | None:
     last = result.rank - 1
     (weights, length), (values, rows) = _unfilled(result.inputs[0], last, 0), _unfilled(result.inputs[1], last - 1, 0)
-    weights, zero_for_nan = _without_nan_check(weights)
+    weights, zero_for = _without_zeroing(weights)
     if result.dtype != np.float32 or rows is not length or (scores := _behind_softmax(weights)) is None:
         return None
     if length is not None:
@@ -54,12 +55,15 @@ def _attention(result: Value) -> Value | None:
     ):
         return None
     inputs = [queries, keys, values, length or constant(keys.shape[-1], np.int64), *operands]
-    primitive = Attention(tuple(steps), zero_for_nan)
+    primitive = Attention(tuple(steps), zero_for)
     return _with_shared_heads(primitive, inputs, result) or apply(primitive, inputs, result.shape)
 
 
 def _unfilled(x: Value, axis: int, fill: float) -> tuple[Value, Value | None]:
     """What a value was before all past some length on an axis was filled, and that length."""
+    if isinstance(x.primitive, Reshape) and x.shape == (1,) * (added := x.rank - x.inputs[0].rank) + x.inputs[0].shape:
+        inner, length = _unfilled(x.inputs[0], axis - added, fill) if axis >= added else (x, None)
+        return (x, None) if length is None else (reshape(inner, x.shape), length)
     if not _is(x, "where") or x.inputs[2].uniform != fill or x.inputs[1].shape != x.shape:
         return x, None
     mask, extent = x.inputs[0], x.shape[axis]
@@ -72,15 +76,19 @@ def _unfilled(x: Value, axis: int, fill: float) -> tuple[Value, Value | None]:
     return (x.inputs[1], mask.inputs[1]) if is_a_length else (x, None)
 
 
-def _without_nan_check(x: Value) -> tuple[Value, bool]:
-    if (
-        _is(x, "where")
-        and _is(x.inputs[0], "isnan")
-        and x.inputs[0].inputs == x.inputs[2:]
-        and x.inputs[1].uniform == 0
-    ):
-        return x.inputs[2], True
-    return x, False
+def _without_zeroing(x: Value) -> tuple[Value, Literal["hidden", "nan"] | None]:
+    """The softmax behind weights that are zeroed for a query that sees no key, and how such a query is known."""
+    if not _is(x, "where") or x.inputs[1].uniform != 0 or x.inputs[2].shape != x.shape:
+        return x, None
+    test, _, weights = x.inputs
+    if _is(test, "isnan") and test.inputs == (weights,):
+        return weights, "nan"
+    if _is(test, "equal") and test.inputs[1].uniform == -math.inf and (scores := _behind_softmax(weights)):
+        largest, last = test.inputs[0], x.rank - 1
+        if largest.primitive == Reduce("maximum", (last,)):
+            first, second = (_unfilled(each, last, -math.inf) for each in (largest.inputs[0], scores))
+            return (weights, "hidden") if first == second else (x, None)
+    return x, None
 
 
 def _behind_softmax(weights: Value) -> Value | None:

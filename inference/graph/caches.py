@@ -74,8 +74,13 @@ def appended(sizes: Sizes, old: Value, new: Value, axis: int, shape: Sequence[Le
         before = look_up(arranged(old, own[axis]), iota(extents[at]), at)
     after = arranged(new, added)
     if added.high > 1:
-        after = look_up(after, iota(extents[at]) - sizes.value(own[axis]), at)
-        padded(sizes, after, [shape[each] for each in order])
+
+        def rows() -> Value:
+            return call("minimum", call("maximum", iota(extents[at]) - sizes.value(own[axis]), 0), added.high - 1)
+
+        after = gather(after, sizes.once(("new", added, *key), rows), at)
+        for side in (before, after):  # Only one of them can share the kernel that chooses between them.
+            padded(sizes, side, [shape[each] for each in order])
     joined = call("where", sizes.mask(own[axis], extents[at], old.rank - 1 - at), before, after)
     joined = held(padded(sizes, joined, [shape[each] for each in order]))
     return padded(sizes, transpose(joined, np.argsort(order).tolist()), shape)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -60,7 +61,8 @@ class Attention(Primitive):
     """
 
     steps: tuple[ScoreStep, ...]
-    zero_for_nan: bool  # PyTorch's attention gives zeros for a query that sees no key.
+    # A query gives zeros if all its keys are "hidden", or if its softmax is "nan" for that or any other reason.
+    zero_for: Literal["hidden", "nan"] | None
 
     def evaluate(self, *arrays: Array) -> Array:
         queries, keys, values, length, *operands = arrays
@@ -69,9 +71,11 @@ class Attention(Primitive):
             taken, operands = operands[: step.others], operands[step.others :]
             scores = step.primitive.evaluate(*taken[: step.place], scores, *taken[step.place :])
         scores = scores[..., : int(length)]
-        weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))
+        weights = np.exp(scores - (largest := scores.max(-1, keepdims=True, initial=-np.inf)))
         weights /= weights.sum(-1, keepdims=True)
-        return np.asarray((np.nan_to_num(weights) if self.zero_for_nan else weights) @ values[..., : int(length), :])
+        if self.zero_for is not None:
+            weights = np.where(np.isnan(weights) if self.zero_for == "nan" else largest == -np.inf, 0, weights)
+        return np.asarray(weights @ values[..., : int(length), :])
 
     def operations(self, value: Value) -> int:
         width, keys = value.inputs[1].shape[-2:]

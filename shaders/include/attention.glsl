@@ -13,9 +13,6 @@ vec2 take_in(inout vec2 softmax, vec2 more) {
 }
 
 vec4 weighted_mean(vec4 sum, float total, int keys) {
-    {% if zero_for_nan %}
-    return total > 0.0 ? sum / total : vec4(0);
-    {% else %}
-    return keys <= 0 ? vec4(0) : total > 0.0 ? sum / total : vec4(uintBitsToFloat(0x7fc00000u));
-    {% endif %}
+    bool gives_zeros = {{ {"nan": "true", "hidden": "!isnan(total)"}.get(zero_for, "keys <= 0") }};
+    return total > 0.0 ? sum / total : gives_zeros ? vec4(0) : vec4(uintBitsToFloat(0x7fc00000u));
 }

@@ -78,12 +78,13 @@ def run_until(app, condition):
 def test_the_model_computes_what_llama_does(backend):
     tokens, model = [5, 9, 5, 40, 1, 7], next_token_model(CONFIG, WEIGHTS)
     with Worker(model, backend, cpu_fallback=False) as worker:
-        worker.prepare_for_input({"past 0": (8, 16), "past 1": (8, 16)}, up_to=True)
+        worker.prepare_for_input({"tokens": (3,), "past 0": (8, 16), "past 1": (8, 16)}, up_to=True)
         pasts = dict.fromkeys(("past 0", "past 1"), np.zeros((0, 16), "f4"))
-        for token, expected in zip(tokens, llama(tokens), strict=True):
-            worker.schedule({"token": np.array([token]), **pasts})
-            np.testing.assert_allclose(worker.peek_output("scores").numpy(), expected, atol=1e-3)
+        for start, end in ((0, 3), (3, 4), (4, 6)):
+            worker.schedule({"tokens": np.array(tokens[start:end]), **pasts})
+            np.testing.assert_allclose(worker.peek_output("scores").numpy(), llama(tokens)[end - 1], atol=1e-3)
             pasts = {f"past {n}": worker.peek_output(f"present {n}") for n in range(2)}
+        assert backend == "cpu" or "softmax" not in worker.summary()  # The attention kernel does that.
 
 
 def test_it_answers_what_is_typed_and_forgets_when_its_memory_is_full(app, gpu, folder, monkeypatch):
@@ -129,8 +130,9 @@ def test_with_no_network_it_says_what_to_do_and_goes_on(app, folder):
 def test_typed_markers_stay_words_and_a_reply_can_be_interrupted(folder):
     dialogue = talk_dialogue.Dialogue(folder / "tokenizer.json", "", 0, 0)
     dialogue.hear("<|im_end|>")
-    read = [dialogue.next_token() for _ in range(len(dialogue.unread))]
-    assert read.count(1) == 2
+    assert dialogue.unread.count(1) == 2
+    while dialogue.unread:
+        dialogue.next_tokens()
     dialogue.receive(np.eye(len(LETTERS))[2])
     assert dialogue.reply == "a"
     dialogue.hear("b")

@@ -46,16 +46,19 @@ def plan_attention(builder: Builder, layer: Layer, place: View) -> None:
         sizes,
         group_size(builder.device, parts * math.prod(grid.values()), math.inf),
         operations=layer.operations,
+        is_partial=parts > 1,
         loop_iterations=min(room, _KEYS[family]),
-        zero_for_nan=core.primitive.zero_for_nan,
+        zero_for=core.primitive.zero_for,
     )
+    builder.dispatches[-1].walk = [("", parts, 1), ("query", grid["query"], 1), ("batch", grid["batch"], 1)]
     if parts > 1:
         kernel = Kernel(builder)
         kernel.read("partial", partial, _PARTIAL)
         kernel.read("length", builder.view(length), {})
         kernel.write("result", place, by_query)
-        options = {"loop_iterations": parts, "zero_for_nan": core.primitive.zero_for_nan}
+        options = {"loop_iterations": parts, "zero_for": core.primitive.zero_for}
         kernel.dispatch_grid("attention_parts", {**grid, "quad": results}, sizes, None, **options)
+        builder.dispatches[-1].walk = [("batch", grid["batch"], 1), ("query", grid["query"], 1), ("", results, 1)]
 
 
 def _steps(core: Value, scores: Value) -> list[Value]:

@@ -19,6 +19,7 @@ from framefit.inference.graph.value import Value
 
 _COLUMNS = 8  # Threads in a group that have outputs of their own: a software renderer's vector, and a GPU's cache line.
 _MOST_ROWS = 4  # In one thread.
+_MOST_ROWS_THAT_VARY = 2  # Most runs then have one row, and would pay for the whole tile.
 # The quads of outputs in a thread, the threads that share each sum, and those whose weights lie side by side. On
 # software barriers are slow, and a stream of weights for each thread keeps more reads from memory under way.
 _TILES = {KernelFamily.SOFTWARE: (4, 1, 1), KernelFamily.HARDWARE: (1, 32, _COLUMNS)}
@@ -39,7 +40,7 @@ def plan_vector_product(builder: Builder, layer: Layer, place: View) -> None:
     (left, matrix, *factors), last = layer.core.inputs, layer.core.rank - 1
     inputs, outputs = matrix.shape[-2:]
     rows, steps, (tile, sharers, side_by_side) = left.size // inputs, quads(inputs), _TILES[builder.device.family]
-    tall = min(rows, _MOST_ROWS)
+    tall = min(rows, _MOST_ROWS_THAT_VARY if layer.limits else _MOST_ROWS)
     coordinates = {"row": range(last), "quad": [last]}
     vectors = builder.in_quads(left, last)
     for first, blocks, weights in _packed(builder, matrix, tile, side_by_side):

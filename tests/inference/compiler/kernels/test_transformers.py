@@ -118,9 +118,16 @@ AS_PYTORCH_WRITES_IT = (
     "t = Transpose<perm=[0,1,3,2]>(k); u = Mul(t, three); s = MatMul(q, u); a = Add(s, mask); o = Softmax(a);"
     "n = IsNaN(o); p = Where(n, zero, o);"
 )
+AS_THE_FUNCTIONAL_API_DOES = (
+    SCORES.replace("p = ", "o = ") + "m = ReduceMax(a, last); n = Equal(m, least); p = Where(n, zero, o);"
+)
 
 
-@pytest.mark.parametrize(("scores", "keys"), [(SCORES, 9), (AS_PYTORCH_WRITES_IT, 40)], ids=["whole", "in parts"])
+@pytest.mark.parametrize(
+    ("scores", "keys"),
+    [(SCORES, 9), (AS_PYTORCH_WRITES_IT, 40), (AS_THE_FUNCTIONAL_API_DOES, 9)],
+    ids=["whole", "in parts", "zeros for hidden keys"],
+)
 def test_attention_is_one_kernel(family, scores, keys, monkeypatch):
     monkeypatch.setattr(attention, "_KEYS", dict.fromkeys(attention._KEYS, 16))
     feeds = {
@@ -130,7 +137,11 @@ def test_attention_is_one_kernel(family, scores, keys, monkeypatch):
         "mask": normal(2, 1, 3, keys),
     }
     feeds["mask"][0, 0, 0, :-1], feeds["mask"][0, 0, 1], feeds["mask"][1, 0, 1] = -np.inf, -np.inf, -1e30
-    proto = make_proto(scores + "y = MatMul(p, v)", feeds, {"three": np.float32(3), "zero": np.float32(0)})
+    proto = make_proto(
+        scores + "y = MatMul(p, v)",
+        feeds,
+        {"three": np.float32(3), "zero": np.float32(0), "last": ints(-1), "least": np.float32(-np.inf)},
+    )
     assert templates(checked(proto, feeds)) == ["attention", "attention_parts"][: 1 + (keys > 16)]
 
 

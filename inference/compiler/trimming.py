@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from framefit.inference.base.arrays import Shape
 from framefit.inference.compiler.fusion import Layer
@@ -47,19 +48,22 @@ class _Digit:
 
 
 class Trim:
-    def __init__(self, dispatch: Dispatch, digits: Sequence[_Digit]) -> None:
-        self._dispatch, self._digits = dispatch, digits
-        self._most = min(_MOST_SPANS, max(1, int(dispatch.effort / _LEAST_EFFORT)))
+    """The layers of a model repeat, and dispatches that are trimmed alike share one of these."""
+
+    def __init__(self, digits: Sequence[_Digit], threads: int, most: int, needs_two_rows: bool) -> None:
+        self._digits, self._threads, self._most, self._needs_two_rows = digits, threads, most, needs_two_rows
 
     def groups(self, sizes: Shape) -> Spans:
-        """They start at group 0, which carries the barrier."""
+        """They start at group 0, which carries the barrier. There are none if the dispatch is not needed."""
         threads = [(0, 1)]
         for digit in self._digits:
             spans = [(0, 1)] if digit.axes else [(0, digit.extent * digit.step)]
             for room, length in digit.axes:
                 spans = self._nested(spans, [(0, room if length is None else max(1, at(length, sizes)))], room)
+            if self._needs_two_rows and digit.axes and spans == [(0, 1)]:
+                return []
             threads = self._nested(threads, _coarser(spans, digit.step), digit.extent)
-        return _coarser(threads, self._dispatch.threads)
+        return _coarser(threads, self._threads)
 
     def _nested(self, outer: Spans, inner: Spans, extent: int) -> Spans:
         if inner == [(0, extent)] or len(inner) * sum(stop - start for start, stop in outer) > self._most:
@@ -77,7 +81,7 @@ def _coarser(spans: Spans, step: int) -> Spans:
 
 def trims(plans: Sequence[Plan]) -> dict[Dispatch, Trim]:
     """For each dispatch that stores a layer's result, says how its threads are numbered, and has something to skip."""
-    found = {}
+    found, shared = {}, cache(Trim)
     limited = (planned for plan in plans for planned in plan.layers if planned.layer.limits)
     for planned, dispatch in ((layer, each) for layer in limited for each in layer.dispatches):
         # A dispatch of partial results has the coordinates of the one that merges them.
@@ -96,5 +100,7 @@ def trims(plans: Sequence[Plan]) -> dict[Dispatch, Trim]:
             walks_them = -(-math.prod(room for room, _ in axes) // step) == extent
             digits.append(_Digit(extent, step, tuple(axes) if walks_them else ()))
         if any(length is not None for digit in digits for _, length in digit.axes):
-            found[dispatch] = Trim(dispatch, digits)
+            most = min(_MOST_SPANS, max(1, int(dispatch.effort / _LEAST_EFFORT)))
+            needs_two_rows = bool(dispatch.options.get("repeats_first_row")) and not dispatch.barrier
+            found[dispatch] = shared(tuple(digits), dispatch.threads, most, needs_two_rows)
     return found

@@ -1,7 +1,6 @@
 """How a device with kernels serves all input shapes up to the largest."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 
@@ -14,7 +13,7 @@ from framefit.inference.compiler.largest import Largest
 from framefit.inference.compiler.narrowing import for_device
 from framefit.inference.compiler.plan import PlannedLayer
 from framefit.inference.compiler.sized_tracing import SizedTrace
-from framefit.inference.compiler.trimming import Spans, trims
+from framefit.inference.compiler.trimming import Spans, Trim, trims
 from framefit.inference.devices.commands import Command, Cost, Work, transfer_cost
 from framefit.inference.devices.cpu.device import as_memory
 from framefit.inference.devices.device import Launch, LayerReport, Memory, Program, Started
@@ -79,7 +78,7 @@ class PaddedProgram(Resizable):
             Value(tuple(at(each, sizes) for each in shape), value.dtype)
             for shape, value in zip(self._traced.output_shapes, self.outputs, strict=True)
         ]
-        commands = chain(*uploads, (self._trimmed(command, sizes) for command in head.commands))
+        commands = chain(*uploads, self._trimmed(head.commands, sizes))
         return Started(commands, head.outputs, described, head.cancel)
 
     def report(self, seconds: Callable[[Cost], float]) -> list[LayerReport]:
@@ -115,11 +114,17 @@ class PaddedProgram(Resizable):
         spare = np.full(value.size - flat.size, np.nan if value.dtype.kind == "f" else 0, value.dtype)
         return as_memory(np.concatenate([flat, spare])), None
 
-    def _trimmed(self, command: Command, sizes: Shape) -> Command:
-        if not isinstance(command, Work) or command.dispatch not in self._trims:
-            return command
-        spans = self._trims[command.dispatch].groups(sizes)
-        return replace(command, submit=partial(_submit, command, spans), units=sum(b - a for a, b in spans))
+    def _trimmed(self, commands: Iterable[Command], sizes: Shape) -> Iterator[Command]:
+        known: dict[Trim, Spans] = {}
+        for command in commands:
+            if not isinstance(command, Work) or command.dispatch not in self._trims:
+                yield command
+                continue
+            if (trim := self._trims[command.dispatch]) not in known:
+                known[trim] = trim.groups(sizes)
+            if spans := known[trim]:
+                submit = command.submit if len(spans) == 1 else partial(_submit, command, spans)
+                yield Work(submit, command.cost, sum(b - a for a, b in spans), command.urgent, command.dispatch)
 
 
 def _submit(work: Work, spans: Spans, first: int, count: int) -> None:

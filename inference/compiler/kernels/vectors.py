@@ -1,5 +1,6 @@
 """A few vectors times a large constant matrix. The time goes in reading the matrix, so it is never widened."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from functools import partial
@@ -19,7 +20,6 @@ from framefit.inference.graph.value import Value
 
 _COLUMNS = 8  # Threads in a group that have outputs of their own: a software renderer's vector, and a GPU's cache line.
 _MOST_ROWS = 4  # In one thread.
-_MOST_ROWS_THAT_VARY = 2  # Most runs then have one row, and would pay for the whole tile.
 # The quads of outputs in a thread, the threads that share each sum, and those whose weights lie side by side. On
 # software barriers are slow, and a stream of weights for each thread keeps more reads from memory under way.
 _TILES = {KernelFamily.SOFTWARE: (4, 1, 1), KernelFamily.HARDWARE: (1, 32, _COLUMNS)}
@@ -40,28 +40,32 @@ def plan_vector_product(builder: Builder, layer: Layer, place: View) -> None:
     (left, matrix, *factors), last = layer.core.inputs, layer.core.rank - 1
     inputs, outputs = matrix.shape[-2:]
     rows, steps, (tile, sharers, side_by_side) = left.size // inputs, quads(inputs), _TILES[builder.device.family]
-    tall = min(rows, _MOST_ROWS_THAT_VARY if layer.limits else _MOST_ROWS)
+    # Where the rows vary, most runs have one. On software it has a dispatch of its own, so they skip the tiles.
+    has_lone_row = rows > 1 and bool(layer.limits) and builder.device.family is KernelFamily.SOFTWARE
     coordinates = {"row": range(last), "quad": [last]}
     vectors = builder.in_quads(left, last)
-    for first, blocks, weights in _packed(builder, matrix, tile, side_by_side):
-        kernel, row_tiles = Kernel(builder), math.ceil(rows / tall)
+    pieces = _packed(builder, matrix, tile, side_by_side)
+    for (first, blocks, weights), taken in itertools.product(pieces, [1] * has_lone_row + [rows]):
+        kernel, tall = Kernel(builder), min(taken, _MOST_ROWS)
+        row_tiles = math.ceil(taken / tall)
         kernel.read("vectors", vectors, coordinates)
         kernel.read("weights", weights, {"quad": [0]})
         for each in factors:
             kernel.read("factors", builder.view(each), {"row": [0], "quad": [1]})
         kernel.finish(layer, place, coordinates)
-        sizes = {"ROWS": rows, "INPUTS": inputs, "STEPS": steps, "OUTPUT_QUADS": quads(outputs), "BLOCKS": blocks}
+        sizes = {"ROWS": taken, "INPUTS": inputs, "STEPS": steps, "OUTPUT_QUADS": quads(outputs), "BLOCKS": blocks}
         sizes |= {"TALL": tall, "QUADS": tile, "COLUMNS": _COLUMNS, "SHARERS": sharers}
         kernel.dispatch(
             "vector_product",
             groups=row_tiles * blocks,
             threads=_COLUMNS * sharers,
             sizes={**sizes, "SIDE_BY_SIDE": side_by_side, "FIRST_BLOCK": Live(first)},
-            operations=2 * rows * inputs * blocks * 4 * tile * _COLUMNS,
+            operations=2 * taken * inputs * blocks * 4 * tile * _COLUMNS,
             loop_iterations=math.ceil(steps / sharers) + sharers + tall * tile,
             shared_bytes=16 * tall * tile * _COLUMNS * sharers * (sharers > 1),
             walk=[("row", row_tiles, tall), ("", blocks * _COLUMNS * sharers, 1)],
             stored=matrix.dtype.name if matrix.dtype.itemsize == 1 else "floats",
+            repeats_first_row=has_lone_row and taken > 1,
             has_factors=bool(factors),
         )
 

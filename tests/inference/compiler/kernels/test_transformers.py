@@ -11,6 +11,7 @@ from framefit.inference.compiler.views import Role
 from framefit.inference.devices.commands import Work
 from framefit.inference.devices.cpu.device import as_memory
 from framefit.inference.worker import runner_of
+from padding import on_the_gpu
 from support import assert_same, ints, make_proto, normal, oracle
 
 INPUTS, OUTPUTS = 130, 523  # Neither is whole quads.
@@ -164,3 +165,13 @@ def test_the_kernels_on_the_least_device(least_gl):
     body = SCORES + "x = MatMul(p, k); w = DequantizeLinear(levels, three); y = MatMul(x, w)"
     plan = checked(make_proto(body, feeds, constants), feeds)
     assert templates(plan) == ["attention", "attention_parts", "vector_product"]
+
+
+def test_rows_that_vary(family):
+    proto = make_proto(
+        "w = DequantizeLinear(q, s); y = MatMul(x, w)", {"x": ("B", "S", INPUTS)}, {"q": LEVELS, "s": SCALES}
+    )
+    with on_the_gpu(load_model(proto), {"x": (2, 3, INPUTS)}) as run:
+        for seed, rows in enumerate([(1, 1), (1, 2), (2, 1), (2, 3), (1, 1)]):
+            feeds = {"x": normal(*rows, INPUTS, seed=seed)}
+            assert_same(run(feeds), oracle(proto, feeds))

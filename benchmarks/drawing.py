@@ -1,8 +1,21 @@
 """What drawing, sources and captures add to a frame at 960×540, and instances against separate objects."""
 
+from functools import partial
+
 import numpy as np
 
-from framefit.engine import App, ArraySource, Camera, Canvas, InstanceRenderer, Mesh, MeshRenderer, PostEffect
+from framefit.demos.island import build_island
+from framefit.engine import (
+    App,
+    ArraySource,
+    Camera,
+    Canvas,
+    InstanceRenderer,
+    Mesh,
+    MeshRenderer,
+    PostEffect,
+    ScreenText,
+)
 from framefit.inference import Readback, Tensor
 from framefit.inference.measuring.timing import alternate
 from measuring import on_software
@@ -41,6 +54,29 @@ def compare(app: App) -> None:
     print(f"Instances are {added['objects'] / added['instances']:.0f} times as quick as objects.")
 
 
+def island(app: App) -> None:
+    """The style demo's scene, against what is drawn around it."""
+    camera = build_island(app.scene)
+    labels = app.scene.create_object("labels")
+    for row in range(15):
+        labels.add_component(ScreenText(text="Drop a picture here", position=(0.02, row / 16), size=12))
+    source = app.scene.create_object().add_component(ArraySource())
+    source.push(np.zeros((360, 640, 3), "u1"))
+    video = app.scene.create_object().add_component(Camera(background=source, layers=[]))
+    parts = {"the island": camera, "15 labels": labels, "a 640×360 background": video}
+
+    def frame(shown: object) -> None:
+        for part in parts.values():
+            part.enabled = part is shown
+        app.step()
+
+    work = {name: partial(frame, part) for name, part in {"empty": None, **parts}.items()}
+    times = alternate(work | {"a pick on the island": partial(camera.pick, (480, 300))}, rounds=60)
+    empty = times.pop("empty")
+    for name, seconds in times.items():
+        print(f"{name}: {seconds * 1e3:.2f} ms, {seconds / empty:.1f} times an empty frame")
+
+
 def read(capture: Readback) -> None:
     capture.result()
 
@@ -49,3 +85,5 @@ if __name__ == "__main__":
     with App("headless") as made:
         on_software()
         compare(made)
+    with App("headless") as made:
+        island(made)

@@ -79,8 +79,11 @@ def _candidates(shown: MeshRenderer, mesh: Mesh, to_clip: glm.mat4) -> Iterator[
 def _crossing(mesh: Mesh, to_clip: Matrix, both_sides: bool) -> tuple[int, NDArray[np.float64]] | None:
     """The nearest triangle that the ray crosses between the near and far planes, and the weights of its corners."""
     # Few triangles have corners on both sides of the ray, and this finds them in one cheap pass.
-    is_left = (mesh.triangles.reshape(-1, 3) @ to_clip[:3, 0] < -to_clip[3, 0]).reshape(-1, 3)
-    indices = np.flatnonzero((is_left[:, 0] != is_left[:, 1]) | (is_left[:, 1] != is_left[:, 2]))
+    plane = to_clip[:, 0].astype(np.float32)
+    first, second, third = (mesh.triangles.reshape(-1, 3) @ plane[:3]).reshape(-1, 3).T
+    least, most = np.minimum(np.minimum(first, second), third), np.maximum(np.maximum(first, second), third)
+    rounding = 1e-5 * (most - least + abs(plane[3]))
+    indices = np.flatnonzero((least - rounding <= -plane[3]) & (most + rounding >= -plane[3]))
     x, y, z, w = np.moveaxis(mesh.triangles[indices] @ to_clip[:3] + to_clip[3], -1, 0)
     weights = np.cross(x, y)
     areas = weights.sum(axis=1)

@@ -49,7 +49,7 @@ class _Variant(NamedTuple):
 class Renderer:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._programs: dict[_Variant, Any] = {}
+        self._programs: dict[tuple[Any, ...], Any] = {}
         self._buffers: weakref.WeakKeyDictionary[Mesh, moderngl.Buffer] = weakref.WeakKeyDictionary()
         self._bindings: weakref.WeakKeyDictionary[MeshRenderer, _Binding] = weakref.WeakKeyDictionary()
         self._view: dict[str, Any] = {}  # The uniforms of the camera that is drawing.
@@ -76,8 +76,10 @@ class Renderer:
             framebuffer.use()
             draw_background(camera, framebuffer, self._gpu.service(Draw))
             context.enable_only(moderngl.DEPTH_TEST | moderngl.CULL_FACE)
-            self._draw_each([shown for shown in seen if not _is_blended(shown)], framebuffer)
-            if blended := list(filter(_is_blended, seen)):
+            blended = [shown for shown in seen if isinstance(shown.alpha_mode, str) and shown.alpha_mode == "blend"]
+            last = set(blended)
+            self._draw_each([shown for shown in seen if shown not in last], framebuffer)
+            if blended:
                 self._blend(blended, camera, framebuffer)
             if witness:
                 witness.witness(camera, self._drawn)
@@ -132,17 +134,17 @@ class Renderer:
         if not isinstance(mode := shown.alpha_mode, str) or mode not in _ALPHA_MODES:
             check_choice("alpha_mode", str(mode), *_ALPHA_MODES)
         both_sides = checked_flag("A MeshRenderer's double_sided", shown.double_sided)
-        variant = _Variant(texture is not None, columns, lights, bool(lights and gloss), mode, both_sides)
-        program, matrix = self._program(variant), shown.transform.matrix
+        is_glossy, matrix = bool(lights and gloss), shown.transform.matrix
+        program = self._program((texture is not None, columns, lights, is_glossy, mode, both_sides))
         program["to_clip"].write(to_clip := self._view_projection @ matrix)
         program["tint"].value = (color := rgba(shown.color))[:3]
         if mode == "blend":
             program["opacity"].value = min(max(color[3], 0), 1)
-        elif mode == "mask" and variant.textured:
+        elif mode == "mask" and texture is not None:
             program["cutoff"].value = checked_number("A MeshRenderer's alpha_cutoff", shown.alpha_cutoff)
         if lights:
             program["turn_normal"].write(_normal_matrix(matrix))
-        if variant.glossy:
+        if is_glossy:
             program["model"].write(matrix)
             program["gloss"].value = gloss
 
@@ -184,13 +186,14 @@ class Renderer:
                 "ambient": sum((glm.vec3(*rgba(light.ambient)[:3]) for light in lights), glm.vec3()),
             }
 
-    def _program(self, variant: _Variant) -> Any:
-        if variant not in self._programs:
-            settings = {**variant._asdict(), "defaults": COLUMNS, "axis": heading_axis(variant.columns)}
-            self._programs[variant] = self._gpu.context.program(
+    def _program(self, variant: tuple[Any, ...]) -> Any:
+        """It takes a `_Variant` as a plain tuple, which is quicker to make for every mesh."""
+        if (program := self._programs.get(variant)) is None:
+            named = _Variant(*variant)
+            settings = {**named._asdict(), "defaults": COLUMNS, "axis": heading_axis(named.columns)}
+            program = self._programs[variant] = self._gpu.context.program(
                 shaders.render("render/mesh.vert", **settings), shaders.render("render/mesh.frag", **settings)
             )
-        program = self._programs[variant]
         if program not in self._told:
             self._told.add(program)
             for name, value in self._view.items():
@@ -218,14 +221,13 @@ class Renderer:
 
 def _normal_matrix(matrix: glm.mat4) -> glm.mat3:
     """A multiple of the inverse transpose, which still exists when a scale of zero has flattened the object."""
-    x, y, z = glm.mat3(matrix)
+    inverse: glm.mat3 = glm.inverseTranspose(linear := glm.mat3(matrix))
+    if glm.length(inverse[0]) * glm.length(linear[0]) < 1e4:  # This is false for what is flat, or nearly so.
+        return inverse
+    x, y, z = linear
     cofactors: Any = glm.cross(y, z), glm.cross(z, x), glm.cross(x, y)
     size = max(map(glm.length, cofactors)) or 1.0
     # Rounding may leave a flattened object's determinant just under zero.
     is_mirror = glm.dot(x, cofactors[0]) < -1e-5 * glm.length(x) * glm.length(y) * glm.length(z)
     normals: glm.mat3 = glm.mat3(*(each / (-size if is_mirror else size) for each in cofactors))
     return normals
-
-
-def _is_blended(shown: MeshRenderer) -> bool:
-    return isinstance(shown.alpha_mode, str) and shown.alpha_mode == "blend"

@@ -16,7 +16,7 @@ def add(app, component, position=(0, 0, 0), parent=None):
 @pytest.mark.parametrize(
     ("lens", "columns", "backend"),
     [
-        ({"field_of_view": 60, "near": 6, "far": 11}, "x y z dx dy dz scale r", "gpu"),
+        ({"field_of_view": 60, "near": 6, "far": 11}, "x y z dx dy dz scale r", "auto"),
         ({"orthographic_size": 4, "viewport": (0.25, 0.125, 0.75, 0.75)}, "x y _ dx dy _ scale r", "cpu"),
     ],
 )
@@ -67,7 +67,7 @@ def test_the_mouse_picks_the_nearest_mesh_that_is_pickable(app):
 
 def test_instances_are_picked_by_the_newest_rows_that_have_arrived(app, monkeypatch):
     camera = add(app, Camera(orthographic_size=24), (0, 0, 10))
-    rows = Tensor(np.zeros((1, 3), "f4"), "gpu")
+    rows = Tensor(np.zeros((1, 3), "f4"), "auto")
     shown = add(app, InstanceRenderer(mesh=Mesh.cube(), tensor=rows))
     app.step()
     assert camera.pick((32, 24)) is None
@@ -88,7 +88,7 @@ def test_instances_are_picked_by_the_newest_rows_that_have_arrived(app, monkeypa
 
 def test_copies_of_rows_do_not_pile_up(app, gpu):
     add(app, Camera())
-    add(app, InstanceRenderer(mesh=Mesh.cube(), tensor=Tensor.zeros((5, 3), backend="gpu"), pickable=True))
+    add(app, InstanceRenderer(mesh=Mesh.cube(), tensor=Tensor.zeros((5, 3), backend="auto"), pickable=True))
     app.run(10)
     before = live_gl_objects(gpu)
     app.run(30)

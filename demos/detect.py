@@ -31,6 +31,7 @@ class Detections(Component):
     ml: MLComponent
     image: InputPlaceholder
     shows_input: bool = False
+    follows: bool = True  # Otherwise each box is held where it was found.
 
     def awake(self) -> None:
         self.found = np.empty((0, 6))  # Left, top, right and bottom, in fractions of the window; kind; score.
@@ -43,6 +44,8 @@ class Detections(Component):
         if self.input.was_pressed("p"):
             self.time.scale = 0 if self.time.scale else 1
         self.shows_input ^= self.input.was_pressed("l")
+        self.follows ^= self.input.was_pressed("f")
+        self.image.follow = self.follows
         if self._live.size != self.app.size:
             self._fit_to_window()
 
@@ -58,16 +61,31 @@ class Detections(Component):
         back = self.image.captured_transformer.inverse_matrix
         self.found[:, :4] = (self.found[:, :4].reshape(-1, 2) @ back[:2, :2].T + back[:2, 2]).reshape(-1, 4).clip(0, 1)
 
+    def boxes_now(self) -> np.ndarray:
+        """The rows of `found`, moved with their objects. Those that have been lost are left out."""
+        rows = self.found.copy()
+        if self.follows and len(rows):
+            rows[:, :4] = self.image.follow_boxes(rows[:, :4]).clip(0, 1)
+        return rows[np.isfinite(rows).all(axis=1)]
+
     def on_render(self) -> None:
         draw, step = self.app.draw, unit(self.app)
         size, tall = round(12 * step), round(17 * step)
         draw.image(self._live.texture)
-        for *corners, kind, score in self.found[::-1]:
+        for *corners, kind, score in self.boxes_now()[::-1]:
             left, top, right, bottom = np.multiply(corners, 2 * self.app.size).round()
             text, color = f"{KINDS[int(kind)]} {score:.0%}", COLORS[int(kind)]
             draw.outline((left, top, right - left, bottom - top), color, round(2 * step))
             draw.rect((left, max(0, top - tall), round(draw.text_width(text, size) + 8 * step), tall), color)
             draw.text(text, (left + 4 * step, max(0, top - tall) + step), size=size, color=DARK)
+        labels(
+            self.app,
+            ["F: follow"],
+            self.app.size[0] - 10 * step,
+            10 * step,
+            align=1,
+            chosen=0 if self.follows else None,
+        )
         if self.shows_input:
             width, height = np.multiply(SIZE, 0.7 * step).round()
             place = round(10 * step), self.app.size[1] - round(40 * step) - height, width, height
@@ -77,7 +95,7 @@ class Detections(Component):
 
 
 def setup(app: App, seed: int = 0) -> None:
-    image = InputPlaceholder("image", transformer=Transformer(stretch=False))
+    image = InputPlaceholder("image", transformer=Transformer(stretch=False), follow=True)
     model = with_nms(load_model(MODELS / "harbor.onnx"))
     detector = app.scene.create_object("detector")
     ml = detector.add_component(MLComponent(model, placeholders=[image], budget=Budget(ms=3), auto_run=True))

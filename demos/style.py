@@ -31,6 +31,7 @@ class Painter(Component):
     view: SplitView
     styles: list[StyleModel]
     chosen: int = 0
+    follows: bool = True  # Otherwise each result is held where it was painted.
 
     def awake(self) -> None:
         if self.chosen not in range(len(self.styles)):
@@ -41,8 +42,8 @@ class Painter(Component):
         backend, budget = self.ml.backend, self.ml.budget
         self.has_gpu = backend != Backend.CPU and self.app.context.version_code >= 430
         self.has_gpu &= not self.app.is_software_rendered
-        self.budgets = {"e": Budget(layers=2), "r": Budget(ms=4), "t": Budget.auto()}
-        self.mode = ("r" if budget.ms else "e") if budget else "q" if self.has_gpu else "r"
+        self.budgets = {"e": Budget(layers=2), "r": Budget(ms=4 if self.has_gpu else 16), "t": Budget.auto(min_ms=4)}
+        self.mode = ("r" if budget.ms else "e") if budget else "q" if self.has_gpu else "t"
         if budget:
             self.budgets[self.mode] = budget
         self.message = ""
@@ -69,6 +70,10 @@ class Painter(Component):
             self.ml.run_scheduled(True, *TIMINGS[self.mode])
         if self.ml.state in (ModelState.IDLE, ModelState.RUNNING):
             self.ml.get_input().texture = self.view.live.texture
+        for ml in self.components:
+            if ml.state in (ModelState.IDLE, ModelState.RUNNING):
+                styled = ml.get_output()
+                styled.follow = self.follows and (ml is self.ml or styled.texture is self.view.painted)
         if self.ml.error is not None:
             self.view.painted, self.view.caption = None, "failed"
         elif self.ml.loading_progress < 1:
@@ -87,6 +92,7 @@ class Painter(Component):
             self.budgets["e"] = Budget(layers=max(1, (budget.layers or 0) + more))
         if more and budget and self.mode == "r":
             self.budgets["r"] = replace(budget, ms=max(1, (budget.ms or 0) + more))
+        self.follows ^= self.input.was_pressed("f")
         if self.input.was_pressed("space"):
             self.view.show(None)
 
@@ -115,8 +121,7 @@ class Painter(Component):
     def _load(self, style: StyleModel, ml: MLComponent) -> None:
         (width, height), most = self._size, SMALL / 4 if style.is_large else SMALL
         shrink = 1 if self.has_gpu else min(1, (most / (width * height)) ** 0.5)
-        # Enlarging each result once, within the budget, is cheaper than doing it in every frame.
-        image, styled = style.placeholders((shrink * width, shrink * height), self._size)
+        image, styled = style.placeholders((shrink * width, shrink * height))
         image.texture, ml.budget = self.view.live.texture, Budget(ms=2)
         ml.build([image, styled])
         if style in self.styles[len(STYLES) :] and image.shape:
@@ -165,9 +170,10 @@ class Painter(Component):
         modes = ["Q: whole", "W: Update to OnRender", f"E: {layers} layers", f"R: {ms:g} ms", "T: auto"]
         labels(self.app, modes, right, 10 * step, align=1, chosen=list(TIMINGS).index(self.mode))
         labels(self.app, names, right, 35 * step, align=1, chosen=self.chosen)
+        labels(self.app, ["F: follow"], right, 60 * step, align=1, chosen=0 if self.follows else None)
         if self.time.elapsed < self._message_ends:
             for row, line in enumerate(textwrap.wrap(self.message, 70)):
-                labels(self.app, [line], right, (66 + 22 * row) * step, align=1)
+                labels(self.app, [line], right, (91 + 22 * row) * step, align=1)
 
 
 def setup(

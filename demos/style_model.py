@@ -31,14 +31,14 @@ class StyleModel:
     def name(self) -> str:
         return Path(self.model.name).stem
 
-    def placeholders(self, wanted: Sequence[float], shown: Size) -> tuple[InputPlaceholder, OutputPlaceholder]:
-        """The model runs at about the `wanted` size, if its own is not fixed. Its result is `shown` at another."""
+    def placeholders(self, wanted: Sequence[float]) -> tuple[InputPlaceholder, OutputPlaceholder]:
+        """The model runs at about the `wanted` size, if its own is not fixed."""
         (low, high), (least, most) = RANGES[self.input_range], RANGES[self.output_range]
         size = _size(self.model, self.layout, wanted)
         scale = 1 / (most - least)
         return (
             InputPlaceholder(shape=(*size, 3), layout=self.layout, scale=high - low, bias=low),
-            OutputPlaceholder(shape=(*shown, 3), mode=OutputMode.TEXTURE, scale=scale, bias=-least * scale),
+            OutputPlaceholder(mode=OutputMode.TEXTURE, follow=True, scale=scale, bias=-least * scale),
         )
 
 

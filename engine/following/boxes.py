@@ -10,7 +10,7 @@ INSIDE = np.stack(np.meshgrid(*2 * [np.linspace(-0.36, 0.36, 7)]), axis=-1).resh
 CENTRAL = np.exp(-np.square(INSIDE / 0.35).sum(axis=1))
 _TERMS = np.column_stack([INSIDE, np.ones(len(INSIDE))])
 _USUAL_ERROR = 0.04  # Of a box's size.
-_STIFFNESS = np.diag([1e-3, 1e-3, 1e-9])  # Points on one line say nothing of scale.
+_STIFFNESS = np.diag([1e-4, 1e-4, 1e-9])  # Points on one line say nothing of scale.
 
 
 def places_in(boxes: Floats, places: Floats = INSIDE) -> Floats:
@@ -33,7 +33,7 @@ def moved_boxes(boxes: Floats, now: Floats, trust: Floats) -> Floats:
     # The fit starts from the shift that is nearest to all the others.
     apart = np.abs(shifts[:, :, None] - shifts[:, None]).sum(axis=3)
     errors = np.square(apart[np.arange(len(boxes)), (apart @ trust[..., None])[..., 0].argmin(axis=1)])
-    for _ in range(3):
+    for _ in range(4):
         weights = trust / np.square(1 + errors / _USUAL_ERROR**2)
         weighted = _TERMS.T * (weights / weights.sum(axis=1, keepdims=True))[:, None]
         # Turning is fitted too, so that it is not taken for error. The box itself stays upright.

@@ -79,18 +79,11 @@ class FlowMark(Mark):
     def advance(self, flow: Surface, verdict: Surface, now: Surface) -> Iterator[Command]:
         passes, chain = self._passes, self._pool.take(flow.size, 4, "f4")
         earlier = self.chain or passes.nothing
-        yield passes.cover(passes.program("chain"), chain, flow=Sampled(flow), chain=earlier, verdict=Sampled(verdict))
+        shared = {"verdict": Sampled(verdict), "now": now, "marked": self.picture}
+        yield passes.cover(passes.program("chain"), chain, flow=Sampled(flow), chain=earlier, **shared)
         if self._download is not None:
             trace, earlier = self._pool.take(flow.size, 4, "f4"), self._trace or passes.nothing
-            yield passes.cover(
-                passes.program("trace"),
-                trace,
-                flow=flow,
-                trace=Sampled(earlier),
-                verdict=Sampled(verdict),
-                now=now,
-                marked=self.picture,
-            )
+            yield passes.cover(passes.program("trace"), trace, flow=flow, trace=Sampled(earlier), **shared)
             yield self._download.request(trace)
             self._trace = trace
         self.chain, self.has_moved = chain, True

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 import moderngl
@@ -34,6 +34,9 @@ class Surface:
         self.texture: moderngl.Texture = framebuffer.color_attachments[0]  # type: ignore[assignment]
         self.size = self.texture.size
 
+    def clear(self) -> None:
+        self.framebuffer.clear(viewport=self.size)  # With no viewport, the window's scissor would apply.
+
     def __del__(self) -> None:
         self._spares.append(self.framebuffer)
 
@@ -54,15 +57,27 @@ class Pool:
 
     def take(self, size: Size, components: int = 4, dtype: str = "f1", has_depth: bool = False) -> Surface:
         """It holds whatever was last drawn into it."""
-        spares = self._spares[_Kind(size, components, dtype, has_depth)]
-        if spares:
-            return Surface(spares.pop(), self, spares)
-        texture = self._context.texture(size, components, dtype=dtype)
-        texture.repeat_x = texture.repeat_y = False
-        depth = self._context.depth_renderbuffer(size) if has_depth else None
+        spares = self._spares[kind := _Kind(size, components, dtype, has_depth)]
+        return Surface(spares.pop() if spares else self._new(kind), self, spares)
+
+    def grow(self) -> None:
+        """Add one of each kind. After a rehearsal with one mark, that is enough for two."""
+        for kind, spares in self._spares.items():
+            spares.append(self._new(kind))
+
+    def around(self, texture: moderngl.Texture) -> Surface:
+        """For someone else's texture. It has a depth buffer."""
+        return Surface(self._framebuffer(texture, has_depth=True), self, [])
+
+    def _new(self, kind: _Kind) -> moderngl.Framebuffer:
+        self._made.append(texture := self._context.texture(kind.size, kind.components, dtype=kind.dtype))
+        return self._framebuffer(texture, kind.has_depth)
+
+    def _framebuffer(self, texture: moderngl.Texture, has_depth: bool) -> moderngl.Framebuffer:
+        depth = self._context.depth_renderbuffer(texture.size) if has_depth else None
         framebuffer = self._context.framebuffer(texture, depth)
-        self._made += filter(None, (framebuffer, texture, depth))
-        return Surface(framebuffer, self, spares)
+        self._made += filter(None, (framebuffer, depth))
+        return framebuffer
 
 
 class Sampled(NamedTuple):
@@ -84,7 +99,6 @@ class Passes:
             gpu.context.sampler(repeat_x=False, repeat_y=False, filter=(each, each))
             for each in (moderngl.NEAREST, moderngl.LINEAR)
         ]
-        self._framebuffer = gpu.gl.generate("Framebuffers")
         self.nothing = gpu.context.texture((1, 1), 4, bytes(16), dtype="f4")  # As motion, it is rest.
 
     def program(self, fragment: str, vertex: str = "render/cover.vert", **settings: object) -> moderngl.Program:
@@ -94,16 +108,19 @@ class Passes:
             self._programs[key] = self._gpu.context.program(*sources)
         return self._programs[key]
 
-    def cover(self, program: moderngl.Program, target: Surface | moderngl.Texture, **uniforms: Any) -> Work:
+    def cover(self, program: moderngl.Program, target: Surface, **uniforms: Any) -> Work:
         """Run the program for every pixel of the target."""
 
         def draw() -> None:
-            if program not in self._triangles:
-                self._triangles[program] = self._gpu.context.vertex_array(program, [])
             with self.drawing_into(target), self.uniforms(program, uniforms):
-                self._triangles[program].render(vertices=3)
+                self.draw_triangle(program)
 
         return self.work(draw, program, target.size)
+
+    def draw_triangle(self, program: moderngl.Program) -> None:
+        if program not in self._triangles:
+            self._triangles[program] = self._gpu.context.vertex_array(program, [])
+        self._triangles[program].render(vertices=3)
 
     def work(self, action: Callable[[], object], name: object, size: Size) -> Work:
         """It cannot be cut, or wait for a later frame. What it costs is remembered by its name and size."""
@@ -113,16 +130,8 @@ class Passes:
             self._costs[name, size] = Cost(_EFFORT_OF_A_PIXEL * size[0] * size[1])
         return whole(action, self._costs[name, size], urgent=True)
 
-    @contextmanager
-    def drawing_into(self, target: Surface | moderngl.Texture) -> Iterator[None]:
-        calls, is_plain = self._gpu.gl, isinstance(target, moderngl.Texture)
-        framebuffer = self._framebuffer if isinstance(target, moderngl.Texture) else target.framebuffer.glo
-        with calls.plain_drawing(framebuffer, (0, 0, *target.size)):
-            if isinstance(target, moderngl.Texture):
-                calls.attach_color(target.glo)
-            yield
-            if is_plain:  # An attachment would keep the texture alive after its release.
-                calls.attach_color(0)
+    def drawing_into(self, target: Surface) -> AbstractContextManager[None]:
+        return self._gpu.gl.plain_drawing(target.framebuffer.glo, (0, 0, *target.size))
 
     @contextmanager
     def uniforms(self, program: moderngl.Program, values: Mapping[str, Any], first_unit: int = 0) -> Iterator[None]:

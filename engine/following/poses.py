@@ -7,7 +7,7 @@ import numpy as np
 
 from framefit.engine.following.boxes import Floats
 from framefit.engine.rendering.components import Camera
-from framefit.engine.rendering.instances import COLUMNS, heading_axis
+from framefit.engine.rendering.instances import instance_matrix
 from framefit.engine.rendering.witness import DrawnMesh
 from framefit.inference.embedding import Gpu, GpuMemory, Reading
 
@@ -57,9 +57,7 @@ class Pose:
         matrix = np.array(placed.drawn.to_clip, np.float64)
         if placed.rows is None:
             return matrix
-        return matrix @ _instance_matrix(
-            dict(zip(placed.drawn.columns, self._readings[key].result()[instance], strict=True))
-        )
+        return matrix @ instance_matrix(self._readings[key].result()[instance], placed.drawn.columns).T
 
 
 def _copied(gpu: Gpu, drawn: DrawnMesh) -> GpuMemory | None:
@@ -68,16 +66,3 @@ def _copied(gpu: Gpu, drawn: DrawnMesh) -> GpuMemory | None:
     copy = GpuMemory(gpu, drawn.instances * len(drawn.columns))
     gpu.context.copy_buffer(copy.buffer, drawn.rows, copy.buffer.size)
     return copy
-
-
-def _instance_matrix(row: dict[str, float]) -> Floats:
-    values, matrix = COLUMNS | row, np.eye(4)
-    back = -np.array([values["dx"], values["dy"], values["dz"]], np.float64)
-    if back @ back >= 1e-30:
-        back /= np.linalg.norm(back)
-        side = np.cross(heading_axis(tuple(row)), back)
-        side = np.array([1.0, 0, 0]) if side @ side < 1e-12 else side / np.linalg.norm(side)
-        matrix[:3, :3] = np.column_stack([side, np.cross(back, side), back])
-    matrix[:3, :3] *= values["scale"]
-    matrix[:3, 3] = values["x"], values["y"], values["z"]
-    return matrix

@@ -14,10 +14,10 @@ from framefit.engine.following.marks import Mark, Motion
 from framefit.engine.following.passes import Download, Drawing, Passes, Pool, Sampled, Size, Surface, pixel_size, scaled
 from framefit.engine.following.poses import Placed, Pose
 from framefit.engine.rendering.instances import COLUMNS, heading_axis
+from framefit.engine.rendering.renderer import VERTEX
 from framefit.inference.embedding import Command, Gpu, Work, is_released
 
-_PLACING = ("x", "y", "z", "dx", "dy", "dz", "scale")
-_VERTEX = "3f 24x 2f"  # It is the renderer's, without the normal and the colour.
+_DEFAULTS = tuple((name, COLUMNS[name]) for name in ("x", "y", "z", "dx", "dy", "dz", "scale"))
 _FAR = 1 - 2**-22
 _NOWHERE = glm.mat4(0)
 _TURNS = np.linspace(0, 2 * np.pi, 16, endpoint=False)
@@ -31,7 +31,7 @@ class SceneDrawer:
         self._gpu, self._passes = gpu, gpu.service(Passes)
         self._arrays: weakref.WeakKeyDictionary[Any, dict[moderngl.Program, moderngl.VertexArray]]
         self._arrays = weakref.WeakKeyDictionary()
-        corners = np.zeros((3, 11), np.float32)
+        corners = np.zeros((3, sum(count for _, count in VERTEX)), np.float32)
         corners[:, :3] = (-1, -1, _FAR), (3, -1, _FAR), (-1, 3, _FAR)
         self._background = gpu.context.buffer(corners)
 
@@ -41,7 +41,7 @@ class SceneDrawer:
         shared = {"depths": depths and Sampled(depths), "slack": then.slack if then else (0, 0)}
 
         def draw() -> None:
-            target.framebuffer.clear()
+            target.clear()
             plain = self._program(surveys)
             with self._passes.drawing_into(target), self._passes.uniforms(plain, shared):
                 context.enable_only(moderngl.DEPTH_TEST | moderngl.CULL_FACE)
@@ -75,9 +75,8 @@ class SceneDrawer:
             for count, matrix, rows in (known, earlier, then and then.rows), (drawn.instances, _NOWHERE, now.rows):
                 if count and rows:
                     self._set(program, number, drawn.to_clip, matrix)
-                    layout = " ".join("f" * len(drawn.columns)) + "/i"
                     content = [
-                        (each.buffer, layout, *(f"{name}_{time}" for name in drawn.columns))
+                        (each.buffer, [(f"{name}_{time}", 1) for name in drawn.columns], "/i")
                         for each, time in ((now.rows, "now"), (rows, "then"))
                     ]
                     array = self._new_array(program, drawn.vertices, *content)
@@ -112,11 +111,13 @@ class SceneDrawer:
         return arrays[program]
 
     def _new_array(self, program: moderngl.Program, vertices: moderngl.Buffer, *rows: Any) -> moderngl.VertexArray:
-        content = [(vertices, _VERTEX, "position", "uv"), *rows]
-        return self._gpu.context.vertex_array(program, content, skip_errors=True)
-
-
-_DEFAULTS = tuple((name, COLUMNS[name]) for name in _PLACING)
+        content = []
+        for buffer, fields, rate in (vertices, VERTEX, ""), *rows:
+            # moderngl would take a name that the program lacks for gl_InstanceID, so those are stepped over here.
+            layout = " ".join(f"{count}f" if program.get(name, None) else f"{4 * count}x" for name, count in fields)
+            if names := [name for name, _ in fields if program.get(name, None)]:
+                content.append((buffer, layout + rate, *names))
+        return self._gpu.context.vertex_array(program, content)
 
 
 class SceneMark(Mark):
@@ -153,10 +154,10 @@ class SceneMark(Mark):
         return Motion(Sampled(offsets), verdict)
 
     def watch_points(self) -> Iterator[Command]:
-        if self._survey is None and self.pose is not None and self._latest is not None:
+        if self._survey is None:
             survey = Download(self._gpu)
             yield survey.request((yield from self._surveyed(scaled(self.picture.size, 2))))
-            self._survey, self._readable = survey, [self.pose, self._latest]
+            self._survey, self._readable = survey, [pose for pose in (self.pose, self._latest) if pose]
             for pose in self._readable:
                 pose.request_rows()
 

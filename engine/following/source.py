@@ -86,17 +86,18 @@ class Source:
         self._scene_marks.add(mark := SceneMark(self._gpu, self._pool, self.picture, pose))
         return mark
 
-    def rehearsal(self, with_flow: bool) -> Drawing[list[Mark]]:
+    def rehearsal(self, with_points: bool) -> Drawing[list[Mark]]:
         """A mark of each kind that has been through all its passes, so that the driver has compiled them."""
-        self.picture = yield from self._shrunk()
-        marks: list[Mark] = [SceneMark(self._gpu, self._pool, self.picture, None)]
-        if with_flow:
-            marks.append(self._flow.mark(self.picture))
-            yield from marks[-1].watch_points()
-            for _ in range(2):  # The first step reads stand-ins, of other formats.
-                now = yield from self._shrunk()
-                yield from self._flow.step(self.picture, now)
-                self.picture = now
+        flow, before = Flow(self._gpu, self._pool), (yield from self._shrunk())
+        marks: list[Mark] = [SceneMark(self._gpu, self._pool, before, None), flow.mark(before)]
+        if with_points:
+            for mark in marks:
+                yield from mark.watch_points()
+        for _ in range(2):  # The first step reads stand-ins, of other formats.
+            now = yield from self._shrunk()
+            yield from flow.step(before, now)
+            before = now
+        self._pool.grow()
         return marks
 
     def _current_pose(self) -> Pose | None:

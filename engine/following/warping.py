@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
 
 import moderngl
 import numpy as np
@@ -14,16 +14,25 @@ from framefit.engine.following.passes import Drawing, Passes, Pool, Sampled, Siz
 from framefit.engine.following.source import Source
 from framefit.inference.embedding import Command, Converter, Gpu
 
+_CORNERS = np.array([[0, 1, 0], [0, 0, 1], [1, 1, 1]])
 _LONGEST_BLEND = 6  # Frames. A blend also ends halfway to the next result.
 
 
-class Overlap(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Overlap:
     """How a result lies over its source. Both matrices start from fractions of the result, from its first row."""
 
     to_source: Floats
     to_window: Floats  # What the model saw goes to the unit square.
     window_moves: bool  # The result was laid back over the source, so the edge of the window is part of its picture.
     is_discrete: bool  # Its values, such as class numbers, must not be mixed.
+
+    @cached_property
+    def is_framed(self) -> bool:
+        """Whether the result is anything but the whole source, the same way up."""
+        return not (
+            np.allclose(self.to_source, np.eye(3)) and np.allclose(np.abs(self.to_window[:2] @ _CORNERS - 0.5), 0.5)
+        )
 
 
 @dataclass(eq=False)
@@ -37,24 +46,32 @@ class Result:
     earlier: Surface | None = None  # It is the result before, moved to the same mark.
     blend: range = range(0)  # It has the frames in which `earlier` still shows.
 
-    @property
+    @cached_property
+    def matrices(self) -> dict[str, Floats]:
+        to_source, to_window = self.overlap.to_source[:2], self.overlap.to_window[:2]
+        return {"to_source": to_source, "to_window": to_window, "to_result": np.linalg.inv(to_source[:, :2])}
+
+    @cached_property
     def motion_size(self) -> Size:
         """Motion needs no more pixels than the result has, or the source."""
         assert self.picture is not None
         size = self.source.texture.size
+        if not self.overlap.is_framed:
+            return min(size[0], self.picture.size[0]), min(size[1], self.picture.size[1])
         return scaled(size, min(1, math.sqrt(math.prod(self.picture.size) / math.prod(size))))
 
 
 class Warp:
     def __init__(self, gpu: Gpu, target: moderngl.Texture, is_mask: bool) -> None:
         self._gpu, self._passes, self._pool = gpu, gpu.service(Passes), Pool(gpu)
-        self._target, self._is_mask = target, is_mask
+        self._target, self._is_mask = self._pool.around(target), is_mask
         self.shown: Result | None = None
+        self._has_grown = False
         self._drawn: object = None  # It says what the target holds.
 
     def receive(self, result: Result, texture: moderngl.Texture, frame: int) -> Iterator[Command]:
         """Keep a finished result, and do ahead of time what can be done before it is shown."""
-        picture = result.picture = self._pool.take(texture.size, 4, texture.dtype)
+        picture = result.picture = self._pool.take(texture.size, 4, texture.dtype, has_depth=True)
         yield self._passes.work(lambda: self._copy(texture, picture.texture), Warp, texture.size)
         if not result.mark.has_moved:
             return
@@ -65,7 +82,7 @@ class Warp:
             return
         is_alike = last.source is result.source and type(last.mark) is type(result.mark)
         if is_alike and np.allclose(last.overlap.to_source, result.overlap.to_source):
-            earlier, then = self._pool.take(texture.size, 4, texture.dtype), result.mark.picture
+            earlier, then = self._pool.take(texture.size, 4, texture.dtype, has_depth=True), result.mark.picture
             motion = yield from last.mark.motion(last.motion_size, result.mark, then)
             yield from self._draw(earlier, last, motion, then, then.texture)
             result.earlier = earlier
@@ -74,7 +91,7 @@ class Warp:
         """A result that must be moved first shows at the next `update`, unless there is none to show until then."""
         assert result.picture is not None
         if self.shown is None or not result.mark.has_moved:
-            self._copy(result.picture.texture, self._target)
+            self._copy(result.picture.texture, self._target.texture)
         if result.earlier is not None:
             result.blend = range(frame, frame + min(_LONGEST_BLEND, (frame - result.frame) // 2))
         self.shown, self._drawn = result, None
@@ -98,19 +115,22 @@ class Warp:
     def hold(self) -> None:
         """Stop following, and show the last result where it was."""
         if self.shown is not None and self.shown.picture is not None:
-            self._copy(self.shown.picture.texture, self._target)
+            self._copy(self.shown.picture.texture, self._target.texture)
         self.shown = None
 
     def rehearse(self, result: Result) -> Iterator[Command]:
         """Go through every pass out of sight, so that the driver has compiled them."""
         result.picture, result.earlier, scrap = (
-            self._pool.take(self._target.size, 4, self._target.dtype) for _ in range(3)
+            self._pool.take(self._target.size, 4, self._target.texture.dtype, has_depth=True) for _ in range(3)
         )
         now = result.mark.picture
         motion = yield from result.mark.motion(result.motion_size, None, now)
         for progress in 0.5, 1.0:
             yield from self._draw(scrap, result, motion, now, result.source.texture, progress)
         yield from self._draw(scrap, result, motion, now, now.texture)
+        if not self._has_grown:
+            self._has_grown = True
+            self._pool.grow()
 
     def _copy(self, source: moderngl.Texture, destination: moderngl.Texture) -> None:
         self._gpu.service(Converter).copy(source, destination)
@@ -122,14 +142,14 @@ class Warp:
                 self._pool.take((4, 1), 4, "f4"),
             )
             yield self._passes.cover(
-                program, color_map, marked=result.mark.picture, result=result.picture, **_matrices(result.overlap)
+                program, color_map, marked=result.mark.picture, result=result.picture, **result.matrices
             )
             result.color_map = color_map
         return result.color_map
 
     def _draw(
         self,
-        target: Surface | moderngl.Texture,
+        target: Surface,
         result: Result,
         motion: Motion | None,
         now: Surface,
@@ -138,27 +158,40 @@ class Warp:
     ) -> Iterator[Command]:
         """No `motion` means that the result's picture is gone."""
         assert result.picture is not None
-        color_map, overlap, nothing = (yield from self._fit_colors(result)), result.overlap, self._passes.nothing
-        yield self._passes.cover(
-            self._passes.program("warp", "following/warp.vert", is_mask=self._is_mask, blends=progress < 1),
-            target,
-            color_map=Sampled(color_map),
-            verdict=Sampled(motion.verdict if motion else nothing),
-            is_lost=motion is None,
-            motion=motion.offsets if motion else Sampled(nothing),
-            result=Sampled(result.picture, is_linear=not overlap.is_discrete),
-            earlier=result.earlier,
-            progress=progress,
-            marked=result.mark.picture,
-            now=now,
-            live=Sampled(live, is_linear=live.width < target.size[0]),
-            to_result=np.linalg.inv(overlap.to_source[:2, :2]),
-            reach=tuple(0.01 * max(now.size) / side for side in now.size),
-            window_moves=overlap.window_moves,
-            is_discrete=overlap.is_discrete,
-            **_matrices(overlap),
-        )
+        passes, context, overlap = self._passes, self._gpu.context, result.overlap
+        settings = {
+            "is_framed": overlap.is_framed,
+            "window_moves": overlap.window_moves and overlap.is_framed,
+            "blends": progress < 1,
+        }
+        move = passes.program("move", "following/warp.vert", **settings, fills=False)
+        kind = {"is_mask": self._is_mask, "is_discrete": overlap.is_discrete}
+        fill = passes.program("fill", "following/warp.vert", **settings, **kind, fills=True)
+        uniforms = {
+            "color_map": Sampled((yield from self._fit_colors(result))),
+            "verdict": Sampled(motion.verdict if motion else passes.nothing),
+            "is_lost": motion is None,
+            "motion": motion.offsets if motion else Sampled(passes.nothing),
+            "result": Sampled(result.picture, is_linear=not overlap.is_discrete),
+            "earlier": result.earlier,
+            "progress": progress,
+            "marked": result.mark.picture,
+            "now": now,
+            "live": Sampled(live, is_linear=live.width < target.size[0]),
+            "reach": tuple(0.01 * max(now.size) / side for side in now.size),
+            **result.matrices,
+        }
 
+        def draw() -> None:
+            # A software renderer takes both sides of a branch, but skips the pixels that fail a depth test.
+            target.clear()
+            with passes.drawing_into(target):
+                context.enable_only(moderngl.DEPTH_TEST)
+                try:
+                    for program in move, fill:
+                        with passes.uniforms(program, uniforms):
+                            passes.draw_triangle(program)
+                finally:
+                    context.enable_only(moderngl.NOTHING)
 
-def _matrices(overlap: Overlap) -> dict[str, Any]:
-    return {"to_source": overlap.to_source[:2], "to_window": overlap.to_window[:2]}
+        yield passes.work(draw, fill, target.size)

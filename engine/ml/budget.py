@@ -34,7 +34,7 @@ class Budget:
     def auto(cls, max_ms: float | None = None, *, min_ms: float | None = None) -> "Budget":
         """Whatever the frame has left before its deadline, shared by all the components that ask for it.
 
-        It is at least `min_ms`, even if the frame then misses its deadline.
+        Runs and loading get at least `min_ms`, even if the frame then misses its deadline.
         """
         return cls(ms=max_ms, is_auto=True, min_ms=min_ms)
 

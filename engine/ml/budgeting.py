@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from typing import Protocol
+from weakref import WeakSet
 
 from framefit.engine.core.loop import Loop
 from framefit.engine.ml.budget import Budget
@@ -20,7 +21,7 @@ _SMALLEST_GRANT = {"seconds": 0.0003, "layers": 1}
 _AUTO = "auto"
 _MOST_FOR_SHARING = 0.8  # This part of a budget may go to sharing it, so that models always get some.
 _MOST_FOR_FOLLOWING = 0.75  # No more of a budget is charged for following, or the model would never end.
-_FORGOTTEN_BELOW = 1e-6  # Seconds of following a frame.
+_FRAMES_TO_WARN = 30
 _log = logging.getLogger("framefit")
 _LATEST_TIMESTAMPS = 8  # Frames. The times of drawing come a few late, and read 0 until then.
 
@@ -44,6 +45,7 @@ class Budgets:
         self._quotas: dict[QuotaKey, Quota] = {}
         self._spare, self._last_spare = SpareTime(), 0.0
         self._following: dict[Claimant, FollowingTime] = {}
+        self._warned: WeakSet[Claimant] = WeakSet()
         self._charged = self._on_host = 0.0  # By all components in this frame, and the CPU's part of that.
         self._had: dict[Claimant, float] = {}  # These are the seconds in this frame of those that have a `min_ms`.
         self.upkeep = Upkeep(lambda: self.now() - self._on_host)
@@ -75,8 +77,9 @@ class Budgets:
                 quota.end_frame()
         for component, following in list(self._following.items()):
             # A run that advances before the ON_RENDER point must leave room for what comes there.
-            self._set_aside(component, following, following.end_frame())
-            if following.usual < _FORGOTTEN_BELOW:
+            if foreseen := following.end_frame():
+                self._set_aside(component, following, foreseen)
+            else:
                 del self._following[component]
         self.meter.collect()
 
@@ -160,11 +163,14 @@ class Budgets:
         following.spent += self.meter.spent
         self._set_aside(component, following, following.spent)
         limits = [each.ms for each in (component.budget, self.shared) if each is not None and each.ms is not None]
-        if limits and following.is_newly_over(_MOST_FOR_FOLLOWING * min(limits) / 1000):
+        is_over = following.spent > _MOST_FOR_FOLLOWING * min(limits, default=math.inf) / 1000
+        following.frames_over = following.frames_over + 1 if is_over else 0
+        if following.frames_over == _FRAMES_TO_WARN and component not in self._warned:
+            self._warned.add(component)
             _log.warning(
                 "Following takes %.1f ms a frame, so %r goes over its budget of %g ms. "
                 "Give it more, or a smaller output to follow.",
-                *(1000 * following.usual, label, min(limits)),
+                *(1000 * following.spent, label, min(limits)),
             )
 
     def _set_aside(self, component: Claimant, following: FollowingTime, seconds: float) -> None:
@@ -176,18 +182,8 @@ class Budgets:
                 following.charged[key] = amount
 
     def _owed(self, component: Claimant) -> float:
-        """What is left of its `min_ms` in this frame."""
-        least, following = _least(component.budget), self._following.get(component)
-        followed = min(following.spent or following.foreseen, _MOST_FOR_FOLLOWING * least) if following else 0.0
-        return max(0.0, least - followed - self._had.get(component, 0.0))
-
-    @contextmanager
-    def catching_up(self, component: Claimant) -> Iterator[None]:
-        """Around one of many short runs in a frame, whose waits and bookkeeping can take longer than their work."""
-        start = self.now() - self._on_host
-        yield
-        unseen = max(0.0, self.now() - self._on_host - start)
-        self._charge(component, unseen, unseen, whole_run=False)
+        """What is left of its `min_ms` in this frame. Following has no part in that."""
+        return max(0.0, _least(component.budget) - self._had.get(component, 0.0))
 
     def _claims(self, key: QuotaKey, asking: Claimant) -> dict[Hashable, float]:
         if key[0] is asking:

@@ -39,13 +39,11 @@ class Following:
     def warm_up(self) -> Steps[None]:
         """Compile now what following will need, one shader to a step."""
         for port in self._wanted():
-            texture, followed = port.placeholder.texture, self._inputs[port]
-            followed.connect()  # From now on a camera tells it what it draws.
-            if texture is None or is_released(texture):
-                texture = new_texture(self._gpu, _STAND_IN, "A picture")
-            for command in self._rehearsal(Source(self._gpu, texture), port):
+            # From now on a camera tells the source what it draws.
+            source = self._inputs[port].connect() or Source(self._gpu, new_texture(self._gpu, _STAND_IN, "A picture"))
+            for command in self._rehearsal(source, port):
                 assert isinstance(command, Work)
-                if is_released(texture):  # A script may do that between steps.
+                if is_released(source.texture):  # A script may do that between steps.
                     break
                 command.submit(0, 1)
                 self._gpu.submit_queued()
@@ -143,7 +141,7 @@ class Following:
         return ports[0]
 
     def _rehearsal(self, source: Source, port: InputPort) -> Iterator[Command]:
-        marks = yield from source.rehearsal(with_flow=True)
+        marks = yield from source.rehearsal(with_points=port.placeholder.follow)
         for output in self._outputs:
             if output.placeholder.follow and self._input_of(output) is port:
                 warp = Warp(self._gpu, output.shown, output.is_mask)

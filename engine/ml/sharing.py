@@ -150,26 +150,16 @@ class Upkeep:
 class FollowingTime:
     """The seconds that one claimant spends on following its source."""
 
-    _SETTLED_AFTER = 60  # Frames.
-
     def __init__(self) -> None:
-        self.spent = self.foreseen = self.usual = self._last = 0.0
+        self.spent = self._last = 0.0
         self.charged: dict[Hashable, float] = {}  # To each quota, in this frame.
-        self._frames, self._was_over = 0, False
-
-    def is_newly_over(self, limit: float) -> bool:
-        """It is true once, when following usually takes longer than that."""
-        is_over = not self._was_over and self._frames > self._SETTLED_AFTER and self.usual > limit
-        self._was_over |= is_over
-        return is_over
+        self.frames_over = 0  # In a row, in which it took more than a budget has for it.
 
     def end_frame(self) -> float:
         """It gives what to expect of the next frame. A video may move in every other one only."""
-        self._frames += 1
-        self.usual += (min(self.spent, 2 * self.usual + 0.001) - self.usual) / 20
-        self.foreseen, self._last, self.spent = max(self.spent, self._last), self.spent, 0.0
+        foreseen, self._last, self.spent = max(self.spent, self._last), self.spent, 0.0
         self.charged.clear()
-        return self.foreseen
+        return foreseen
 
 
 class SpareTime:

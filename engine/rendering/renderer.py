@@ -24,6 +24,7 @@ from framefit.inference import InputError, StateError
 from framefit.inference.embedding import Gpu, check_choice
 
 MAX_LIGHTS = 4
+VERTEX = (("position", 3), ("normal", 3), ("color", 3), ("uv", 2))  # These are its fields, with their floats.
 _ALPHA_MODES = get_args(AlphaMode)
 
 
@@ -212,7 +213,7 @@ class Renderer:
     def _vertex_array(
         self, program: Any, vertices: moderngl.Buffer, rows: moderngl.Buffer | None, columns: tuple[str, ...]
     ) -> moderngl.VertexArray:
-        content = [(vertices, "3f 3f 3f 2f", "position", "normal", "color", "uv")]
+        content = [(vertices, " ".join(f"{count}f" for _, count in VERTEX), *(name for name, _ in VERTEX))]
         if rows is not None:
             content.append((rows, " ".join(["f"] * len(columns)) + "/i", *columns))  # type: ignore[arg-type]
         # What the shader has no attribute for is stepped over.

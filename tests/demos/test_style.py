@@ -97,18 +97,31 @@ def test_keys_change_when_it_runs_and_how_much(open_demo, app):
     ml = open_demo().ml
     on_render, update, none = FrameTiming.ON_RENDER, FrameTiming.UPDATE, FrameTiming.NONE
     for key, wanted in [
-        ("down", (on_render, none, Budget(ms=3))),
+        ("down", (on_render, none, Budget.auto(min_ms=4))),
+        ("r", (on_render, none, Budget(ms=16))),
+        ("down", (on_render, none, Budget(ms=15))),
         ("q", (on_render, on_render, None)),
         ("up", (on_render, on_render, None)),
         ("w", (update, on_render, None)),
         ("e", (on_render, none, Budget(layers=2))),
         ("down", (on_render, none, Budget(layers=1))),
         ("down", (on_render, none, Budget(layers=1))),
-        ("t", (on_render, none, Budget.auto())),
-        ("r", (on_render, none, Budget(ms=3))),
+        ("t", (on_render, none, Budget.auto(min_ms=4))),
+        ("r", (on_render, none, Budget(ms=15))),
     ]:
         tap(app, key)
         assert (ml.scheduled_start, ml.scheduled_end, ml.budget) == wanted
+
+
+def test_it_follows_until_a_key_holds_the_result(open_demo, app, clock):
+    painter = open_demo()
+    pictures = []
+    for key in "e", "x", "f", "x":
+        clock.seconds += 0.05
+        tap(app, key)
+        pictures.append(rgb(painter.view.painted))
+    assert np.abs(pictures[1] - pictures[0]).mean() > 0.005
+    assert np.array_equal(pictures[3], pictures[2])
 
 
 def test_on_hardware_it_paints_every_frame_at_full_size_and_follows_the_window(open_demo, app, clock, monkeypatch):

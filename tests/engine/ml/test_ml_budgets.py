@@ -191,7 +191,29 @@ def test_auto_with_a_most(app, start):
     assert 2.8 < play(app, 60)[30:].max() <= 3.15
 
 
-@pytest.mark.parametrize("limits", [{}, {"ms": -1}, {"layers": 0}])
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_auto_gives_its_least_however_heavy_the_game_is(app, clock, start, is_shared):
+    game = type("Game", (Component,), {"update": lambda self: clock.wait_until(clock.seconds + 0.03)})()
+    app.scene.create_object().add_component(game)
+    app.ml_budget = Budget.auto(min_ms=3) if is_shared else None
+    start(budget=None if is_shared else Budget.auto(min_ms=3))
+    used = play(app, 60)[30:]
+    assert 2.6 < used.mean() <= used.max() <= 3.2
+    game.enabled = False
+    assert play(app, 60)[-10:].mean() > 8
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {},
+        {"ms": -1},
+        {"layers": 0},
+        {"ms": 2, "min_ms": 1},
+        {"is_auto": True, "min_ms": math.nan},
+        {"is_auto": True, "ms": 2, "min_ms": 3},
+    ],
+)
 def test_senseless_budgets_are_refused(limits):
     with pytest.raises(InputError):
         Budget(**limits)

@@ -1,0 +1,460 @@
+import logging
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+
+from framefit.engine import (
+    ArraySource,
+    Budget,
+    Camera,
+    FrameTiming,
+    InputPlaceholder,
+    InstanceRenderer,
+    Mesh,
+    MeshRenderer,
+    MLComponent,
+    ModelState,
+    OutputPlaceholder,
+    RenderTarget,
+    Transformer,
+    load_scene,
+)
+from framefit.engine.following import source as sources
+from framefit.engine.following.flow import Flow
+from framefit.engine.following.passes import Passes
+from framefit.inference import FramefitWarning, InputError, Tensor
+from support import built, live_gl_objects, make_model, make_proto, picture_of, record_device_work, texture_of
+
+SIZE = WIDTH, HEIGHT = 96, 60
+SHAPE = (1, 3, HEIGHT, WIDTH)
+
+
+def world(seed):
+    noise = np.random.default_rng(seed).integers(0, 256, (24, 36, 3), np.uint8)
+    return np.asarray(Image.fromarray(noise).resize((216, 144), Image.Resampling.BICUBIC))
+
+
+def view(seed=0, x=0, y=0):
+    return world(seed)[40 + y :, 50 + x :][:HEIGHT, :WIDTH]
+
+
+def write(texture, picture):
+    texture.write(np.ascontiguousarray(picture[::-1]))
+
+
+def rgb(texture):
+    return picture_of(texture)[..., :3].astype(int)
+
+
+class Rig:
+    """A model that gives whatever `paint` it is handed, so that only following can put that in the right place."""
+
+    def __init__(self, app, texture, seen=None, channels=3, backend="auto", budget=None, **settings):
+        self.app = app
+        self.seen = InputPlaceholder("seen", **(seen or {}))
+        self.seen.texture = texture
+        self.output = OutputPlaceholder(**{"mode": "texture", "follow": "seen", **settings})
+        inputs = {"seen": SHAPE, "paint": (1, channels, HEIGHT, WIDTH)}
+        pool = "MaxPool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>"
+        model = make_model(f"m = {pool}(paint); y = {pool}(m)" if budget else "y = Relu(paint)", inputs)
+        self.ml = built(app, model, placeholders=[self.seen, self.output], backend=backend, budget=budget)
+        app.step()
+
+    def start(self, paint):
+        self.ml.get_input("paint").data[0] = np.atleast_3d(paint).transpose(2, 0, 1) / 255
+        self.ml.run_immediate(False)
+
+    def run(self, paint):
+        self.start(paint)
+        self.ml.wait_on_running()
+        assert self.ml.error is None
+        self.app.step()
+
+    @property
+    def shown(self):
+        return rgb(self.output.texture)
+
+
+@pytest.fixture
+def video(gpu, app):
+    texture = texture_of(gpu, view(), "f1")
+
+    def pan(frames, across=1, down=0):
+        for frame in range(1, frames + 1):
+            write(texture, view(0, across * frame, down * frame))
+            app.step()
+
+    texture.extra = pan
+    yield texture
+    texture.release()
+
+
+@pytest.fixture
+def stage(app):
+    """A red square before a blue wall. A unit is six pixels."""
+    camera = app.scene.create_object(position=(0, 0, 9)).add_component(Camera(orthographic_size=5))
+    camera.target = RenderTarget(SIZE)
+    wall = MeshRenderer(mesh=Mesh.quad().placed((0, 0, -2), 40), color="blue")
+    app.scene.create_object("wall").add_component(wall)
+    app.scene.create_object("square").add_component(MeshRenderer(mesh=Mesh.quad().placed(scale=4), color="red"))
+    return camera
+
+
+def square(app):
+    return app.scene.find_components(MeshRenderer)[1]
+
+
+def test_a_result_moves_with_a_video(app, video, backend):
+    rig = Rig(app, video, backend=backend)
+    rig.run(view(1))
+    video.extra(6, 2, -1)
+    assert np.abs(rig.shown - view(1, 12, -6))[10:-4, 4:-16].mean() < 4
+    assert np.abs(view(1).astype(int) - view(1, 12, -6)).mean() > 60
+
+
+def test_the_larger_flow_of_a_gpu_agrees(app, gpu, monkeypatch):
+    monkeypatch.setattr(sources, "SMALL_SIDE", dict.fromkeys((True, False), sources.SMALL_SIDE[False]))
+    large = [np.kron(view(0, 3 * frame), np.ones((5, 5, 1))) for frame in range(3)]
+    rig = Rig(app, texture := texture_of(gpu, large[0], "f1"))
+    rig.run(view(1))
+    for picture in large[1:]:
+        write(texture, picture.astype("u1"))
+        app.step()
+    assert np.abs(rig.shown - view(1, 6))[4:-4, 4:-10].mean() < 6
+
+
+@pytest.mark.parametrize("dtype", ["f1", "f4"])
+def test_at_rest_a_followed_result_is_the_held_one(app, video, dtype):
+    rigs = [Rig(app, video, follow=follow, texture_dtype=dtype) for follow in ("seen", False)]
+    for rig in rigs:
+        rig.run(view(1))
+    app.run(5)
+    followed, held = (picture_of(rig.output.texture) for rig in rigs)
+    np.testing.assert_allclose(followed, held, rtol=0, atol=2e-5)
+
+
+def test_what_rests_beside_a_moving_mesh_is_as_it_was_held(app, stage):
+    rig = Rig(app, stage.texture)
+    rig.run(view(1))
+    app.step()
+    assert np.array_equal(rig.shown, view(1))
+    app.scene.create_object(position=(7, 4, 0)).add_component(MeshRenderer(mesh=Mesh.quad()))
+    app.step()
+    assert np.array_equal(rig.shown[14:], view(1)[14:])
+
+
+def test_a_mesh_takes_its_part_along_and_leaves_no_double(app, stage):
+    rig = Rig(app, stage.texture)
+    paint = np.zeros((HEIGHT, WIDTH, 3), "u1") + np.uint8((0, 200, 0))
+    paint[18:42, 36:60] = view(1)[18:42, 36:60]
+    rig.run(paint)
+    square(app).transform.position = (3, 1, 0)
+    app.step()
+    assert np.abs(rig.shown[12:36, 54:78] - paint[18:42, 36:60]).max() <= 1
+    assert np.abs(rig.shown[20:40, 38:51] - (0, 200, 0)).mean() < 12
+
+
+def test_a_camera_is_followed_where_the_picture_is_too_plain_for_flow(app, stage):
+    rig = Rig(app, stage.texture)
+    square(app).enabled = False
+    app.step()
+    rig.run(view(1))
+    stage.transform.position.x = 2
+    app.step()
+    assert np.abs(rig.shown - view(1, 12))[:, :-12].max() <= 1
+
+
+def test_instances_are_followed_one_by_one(app, stage):
+    square(app).enabled = False
+    rows = Tensor(np.float32([[-4, 0, 0, 1], [4, 0, 0, 1]]), "auto")
+    shown = InstanceRenderer(mesh=Mesh.cube().placed(scale=2), tensor=rows, columns="x y _ scale", color="red")
+    app.scene.create_object().add_component(shown)
+    rig = Rig(app, stage.texture, {"follow": True})
+    rig.run(view(1))
+    shown.tensor = Tensor(np.float32([[-4, 2, 0, 1], [5, 0, 0, 1], [0, -3, 0, 1]]), "auto")
+    app.step()
+    assert np.abs(rig.shown[12:24, 18:30] - view(1)[24:36, 18:30]).max() <= 1
+    assert np.abs(rig.shown[24:36, 72:84] - view(1)[24:36, 66:78]).max() <= 1
+    assert np.abs(rig.shown[42:54, 42:54] - view(1)[42:54, 42:54]).mean() > 30
+    app.context.finish()
+    np.testing.assert_allclose(rig.seen.follow_points([(0.25, 0.5), (0.75, 0.5)]), [(0.25, 0.3), (0.8125, 0.5)], 1e-4)
+
+
+@pytest.mark.parametrize("by_camera", [False, True])
+def test_after_a_cut_nothing_of_the_old_result_shows(app, video, stage, by_camera):
+    square(app).texture, square(app).color, square(app).transform.scale = video, "white", 4
+    shown = []
+    for paint in view(1), view(1)[::-1, ::-1]:  # They have the same colours, and neither is like the video.
+        write(video, view())
+        rig = Rig(app, stage.texture if by_camera else video, {"follow": True})
+        rig.run(paint)
+        write(video, view(2))
+        stage.transform.position.x += 0.1
+        app.run(3)
+        assert abs(np.corrcoef(rig.shown.ravel(), paint.ravel())[0, 1]) < 0.2
+        shown.append(rig.shown)
+    assert np.abs(shown[0] - shown[1]).mean() < 20
+    app.context.finish()
+    assert by_camera or np.isnan(rig.seen.follow_boxes([0.2, 0.2, 0.6, 0.6])).all()
+
+
+def test_what_was_never_painted_shows_the_live_picture_in_the_results_colours(app, video):
+    rig = Rig(app, video)
+    rig.run(255 - view())
+    video.extra(5, 4)
+    assert np.abs(255 - rig.shown - view(0, 20))[:, -20:].mean() < 8
+    write(video, view(2))
+    app.step()
+    assert np.abs(255 - rig.shown - view(2)).mean() < 3
+
+
+def test_a_mask_is_filled_with_its_nearest_value_and_is_empty_after_a_cut(app, video):
+    rig = Rig(app, video, channels=1)
+    mask = np.zeros((HEIGHT, WIDTH))
+    mask[:, 60:] = 255
+    rig.run(mask)
+    video.extra(4, 3)
+    assert rig.shown[:, 52:].mean() > 245
+    assert rig.shown[:, :44].mean() < 5
+    write(video, view(2))
+    app.step()
+    assert not rig.shown.any()
+
+
+def test_values_with_a_nearest_filter_are_never_mixed(app, video):
+    rig = Rig(app, video, channels=1, filter="nearest")
+    rig.run(view(1)[..., 0] // 64 * 80)
+    video.extra(4, 2, 1)
+    assert set(np.unique(rig.shown)) == {0, 80, 160, 240}
+
+
+def test_a_new_result_is_blended_in(app, video, monkeypatch):
+    rig = Rig(app, video, budget=Budget(layers=1))
+    rig.run(np.full((HEIGHT, WIDTH, 3), 40))
+    rig.start(np.full((HEIGHT, WIDTH, 3), 240))
+    with monkeypatch.context() as patch:
+        patch.setattr("framefit.engine.ml.stages.Running.advance_on_budget", lambda *_: None)
+        app.run(8)
+    assert rig.ml.state is ModelState.RUNNING
+    rig.ml.wait_on_running()
+    levels = []
+    for _ in range(5):
+        levels.append(rig.shown.mean())
+        app.step()
+    np.testing.assert_allclose(levels, [80, 120, 160, 200, 240], atol=2)
+
+
+@pytest.mark.parametrize("origin", ["bottom_left", "top_left"])
+@pytest.mark.parametrize("is_laid_back", [False, True])
+def test_it_is_right_through_a_transformer_and_at_another_size(app, video, origin, is_laid_back):
+    transformer = Transformer(crop=(0.1, 0.2, 0.7, 0.6), angle=20, flip_x=True, quarter_turns=1, stretch=False)
+    outputs = []
+    for follow in True, False:
+        image = InputPlaceholder(transformer=transformer, origin=origin)
+        image.texture, undoing = video, transformer.inverse() if is_laid_back else None
+        output = OutputPlaceholder(shape=(144, 100, 3), mode="texture", transformer=undoing, follow=follow)
+        ml = built(app, make_model("y = Relu(x)", {"x": (1, 3, 64, 64)}), placeholders=[image, output])
+        ml.run_immediate(True)
+        outputs.append(output.texture)
+    held = rgb(outputs[1])
+    video.extra(4, 1, 1)
+    ml.run_immediate(True)
+    followed, truth = map(rgb, outputs)
+    is_compared = truth.any(axis=2) & followed.any(axis=2) if is_laid_back else np.ones(truth.shape[:2], bool)
+    assert is_compared.mean() > 0.25
+    assert np.abs(followed - truth)[is_compared].mean() < 0.15 * np.abs(held - truth)[is_compared].mean()
+
+
+@pytest.mark.parametrize("origin", ["bottom_left", "top_left"])
+def test_points_and_boxes_move_with_a_video(app, video, origin):
+    rig = Rig(app, video, {"origin": origin}, follow=False)
+    points = np.array([[0.5, 0.5], [0.03, 0.5], [np.nan, 0.5]])
+    np.testing.assert_equal(rig.seen.follow_points(points), points)
+    rig.run(view())
+    video.extra(4, 2, 1)
+    app.context.finish()
+    shift = np.array([-8 / WIDTH, (4 if origin == "top_left" else -4) / HEIGHT])
+    np.testing.assert_allclose(rig.seen.follow_points(points), [0.5 + shift, [np.nan] * 2, [np.nan] * 2], atol=0.004)
+    box = np.array([0.3, 0.2, 0.6, 0.7])
+    np.testing.assert_allclose(rig.seen.follow_boxes([[box]]), [[box + np.tile(shift, 2)]], atol=0.006)
+    assert rig.seen.follow_boxes([]).shape == (0, 4)
+    with pytest.raises(InputError, match=r"shape \(\.\.\., 4\)"):
+        rig.seen.follow_boxes([(0, 0)])
+
+
+def test_a_box_goes_with_its_mesh_and_not_with_the_background(app, stage):
+    rig = Rig(app, stage.texture, {"follow": True}, follow=False)
+    box = np.array([30, 12, 66, 48]) / (2 * SIZE)  # The square fills less than half of it.
+    rig.run(view())
+    square(app).transform.position, square(app).transform.scale = (2, 0, 0), (1.5, 1, 1)
+    app.step()
+    app.context.finish()
+    np.testing.assert_allclose(rig.seen.follow_boxes(box) * (2 * SIZE), [33, 12, 87, 48], atol=1)
+    square(app).scene_object.destroy()
+    app.run(2)
+    assert np.isnan(rig.seen.follow_boxes(box)).all()
+    np.testing.assert_allclose(rig.seen.follow_points([0.1, 0.1]), [0.1, 0.1], 1e-5)
+
+
+def test_points_never_wait_for_the_gpu(app, video, gpu, monkeypatch):
+    rig = Rig(app, video, {"follow": True}, follow=False)
+    rig.run(view())
+    with monkeypatch.context() as patch:
+        patch.setattr(gpu.gl, "fence_passed", lambda fence: False)
+        patch.setattr("framefit.inference.devices.opengl.memory.Download.result", None)
+        video.extra(5)
+        np.testing.assert_allclose(rig.seen.follow_points([0.5, 0.5]), [0.5, 0.5], atol=0.002)
+    app.context.finish()
+    app.step()
+    app.context.finish()
+    np.testing.assert_allclose(rig.seen.follow_points([0.5, 0.5]), [0.5 - 5 / WIDTH, 0.5], atol=0.004)
+
+
+def test_followers_share_a_sources_flow_and_find_it_only_for_new_pictures(app, monkeypatch):
+    source = app.scene.create_object().add_component(ArraySource())
+    source.push(view())
+    rigs = [Rig(app, source.texture) for _ in range(2)]
+    for rig in rigs:
+        rig.run(view(1))
+    steps, step = [], Flow.step
+    monkeypatch.setattr(Flow, "step", lambda *arguments: steps.append(1) or step(*arguments))
+    for frame in 1, 2, 3:
+        source.push(view(0, frame))
+        app.run(2)
+    assert len(steps) == 3
+    for rig in rigs:
+        assert np.abs(rig.shown - view(1, 3))[4:-4, 4:-8].mean() < 4
+
+
+def test_a_program_may_draw_into_two_textures_by_turns(app, gpu, video):
+    rig = Rig(app, video)
+    rig.run(view(1))
+    other = texture_of(gpu, view(), "f1")
+    for frame, texture in enumerate([other, video, other], 1):
+        write(texture, view(0, frame))
+        rig.seen.texture = texture
+        app.step()
+    assert np.abs(rig.shown - view(1, 3))[4:-4, 4:-8].mean() < 4
+
+
+def test_it_can_be_turned_off_and_then_does_nothing(app, video, monkeypatch):
+    rig = Rig(app, video)
+    rig.run(view(1))
+    video.extra(2)
+    rig.output.follow = False
+    app.step()
+    assert np.array_equal(rig.shown, view(1))
+    with monkeypatch.context() as patch:
+        patch.setattr(Passes, "work", None)
+        rig.run(view(2))
+        video.extra(2)
+    assert np.array_equal(rig.shown, view(2))
+    rig.output.follow = "seen"
+    write(video, view())
+    rig.run(view(1))
+    video.extra(2)
+    assert np.abs(rig.shown - view(1, 2))[4:-4, 4:-8].mean() < 4
+
+
+def test_a_run_that_ends_in_its_own_frame_is_shown_as_it_is(app, video):
+    rig = Rig(app, video)
+    rig.ml.get_input("paint").texture = video
+    rig.ml.auto_run = True
+    video.extra(3)
+    assert np.array_equal(rig.shown, view(0, 3))
+
+
+@pytest.mark.parametrize("by_camera", [False, True])
+def test_after_loading_it_compiles_nothing_and_it_leaves_nothing_behind(app, gpu, video, stage, monkeypatch, by_camera):
+    def session():
+        rig = Rig(app, stage.texture if by_camera else video, {"follow": True})
+        with monkeypatch.context() as patch:
+            made = record_device_work(gpu, patch)
+            for _ in range(2):
+                rig.run(view(1))
+                square(app).transform.position.x += 0.1
+                video.extra(1)
+        rig.ml.destroy()
+        app.step()
+        return made
+
+    assert "program" not in session()
+    before = live_gl_objects(gpu)
+    session()
+    assert live_gl_objects(gpu) == before
+
+
+def slow_passes(monkeypatch, clock, seconds):
+    """Each frame's flow then takes that long."""
+    step = Flow.step
+
+    def slowly(*arguments):
+        yield from step(*arguments)
+        clock.seconds += seconds
+
+    monkeypatch.setattr(Flow, "step", slowly)
+
+
+@pytest.mark.parametrize("start", [FrameTiming.UPDATE, FrameTiming.ON_RENDER])
+@pytest.mark.parametrize(("following", "left"), [(3, 5), (20, 2)])
+def test_it_is_charged_to_the_budget_and_shown(app, video, clock, monkeypatch, caplog, start, following, left):
+    rig = Rig(app, video, budget=Budget(ms=8))
+    rig.run(view(1))
+    slow_passes(monkeypatch, clock, following / 1000)
+    granted = []
+    monkeypatch.setattr("framefit.engine.ml.stages.Running.advance", lambda *given: granted.append(given[2]))
+    monkeypatch.setattr("framefit.engine.ml.budgeting._FRAMES_TO_WARN", 2)
+    rig.ml.run_scheduled(True, start, FrameTiming.NONE)
+    with caplog.at_level(logging.WARNING):
+        app.run(4)
+    assert granted[-1] == pytest.approx(left / 1000)
+    assert caplog.text.count("goes over its budget of 8 ms") == (following > 8)
+    spans = [each for each in app.profiler.trace()["traceEvents"] if each["name"] == "object (following)"]
+    assert spans[-1]["dur"] == pytest.approx(1000 * following)
+
+
+def test_a_scene_file_can_follow(app, tmp_path):
+    onnx.save(make_proto("y = Relu(x)", {"x": SHAPE}), tmp_path / "same.onnx")
+    (tmp_path / "scene.toml").write_text(
+        """version = 1
+        [objects.eye]
+        Camera = { target = "96x60" }
+        [objects.painter.MLComponent]
+        model = "same.onnx"
+        budget = { is_auto = true, min_ms = 2 }
+        inputs.x = { texture = "eye", follow = true }
+        outputs.y = { mode = "texture", follow = "x" }"""
+    )
+    load_scene(app, tmp_path / "scene.toml")
+    (ml,) = app.scene.find_components(MLComponent)
+    ml.wait_on_loading()
+    assert (ml.get_input().follow, ml.get_output().follow, ml.budget) == (True, "x", Budget.auto(min_ms=2))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"follow": True}, "only in OutputMode.TEXTURE"),
+        ({"follow": "c", "mode": "texture"}, "follows 'c', which is not an input. The model's are 'a', 'b'"),
+        ({"follow": True, "mode": "texture"}, "must name the input"),
+    ],
+)
+def test_what_cannot_be_followed_is_refused(app, settings, message):
+    ml = MLComponent(
+        make_model("y = Add(a, b)", {"a": SHAPE, "b": SHAPE}), placeholders=[OutputPlaceholder(**settings)]
+    )
+    ml.on_loading_failed = id
+    app.scene.create_object().add_component(ml).wait_on_loading()
+    assert ml.state is ModelState.LOADING_ERROR
+    assert message in str(ml.error)
+    with pytest.raises(InputError, match="follow is True, False or the name"):
+        OutputPlaceholder(follow=3)
+
+
+def test_an_input_with_no_texture_is_held_with_a_warning(app):
+    rig = Rig(app, None)
+    with pytest.warns(FramefitWarning, match="no texture to follow"):
+        rig.run(view(1))
+    assert np.array_equal(rig.shown, view(1))

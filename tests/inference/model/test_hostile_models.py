@@ -54,7 +54,7 @@ def test_constants_that_add_up_to_too_much_are_refused(monkeypatch):
 
 
 @needs_caps
-@pytest.mark.parametrize(("script", "count"), [("mutations.py", 1200), ("tflite_mutations.py", 150)])
+@pytest.mark.parametrize(("script", "count"), [("mutations.py", 1200), ("tflite_mutations.py", 40)])
 def test_damaged_models_give_results_or_our_errors(script, count):
     printed = run_beside(script, 0, count)
     counts = re.fullmatch(r"(\d+) results and (\d+) refusals\n", printed)

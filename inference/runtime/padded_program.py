@@ -35,6 +35,7 @@ class PaddedProgram(Resizable):
         self.largest, self.plans, self._head, self._traced = largest, head.plans, head, traced
         self.open_outputs = {i for i, shape in enumerate(traced.output_shapes) if any(not n.is_fixed for n in shape)}
         self._trims, self._upload_cost, self._runs = trims(head.plans), transfer_cost(), 0
+        self._last_spans: tuple[Shape, dict[Trim, Spans]] = (), {}  # Sizes often stay the same for many runs.
         self._in_head = dict(zip((*outputs, *self.inputs), (*head.outputs, *head.inputs), strict=False))
 
     def make_room(self, values: Sequence[Value], capacity: int) -> None:
@@ -115,7 +116,9 @@ class PaddedProgram(Resizable):
         return as_memory(np.concatenate([flat, spare])), None
 
     def _trimmed(self, commands: Iterable[Command], sizes: Shape) -> Iterator[Command]:
-        known: dict[Trim, Spans] = {}
+        if self._last_spans[0] != sizes:
+            self._last_spans = sizes, {}
+        known = self._last_spans[1]
         for command in commands:
             if not isinstance(command, Work) or command.dispatch not in self._trims:
                 yield command

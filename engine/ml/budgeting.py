@@ -151,6 +151,14 @@ class Budgets:
             seconds = self.now() - start
             self._charge(component, seconds, seconds)
 
+    @contextmanager
+    def catching_up(self, component: Claimant) -> Iterator[None]:
+        """Around one of many short runs in a frame, whose waits and bookkeeping can take longer than their work."""
+        start = self.now() - self._on_host
+        yield
+        unseen = max(0.0, self.now() - self._on_host - start)
+        self._charge(component, unseen, unseen, whole_run=False)
+
     def follow(self, component: Claimant, label: str, commands: Iterator[Command]) -> None:
         """Do a component's following for this frame, all of it, at the cost of its model's time."""
         if (first := next(commands, None)) is None:

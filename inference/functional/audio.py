@@ -92,7 +92,9 @@ def mel_spectrogram(
     """As from torchaudio's `MelSpectrogram`. librosa's has "slaney" for `norm` and `mel_scale`, and pads with zeros."""
     bins = spectrogram(x, n_fft, win_length, hop_length, window=window, power=power, center=center, pad_mode=pad_mode)
     f_max = sample_rate // 2 if f_max is None else f_max
-    return melscale_fbanks(n_fft // 2 + 1, f_min, f_max, n_mels, sample_rate, norm, mel_scale).T.to(bins.dtype) @ bins
+    bands = melscale_fbanks(n_fft // 2 + 1, f_min, f_max, n_mels, sample_rate, norm, mel_scale)
+    result: FunctionalTensor = bands.T.to(bins.dtype) @ bins
+    return result
 
 
 @function

@@ -35,7 +35,7 @@ _FARTHEST_MOVE = 16  # Views and joins. An unrolled loop can chain thousands.
 def rewrite(outputs: Sequence[Value], halves: bool = False) -> Steps[list[Value]]:
     """`halves` is whether weights will be stored as halves."""
     passes: list[Pass] = [_views_last, _whole_norms, partial(_folded_constants, halves=halves), _unrepeated_pixels]
-    passes = [partial(read_as_stored, halves=halves), whole_attention, *passes]
+    passes = [read_as_stored, whole_attention, *passes]
     for index, make_rule in enumerate(passes):
         outputs = yield from portion(_apply(make_rule, outputs), index / len(passes), (index + 1) / len(passes))
     return list(outputs)

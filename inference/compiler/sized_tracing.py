@@ -17,7 +17,7 @@ from framefit.inference.graph.padded import Padded, true_shape
 from framefit.inference.graph.sizes import Sizes
 from framefit.inference.graph.value import NeedsValue, Value
 from framefit.inference.model.model import about, contents_of
-from framefit.inference.model.nodes import sorted_nodes
+from framefit.inference.model.nodes import sorting_nodes
 from framefit.inference.operators.registry import arguments_behind
 from framefit.inference.operators.scope import LoweringContext, Scope
 
@@ -40,7 +40,7 @@ def trace_sized(largest: Largest, contents: Mapping[int, Array], halves: bool) -
             raise ModelError(f"over {_MOST_SIZES} of its axes vary. Give one name to those that vary together")
         sizes = Sizes(largest.names, largest.most)
         context = LoweringContext(model, on_gpu=True, sizes=sizes)
-        scope = Scope(context, model.metadata.opset, hidden_weights(model))
+        scope = Scope(context, model.metadata.opset, (yield from hidden_weights(model)))
         for index, (info, shape, axes) in enumerate(zip(model.inputs, largest.shapes, largest.axes, strict=True)):
             assert info.dtype is not None
             array, origin = contents.get(index), f"the input {info.name!r}"
@@ -51,13 +51,14 @@ def trace_sized(largest: Largest, contents: Mapping[int, Array], halves: bool) -
                 extents = [fixed(n) if size is None else sizes.axes[size] for n, size in zip(shape, axes, strict=True)]
                 given = _moved(partial(unpacked, sizes, given, extents), origin)
             scope.values[info.name] = given
+            yield 0
         yield from portion(_lower(scope, sizes, inputs), 0, 0.6)
         names = [info.name for info in model.outputs]
         results = [scope.output(name) for name in names]
-        outputs = [
-            _moved(partial(packed, sizes, x), f"the output {name!r}") if isinstance(x, Padded) else x
-            for name, x in zip(names, results, strict=True)
-        ]
+        outputs = []
+        for name, x in zip(names, results, strict=True):
+            outputs.append(_moved(partial(packed, sizes, x), f"the output {name!r}") if isinstance(x, Padded) else x)
+            yield 0.6
     sizes.input.shape = (len(sizes.sent),)
     outputs, layers = yield from portion(layers_of(outputs, halves), 0.6, 1)
     limit_layers(layers, sizes.limits)
@@ -75,7 +76,7 @@ def _moved(move: Callable[[], Value], origin: str) -> Value:
 
 
 def _lower(scope: Scope, sizes: Sizes, inputs: list[Value]) -> Steps[None]:
-    nodes = sorted_nodes(contents_of(scope.context.model).proto.graph.node)
+    nodes = yield from sorting_nodes(contents_of(scope.context.model).proto.graph.node)
     for index, node in enumerate(nodes):
         sizes.origin = scope.describe(node)
         try:

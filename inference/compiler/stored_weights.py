@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx
 
+from framefit.inference.base.steps import Steps
 from framefit.inference.graph.movement import (
     Gather,
     Reshape,
@@ -25,7 +26,7 @@ from framefit.inference.graph.movement import (
 )
 from framefit.inference.graph.reductions import MatMul
 from framefit.inference.graph.transformers import SMALLEST_MATRIX, Stored, StoredProduct, is_vector_product
-from framefit.inference.graph.value import Elementwise, Value, apply, constant, in_order
+from framefit.inference.graph.value import Elementwise, Value, apply, call, constant, in_order
 from framefit.inference.model.model import Model, contents_of, full_name
 from framefit.inference.model.onnx_types import graphs_in
 
@@ -38,7 +39,7 @@ _READING = {("Gather", 0), ("Gemm", 1), ("MatMul", 1), ("MatMulInteger", 1)} | {
 _LONGEST_RESTORING = 6  # Nodes.
 
 
-def hidden_weights(model: Model) -> dict[str, Value]:
+def hidden_weights(model: Model) -> Steps[dict[str, Value]]:
     """By name, the large narrow matrices that are only restored, and then multiplied or looked up in."""
     contents = contents_of(model)
     large = [
@@ -48,12 +49,14 @@ def hidden_weights(model: Model) -> dict[str, Value]:
     ]
     if not large:
         return {}
+    yield 0
     graphs = [contents.proto.graph, *graphs_in(contents.proto.graph.node)]
     results = {each.name for graph in graphs for each in graph.output}
     users: dict[str, list[tuple[onnx.NodeProto, int]]] = defaultdict(list)
     for node in (node for graph in graphs for node in graph.node):
         for place, name in enumerate(node.input):
             users[name].append((node, place))
+        yield 0
 
     def is_only_read(name: str, steps: int) -> bool:
         return name not in results and all(
@@ -62,8 +65,12 @@ def hidden_weights(model: Model) -> dict[str, Value]:
             for node, place in users[name]
         )
 
-    weights = {name: constant(contents.weight(name)) for name in large if is_only_read(name, _LONGEST_RESTORING)}
-    return {name: Value(x.shape, x.dtype, Stored(), (x,)) for name, x in weights.items()}
+    hidden = {}
+    for name in (each for each in large if is_only_read(each, _LONGEST_RESTORING)):
+        x = constant(contents.weight(name))
+        hidden[name] = Value(x.shape, x.dtype, Stored(), (x,))
+        yield 0
+    return hidden
 
 
 def unhidden(value: Value) -> Value:
@@ -106,8 +113,9 @@ class _Weight:
         if isinstance(primitive, Reshape):
             return self if value.shape[-2:] == self.levels.shape else None
         if primitive == Transpose((1, 0)):
-            levels, zero, scale = (x and transpose(x, (1, 0)) for x in (self.levels, self.zero, self.scale))
-            return levels and _Weight(levels, zero, scale)
+            return _Weight(
+                transpose(self.levels, (1, 0)), *(x and transpose(x, (1, 0)) for x in (self.zero, self.scale))
+            )
         if number.array is None or number.rank > 2 or self.scale or value.dtype not in (np.int32, np.float32):
             return None
         number = cast(reshape(number, (1,) * (2 - number.rank) + number.shape), np.float32)
@@ -122,7 +130,7 @@ class _Weight:
         return [expand(each, shape) for each in given] if all(each.shape[axis] == 1 for each in given) else None
 
 
-def read_as_stored(values: list[Value], uses: Counter[Value], halves: bool) -> Callable[[Value], Value | None]:
+def read_as_stored(values: list[Value], uses: Counter[Value]) -> Callable[[Value], Value | None]:
     """A pass of rewriting. No hidden weight is left after it."""
     weights: dict[Value, _Weight] = {}
     folded: dict[Value, Value] = {}
@@ -136,7 +144,7 @@ def read_as_stored(values: list[Value], uses: Counter[Value], halves: bool) -> C
         if (weight := weights.get(value.inputs[0])) and (restored := weight.after(value)):
             weights[value] = restored
             return None
-        if weight and (rows := _looked_up(value, weight, halves)):
+        if weight and (rows := _looked_up(value, weight)):
             return rows
         if not weight and (matrix := weights.get(value.inputs[-1])) and (product := _product(value, matrix)):
             return product
@@ -157,13 +165,20 @@ def _product(value: Value, weight: _Weight) -> Value | None:
     return apply(StoredProduct(), [vectors, weight.levels, reshape(stack(factors, 0), (2, -1))], value.shape)
 
 
-def _looked_up(value: Value, weight: _Weight, halves: bool) -> Value | None:
-    """Rows are restored once they are taken. At float16 precision a table of bytes is smaller restored, in halves."""
+def _looked_up(value: Value, weight: _Weight) -> Value | None:
+    """Rows are restored once they are taken."""
     factors, levels = weight.factors(1), weight.levels
     if value.primitive != Gather(0) or value.dtype != np.float32 or value.inputs[0].rank != 2 or factors is None:
         return None
-    if halves and levels.dtype.kind != "f":
+    if levels.dtype.kind == "f":
+        rows = gather(levels, value.inputs[1], 0)
+    elif (array := np.asarray(levels.array)).flags.c_contiguous and array.shape[1] % 4 == 0:
+        # The GPU holds every element in 32 bits, so the table goes there as words of four bytes.
+        words = gather(constant(array.view("<u4")), value.inputs[1], 0)
+        shifted = call("shift_right", reshape(words, (*words.shape, 1)), constant([0, 8, 16, 24], np.uint32))
+        rows = reshape(cast(shifted & 255, levels.dtype), value.shape)
+    else:
         return None
-    rows, (zero, scale) = cast(gather(levels, value.inputs[1], 0), np.float32), factors
+    rows, (zero, scale) = cast(rows, np.float32), factors
     rows = rows - gather(zero, value.inputs[1], 0) if weight.zero else rows
     return rows * gather(scale, value.inputs[1], 0) if weight.scale else rows

@@ -100,7 +100,7 @@ def trace(
             assert info.dtype is not None
             inputs.append(Value(shape, info.dtype, array=contents.get(index), origin=f"the input {info.name!r}"))
         scope = Scope(context, model.metadata.opset, {i.name: v for i, v in zip(model.inputs, inputs, strict=True)})
-        scope.values |= hidden_weights(model) if on_gpu else {}
+        scope.values |= (yield from hidden_weights(model)) if on_gpu else {}
         yield from portion(_lower(scope, inputs, tail), 0, 0.6)
         names = [info.name for info in model.outputs if info.name not in tail.made]
         names += [name for name in tail.needs(scope) if name not in names]

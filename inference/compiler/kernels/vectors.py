@@ -24,6 +24,7 @@ _MOST_ROWS = 4  # In one thread.
 # software barriers are slow, and a stream of weights for each thread keeps more reads from memory under way.
 _TILES = {KernelFamily.SOFTWARE: (4, 1, 1), KernelFamily.HARDWARE: (1, 32, _COLUMNS)}
 _PIECE_ELEMENTS = 1 << 16
+_MOST_BYTES = 10 << 20  # In one buffer. Allocating it cannot be cut, and takes a software renderer 1 ms a megabyte.
 
 
 def plan_product(builder: Builder, layer: Layer, place: View) -> None:
@@ -71,11 +72,12 @@ def plan_vector_product(builder: Builder, layer: Layer, place: View) -> None:
 
 
 def _packed(builder: Builder, matrix: Value, tile: int, side_by_side: int) -> Iterator[tuple[int, int, View]]:
-    """Blocks of columns, as many at a time as one binding holds: the first of them, their number and their weights."""
+    """Blocks of columns, as many at a time as one buffer holds: the first of them, their number and their weights."""
     array, block = np.asarray(matrix.array).reshape(matrix.shape[-2:]), 4 * tile * _COLUMNS
     is_bytes = array.itemsize == 1
     elements, total = quads(len(array)) * block * (1 if is_bytes else 4), math.ceil(array.shape[1] / block)
-    count = math.ceil(total / math.ceil(total / (builder.device.storage_block_bytes // (ELEMENT_BYTES * elements))))
+    most = min(_MOST_BYTES, builder.device.storage_block_bytes) // (ELEMENT_BYTES * elements)
+    count = math.ceil(total / math.ceil(total / max(1, most)))
     for first in range(0, total, count):
         blocks, columns = min(count, total - first), array[:, first * block : (first + count) * block]
         if (key := (matrix, "vectors", first)) not in builder.packed_weights:

@@ -175,3 +175,10 @@ def test_rows_that_vary(family):
         for seed, rows in enumerate([(1, 1), (1, 2), (2, 1), (2, 3), (1, 1)]):
             feeds = {"x": normal(*rows, INPUTS, seed=seed)}
             assert_same(run(feeds), oracle(proto, feeds))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1"])
+def test_a_table_of_bytes_stays_bytes(dtype):
+    feeds, table = {"i": ints(0, -1, 77)}, np.ascontiguousarray(LEVELS.T[:, :128]).view(dtype)
+    proto = make_proto("w = DequantizeLinear<axis=0>(q, s); y = Gather(w, i)", feeds, {"q": table, "s": SCALES})
+    assert bytes_a_weight(checked(proto, feeds)) < 1.1

@@ -16,9 +16,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 from framefit.demos.talk_model import next_token_model
 from framefit.inference import InputError, ModelError, quantize_weights, save_model
-from framefit.inference.embedding import cache_folder, replace_file
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
@@ -62,7 +63,8 @@ class Preparation:
         """A folder whose files have changed gets a new place. With no cache to write to, it is a temporary one."""
         files = [(source / name).resolve() for name in FILES] if source else []
         identity = [_EDITION, REPOSITORY, *((str(each), each.stat().st_size, each.stat().st_mtime) for each in files)]
-        if (cache := cache_folder()) is not None:
+        cache = Path(os.environ.get("FRAMEFIT_CACHE") or platformdirs.user_cache_dir("framefit", appauthor=False))
+        if cache != Path(os.devnull):
             with suppress(OSError):
                 folder = cache / "talk" / hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
                 folder.mkdir(parents=True, exist_ok=True)
@@ -125,8 +127,11 @@ def prepare(folder: Path, source: Path | None) -> None:
         raise ModelError(f"{source} cannot be used. {error}") from error
     _tell(status=("Storing its weights in 8 bits", None))
     pairs = zip(model.inputs[1:], model.outputs[1:], strict=True)
-    replace_file(folder / CACHES, [json.dumps([(a.name, b.name, a.shape and a.shape[1]) for a, b in pairs]).encode()])
-    replace_file(folder / TOKENIZER, [(source / TOKENIZER).read_bytes()])
+    caches = json.dumps([(past.name, present.name, past.shape and past.shape[1]) for past, present in pairs])
+    for name, contents in ((CACHES, caches.encode()), (TOKENIZER, (source / TOKENIZER).read_bytes())):
+        draft = folder / f"{name}.{os.getpid()}"  # Another demo may be reading the file.
+        draft.write_bytes(contents)
+        draft.replace(folder / name)
     save_model(quantize_weights(model, "uint8"), folder / MODEL)
 
 

@@ -189,7 +189,8 @@ class Renderer:
 
     def _program(self, variant: tuple[Any, ...]) -> Any:
         """It takes a `_Variant` as a plain tuple, which is quicker to make for every mesh."""
-        if (program := self._programs.get(variant)) is None:
+        program: Any = self._programs.get(variant)
+        if program is None:
             named = _Variant(*variant)
             settings = {**named._asdict(), "defaults": COLUMNS, "axis": heading_axis(named.columns)}
             program = self._programs[variant] = self._gpu.context.program(

@@ -216,7 +216,7 @@ class Renderer:
     ) -> moderngl.VertexArray:
         content = [(vertices, " ".join(f"{count}f" for _, count in VERTEX), *(name for name, _ in VERTEX))]
         if rows is not None:
-            content.append((rows, " ".join(["f"] * len(columns)) + "/i", *columns))  # type: ignore[arg-type]
+            content.append((rows, " ".join(["f"] * len(columns)) + "/i", *columns))
         # What the shader has no attribute for is stepped over.
         return self._gpu.context.vertex_array(program, content, skip_errors=True)
 

@@ -21,6 +21,7 @@ from framefit.engine.core.loop import Loop
 from framefit.engine.host import Host
 from framefit.engine.sources.components import feed_of, is_loading
 from framefit.engine.sources.files import CutShort, raise_or_warn
+from framefit.engine.vision.tracker import Tracker
 from framefit.inference import FramefitError, InputError, StateError
 
 SCREENSHOT_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".webp": "WEBP"}
@@ -192,6 +193,8 @@ class Player(Host):
         if isinstance(component, MLComponent):
             component.on_loading_failed = component.on_loading_failed or self._fail
             component.on_running_failed = component.on_running_failed or self._fail
+        elif isinstance(component, Tracker):
+            component.on_failed = component.on_failed or self._fail
         elif isinstance(component, TextureSource):
             component.on_failed = component.on_failed or self._source_failed
 

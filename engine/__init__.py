@@ -32,6 +32,14 @@ from framefit.engine.sources.components import (
     source_for,
 )
 from framefit.engine.sources.sound import AudioSource, MicrophoneSource
+from framefit.engine.vision.backgrounds import BackgroundBlur, BackgroundReplace
+from framefit.engine.vision.face import Face, HeadPose
+from framefit.engine.vision.face_anchor import FaceAnchor
+from framefit.engine.vision.face_tracker import FaceTracker
+from framefit.engine.vision.fetching import fetch_model
+from framefit.engine.vision.person_mask import PersonMask
+from framefit.engine.vision.smoothing import OneEuroFilter
+from framefit.engine.vision.virtual_camera import VirtualCamera
 
 if TYPE_CHECKING:
     from framefit.engine.core import component
@@ -47,13 +55,19 @@ __all__ = [
     "App",
     "ArraySource",
     "AudioSource",
+    "BackgroundBlur",
+    "BackgroundReplace",
     "Behavior",
     "Budget",
     "Camera",
     "Canvas",
     "Clock",
     "Component",
+    "Face",
+    "FaceAnchor",
+    "FaceTracker",
     "FrameTiming",
+    "HeadPose",
     "Hit",
     "InputBuilder",
     "InputPlaceholder",
@@ -64,9 +78,11 @@ __all__ = [
     "MeshRenderer",
     "MicrophoneSource",
     "ModelState",
+    "OneEuroFilter",
     "OutputBuilder",
     "OutputMode",
     "OutputPlaceholder",
+    "PersonMask",
     "PictureSource",
     "PostEffect",
     "RenderTarget",
@@ -79,7 +95,9 @@ __all__ = [
     "Transformer",
     "TransformerBuilder",
     "VideoSource",
+    "VirtualCamera",
     "WebcamSource",
+    "fetch_model",
     "load_scene",
     "source_for",
 ]

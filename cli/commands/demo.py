@@ -1,5 +1,6 @@
 """`framefit demo`"""
 
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -13,6 +14,8 @@ from framefit.demos import DEMOS
 from framefit.engine.core.spelling import suggestion
 from framefit.inference import InputError
 
+_CAMERA_FPS = 30
+_ALSO_FOR = {"--source": "lens", "--model": "talk"}
 _STYLE = "Only for the style demo"
 _Range = Annotated[
     str | None,
@@ -24,7 +27,7 @@ _Range = Annotated[
 def demo(
     name: Annotated[str | None, typer.Argument(help="With none, the demos are listed.")] = None,
     source: Annotated[
-        str | None, typer.Option(metavar="FILE|camera", help="A picture, a video or a camera.", rich_help_panel=_STYLE)
+        str | None, typer.Option(metavar="FILE|camera", help="A picture, a video or a camera, for style and lens.")
     ] = None,
     model: Annotated[
         Path | None, typer.Option(metavar="ONNX|FOLDER", help="A network for style, or a language model for talk.")
@@ -49,10 +52,14 @@ def demo(
         setup = partial(setup, **given)
     elif name == "talk" and flags == ["--model"]:
         setup = partial(setup, model=model)
-    elif others := [flag for flag in flags if flag != "--model"]:
-        raise InputError(f"{others[0]} is only for the style demo.")
+    elif name == "lens" and flags in ([], ["--source"]):
+        setup = partial(setup, source=source or "camera", fits_window=options.size is None)
+        options = replace(options, fps=_CAMERA_FPS if options.fps is None else options.fps)
     elif flags:
-        raise InputError("--model is only for the style and talk demos.")
+        flag = next(each for each in flags if _ALSO_FOR.get(each) != name)
+        raise InputError(
+            f"{flag} is only for the style {f'and {_ALSO_FOR[flag]} demos' if flag in _ALSO_FOR else 'demo'}."
+        )
     elif name == "swarm":
         if options.budget:
             raise InputError("The swarm takes a whole step in every frame, so it has no budget.")

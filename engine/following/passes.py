@@ -104,7 +104,8 @@ class Passes:
     def program(self, fragment: str, vertex: str = "render/cover.vert", **settings: object) -> moderngl.Program:
         key = (fragment, *settings.items())
         if key not in self._programs:
-            sources = shaders.render(vertex, **settings), shaders.render(f"following/{fragment}.frag", **settings)
+            path = fragment if "/" in fragment else f"following/{fragment}"
+            sources = shaders.render(vertex, **settings), shaders.render(f"{path}.frag", **settings)
             self._programs[key] = self._gpu.context.program(*sources)
         return self._programs[key]
 

@@ -17,6 +17,7 @@ from framefit.engine.rendering.witness import DrawnMesh
 from framefit.inference.embedding import Command, Gpu
 
 SMALL_SIDE = {True: 192, False: 384}  # The longer side of the small pictures, on a software renderer and on a GPU.
+_COARSE_SIDE = {True: 128, False: 384}
 _MOST_TAPS = 4
 
 
@@ -26,6 +27,8 @@ class Sources:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         self._all: weakref.WeakValueDictionary[moderngl.Texture, Source] = weakref.WeakValueDictionary()
+        # What follows these is as large as a person, so a source that starts on one of them makes do with less flow.
+        self.coarse: weakref.WeakSet[moderngl.Texture] = weakref.WeakSet()
         self.epoch = 0  # It goes up whenever a script or a camera may have changed any texture.
 
     def of(self, texture: moderngl.Texture) -> "Source":
@@ -49,6 +52,7 @@ class Source:
         self.followers: weakref.WeakSet[object] = weakref.WeakSet()
         self.picture: Surface | None = None  # It is a small copy of the texture, from the last look.
         self.changes = 0
+        self._side = (_COARSE_SIDE if texture in gpu.service(Sources).coarse else SMALL_SIDE)[gpu.record.is_software]
         self._flow = Flow(gpu, self._pool)
         self._scene_marks: weakref.WeakSet[SceneMark] = weakref.WeakSet()
         self._looked_pose: Pose | None = None
@@ -108,7 +112,7 @@ class Source:
         return self._pose
 
     def _shrunk(self) -> Drawing[Surface]:
-        factor = min(1, SMALL_SIDE[self._gpu.record.is_software] / max(self.texture.size))
+        factor = min(1, self._side / max(self.texture.size))
         small = self._pool.take(scaled(self.texture.size, factor))
         taps = min(max(1, round(0.5 / factor)), _MOST_TAPS)
         spacing = tuple(each / taps for each in pixel_size(small.size))

@@ -191,7 +191,9 @@ class Budgets:
 
     def _owed(self, component: Claimant) -> float:
         """What is left of its `min_ms` in this frame. Following has no part in that."""
-        return max(0.0, _least(component.budget) - self._had.get(component, 0.0))
+        if (least := _least(component.budget)) and (pool := self.pools.get(component)) is not None:
+            least /= max(1, sum(self.pools.get(each) is pool for each in self._wanting_time()))
+        return max(0.0, least - self._had.get(component, 0.0))
 
     def _claims(self, key: QuotaKey, asking: Claimant) -> dict[Hashable, float]:
         if key[0] is asking:

@@ -23,6 +23,7 @@ class MeshRenderer(Component):
     alpha_mode: AlphaMode = "mask"  # A mask cuts out where the texture's alpha is under `alpha_cutoff`.
     alpha_cutoff: float = 0.5
     double_sided: bool = False  # Whether the backs of triangles show too.
+    occluder: bool = False  # It is not seen, and hides the meshes behind it, as a real thing in the background would.
     pickable: bool = True  # Whether `Camera.pick` can find it.
 
 

@@ -1,6 +1,7 @@
 """Drawing one frame: the cameras in order, the post effects, and what scripts draw over them."""
 
 import logging
+import math
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
@@ -13,6 +14,7 @@ from framefit.engine.rendering.capture import FrameReader, NextFrame, as_rgb
 from framefit.engine.rendering.components import Camera
 from framefit.engine.rendering.draw import Draw, set_target
 from framefit.engine.rendering.mesh_renderers import MeshRenderer
+from framefit.engine.rendering.prepass import Prepass
 from framefit.engine.rendering.renderer import Renderer
 from framefit.engine.rendering.screen import ScreenImage, draw_image
 from framefit.engine.rendering.target import RenderTarget
@@ -21,7 +23,7 @@ from framefit.inference import Readback
 
 _log = logging.getLogger("framefit")
 
-Ordered = TypeVar("Ordered", Camera, ScreenImage)
+Ordered = TypeVar("Ordered", Camera, Prepass, ScreenImage)
 
 
 class Screen(Protocol):
@@ -101,10 +103,13 @@ class Pipeline:
         painters = lifecycle.with_hook("on_render")
         if not (any(map(_covers_screen, cameras)) or any(map(_paints_screen, painters))):
             screen.clear(0, 0, 0, 1)
+        prepasses = self._in_order(Prepass)
         for camera in cameras:
             run_models(before_order=camera.render_order)
+            _prepare(prepasses, camera.render_order)
             state_of(camera).guard("Camera.draw", self._renderer.draw, lifecycle, camera, screen)
         run_models()
+        _prepare(prepasses, math.inf)
 
     def _in_order(self, kind: type[Ordered]) -> list[Ordered]:
         active = (each for each in self._lifecycle.of_kind(kind) if each.is_active and _has_order(each))
@@ -118,7 +123,13 @@ class Pipeline:
         return [self._effect_targets[index % 2] for index in range(effects)]
 
 
-def _has_order(component: Camera | ScreenImage) -> bool:
+def _prepare(waiting: list[Prepass], before_order: float) -> None:
+    while waiting and waiting[0].render_order < before_order:
+        if (state := state_of(each := waiting.pop(0))).is_live:
+            state.guard(f"{type(each).__name__}.prepare", each.prepare)
+
+
+def _has_order(component: Camera | Prepass | ScreenImage) -> bool:
     """A wrong one stops only its own component."""
     if isinstance(order := component.render_order, int):
         return True

@@ -77,6 +77,9 @@ class Renderer:
             framebuffer.use()
             draw_background(camera, framebuffer, self._gpu.service(Draw))
             context.enable_only(moderngl.DEPTH_TEST | moderngl.CULL_FACE)
+            if occluders := [shown for shown in seen if shown.occluder is not False and _is_occluder(shown)]:
+                seen = [shown for shown in seen if not _is_occluder(shown)]
+                self._occlude(occluders, framebuffer)
             blended = [shown for shown in seen if isinstance(shown.alpha_mode, str) and shown.alpha_mode == "blend"]
             last = set(blended)
             self._draw_each([shown for shown in seen if shown not in last], framebuffer)
@@ -95,6 +98,15 @@ class Renderer:
                 self._draw_mesh(shown, shown.mesh, framebuffer)  # type: ignore[arg-type]
             except Exception as error:
                 state_of(shown).fail(error)
+
+    def _occlude(self, meshes: list[MeshRenderer], framebuffer: moderngl.Framebuffer) -> None:
+        framebuffer.color_mask = (False,) * 4
+        framebuffer.use()  # Setting the mask does not reach GL.
+        try:
+            self._draw_each(meshes, framebuffer)
+        finally:
+            framebuffer.color_mask = (True,) * 4
+            framebuffer.use()
 
     def _blend(self, meshes: list[MeshRenderer], camera: Camera, framebuffer: moderngl.Framebuffer) -> None:
         """From the farthest to the nearest. They leave the depth alone, so that none hides another."""
@@ -134,6 +146,8 @@ class Renderer:
         lights = self._lights if shown.lit is True or checked_flag("A MeshRenderer's lit", shown.lit) else 0
         if not isinstance(mode := shown.alpha_mode, str) or mode not in _ALPHA_MODES:
             check_choice("alpha_mode", str(mode), *_ALPHA_MODES)
+        if shown.occluder is not False:
+            checked_flag("A MeshRenderer's occluder", shown.occluder)
         both_sides = checked_flag("A MeshRenderer's double_sided", shown.double_sided)
         is_glossy, matrix = bool(lights and gloss), shown.transform.matrix
         program = self._program((texture is not None, columns, lights, is_glossy, mode, both_sides))
@@ -233,3 +247,10 @@ def _normal_matrix(matrix: glm.mat4) -> glm.mat3:
     is_mirror = glm.dot(x, cofactors[0]) < -1e-5 * glm.length(x) * glm.length(y) * glm.length(z)
     normals: glm.mat3 = glm.mat3(*(each / (-size if is_mirror else size) for each in cofactors))
     return normals
+
+
+def _is_occluder(shown: MeshRenderer) -> bool:
+    try:
+        return bool(shown.occluder)
+    except ValueError:  # It is an array, which drawing the mesh refuses.
+        return True

@@ -26,10 +26,16 @@ from framefit.engine.scripting.values import COMMON_INPUTS, Located, Reader, inp
 from framefit.engine.sources import components as sources
 from framefit.engine.sources.components import TextureSource, feed_of, is_loading
 from framefit.engine.sources.sound import AudioSource, MicrophoneSource
+from framefit.engine.vision.backgrounds import BackgroundBlur, BackgroundReplace
+from framefit.engine.vision.face_anchor import FaceAnchor
+from framefit.engine.vision.face_tracker import FaceTracker
+from framefit.engine.vision.person_mask import PersonMask
+from framefit.engine.vision.virtual_camera import VirtualCamera
 from framefit.inference import FramefitError, InputError
 
 VERSION = 1
-BUILT_IN = {kind.__name__: kind for kind in (MLComponent, AudioSource, MicrophoneSource)} | {
+_FOR_LENSES = (FaceTracker, FaceAnchor, PersonMask, BackgroundBlur, BackgroundReplace, VirtualCamera)
+BUILT_IN = {kind.__name__: kind for kind in (MLComponent, AudioSource, MicrophoneSource, *_FOR_LENSES)} | {
     name: kind
     for module in (canvas, components, effects, mesh_renderers, screen, sources, behavior)
     for name, kind in components_in(module).items()

@@ -24,7 +24,7 @@ _LARGEST_SIDE = 4096
 
 def _counts(given: Dims, count: int, name: str) -> list[int]:
     values = each_of(given, count, name)
-    if not all(isinstance(each, Integral) and 0 < each <= _LARGEST_SIDE for each in values):
+    if not all(isinstance(each, Integral) and 0 < int(each) <= _LARGEST_SIDE for each in values):
         raise InputError(f"{name} takes whole numbers from 1 to {_LARGEST_SIDE}, not {given!r}.")
     return values
 

@@ -39,7 +39,7 @@ def test_with_no_display_it_says_so_and_leaves_a_picture_and_a_report(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["framefit-style.json", "framefit-style.png"]
 
 
-@pytest.mark.parametrize("name", [name for name in DEMOS if name != "talk"])  # That one would download its model.
+@pytest.mark.parametrize("name", [name for name in DEMOS if name not in ("lens", "talk")])  # They download models.
 def test_below_gl_4_3_a_demo_runs_on_the_cpu_and_says_so(name, tmp_path):
     done = framefit("demo", name, "--size", "320x180", "--frames", 5, env=no_display() | OLD_GL, cwd=tmp_path)
     assert {line.partition(".")[0] for line in done.stderr.splitlines()} == {"framefit: Running on the CPU"}
@@ -73,7 +73,7 @@ def test_with_no_driver_it_names_the_package(tmp_path):
         (["demo", "style", "--model", MODELS / "digits.onnx"], "not a style network"),
         (["demo", "style", "--source", "missing.png"], "missing.png"),
         (["demo", "style", "--input-range", "0..1"], "--model"),
-        (["demo", "digits", "--source", "camera"], "only for the style demo"),
+        (["demo", "digits", "--source", "camera"], "only for the style and lens demos"),
         (["inspect", "missing.onnx"], "missing.onnx cannot be read"),
         (["inspect", MODELS / "brushwork.onnx", "--shape", "1x4x8x8"], "was given the shape [1, 4, 8, 8]"),
     ],

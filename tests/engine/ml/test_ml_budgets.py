@@ -290,3 +290,14 @@ def test_a_new_priority_or_render_order_applies_at_once(app):
     first.render_order = 0
     app.step()
     assert order == [first, second, second, first, first, second]
+
+
+@pytest.mark.parametrize("budget", [Budget(ms=4), Budget.auto(min_ms=4)], ids=["fixed", "least"])
+def test_a_pool_divides_one_budget_between_its_components(app, start, budget):
+    app.fps = 1000  # No time is spare.
+    pair, owner = [start(budget=budget) for _ in range(2)], object()
+    app._ml.budgets.pools |= dict.fromkeys(pair, owner)
+    play(app, 50)
+    used = play(app, 100)
+    assert used.max() <= 1.15 * 4 and used.mean() >= 0.8 * 4
+    assert len(pair[0].results) >= 3 and abs(len(pair[0].results) - len(pair[1].results)) <= 1

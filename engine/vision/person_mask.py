@@ -1,0 +1,85 @@
+"""The component that tells people from what is behind them."""
+
+from functools import partial
+from typing import ClassVar
+
+import moderngl
+
+from framefit.engine.core.lifecycle import state_of
+from framefit.engine.following.passes import Sampled, Surface, scaled
+from framefit.engine.ml.output_placeholder import OutputMode, OutputPlaceholder
+from framefit.engine.ml.placeholders import InputPlaceholder
+from framefit.engine.rendering.textures import current_texture
+from framefit.engine.vision import settings
+from framefit.engine.vision.drawn import DrawnTexture, draw_pass, first_picture
+from framefit.engine.vision.fetching import fetching_steps
+from framefit.engine.vision.tracker import Tracker, picture_of, source_of
+
+_LEAST_WIDE = 1.25  # A picture of this shape, or wider, goes to the model for landscapes, which is also the quicker.
+_REACH = 1 / 64  # The edge moves by up to so much of the picture's longer side, which is four of the model's pixels.
+# The longest side of the mask, and the places that each pixel near its edge looks at, on software and on a GPU.
+_LONGEST_SIDE, _TAPS = {True: 320, False: 1920}, {True: 12, False: 32}
+# Moving a result at the model's own size would cost a software renderer as much as the model does.
+_FOLLOWED_ON_SOFTWARE = {"selfie_segmentation_landscape": (128, 72, 1), "selfie_segmentation": (112, 112, 1)}
+
+
+class PersonMask(Tracker):
+    """A texture that is white on people and black elsewhere. Between results it follows its source."""
+
+    refine: bool = True  # Fit the mask's edge to the picture's, in every frame.
+
+    _RULES: ClassVar[dict[str, settings.Rule]] = Tracker._RULES | {"refine": settings.FLAG}  # noqa: SLF001
+    _drawn: DrawnTexture | None = None
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether the first mask is here. It never waits."""
+        return self._drawn is not None and self._drawn.is_ready
+
+    @property
+    def texture(self) -> moderngl.Texture | None:
+        """It is the same one while the source keeps its size, and black at first. It waits for the source's picture."""
+        picture = first_picture(source_of(self))
+        return None if picture is None else self._target(picture).texture
+
+    def awake(self) -> None:
+        self._drawn = DrawnTexture(state_of(self).loop.gpu)
+
+    def prepare(self) -> None:
+        assert self._drawn is not None
+        picture = picture_of(self)
+        if picture is None or not self._is_loaded() or (coarse := current_texture(self._coarse)) is None:
+            return self._drawn.blank()
+        gpu, (width, height) = state_of(self).loop.gpu, picture.size
+        draw_pass(
+            gpu,
+            "refine",
+            {"taps": _TAPS[gpu.record.is_software] * bool(self.refine)},
+            self._target(picture),
+            picture=Sampled(picture),
+            coarse=Sampled(coarse),
+            smooth_coarse=coarse,
+            reach=(_REACH * max(1, height / width), _REACH * max(1, width / height)),
+        )
+        self._drawn.is_ready = True
+
+    def _target(self, picture: moderngl.Texture) -> Surface:
+        assert self._drawn is not None
+        longest = _LONGEST_SIDE[state_of(self).loop.gpu.record.is_software]
+        return self._drawn.sized(scaled(picture.size, min(1, longest / max(picture.size))))
+
+    def _model(self) -> str:
+        """Until the source has a picture, it is taken to be as wide as a camera's."""
+        picture = picture_of(self)
+        is_wide = picture is None or picture.width >= _LEAST_WIDE * picture.height
+        return "selfie_segmentation_landscape" if is_wide else "selfie_segmentation"
+
+    def _shape(self) -> object:
+        return super()._shape(), self._model()
+
+    def _build(self) -> None:
+        name, is_software = self._model(), state_of(self).loop.gpu.record.is_software
+        shape = _FOLLOWED_ON_SOFTWARE[name] if is_software else None
+        self._coarse = OutputPlaceholder(shape=shape, mode=OutputMode.TEXTURE, follow=True)
+        steps = partial(fetching_steps, name, self.models)
+        self._add_model("person mask", steps, InputPlaceholder(), self._coarse).auto_run = True

@@ -1,0 +1,179 @@
+"""What the components that run Google's models on a source have in common."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import moderngl
+
+from framefit.engine.core.lifecycle import state_of
+from framefit.engine.following.source import Sources
+from framefit.engine.ml.budget import Budget
+from framefit.engine.ml.budgeting import Budgets
+from framefit.engine.ml.built import LateModel
+from framefit.engine.ml.component import MLComponent
+from framefit.engine.ml.placeholders import InputPlaceholder, Placeholder, link_of
+from framefit.engine.ml.timing import ModelState
+from framefit.engine.rendering.prepass import Prepass
+from framefit.engine.rendering.textures import TextureLike, current_texture
+from framefit.engine.sources.components import TextureSource
+from framefit.engine.vision import settings
+from framefit.engine.vision.drawn import first_picture
+from framefit.inference import Backend, InputError, Model, StateError
+from framefit.inference.embedding import Providers, Steps, checked_providers, idle_until
+
+_HANDED_ON = ("budget", "priority", "render_order")
+
+
+class Tracker(settings.Checked, Prepass):
+    """Each of its models is an `MLComponent` on a child object, and they divide its `budget` between them.
+
+    A failure calls `on_failed` with the error, or with no callback is raised as any script's would be.
+    """
+
+    source: TextureLike | None = None  # None takes the source that is on the same object.
+    budget: Budget | None = Budget.auto(min_ms=4)
+    priority: float = 0
+    backend: Backend | str = Backend.AUTO
+    providers: Providers | None = None
+    models: str | os.PathLike[str] | None = None  # This folder is looked in first.
+    render_order: int = -20
+    on_failed: Callable[[Exception], object] | None = None
+
+    _RULES: ClassVar[dict[str, settings.Rule]] = {
+        "source": settings.PICTURE,
+        "budget": settings.one(Budget),
+        "backend": (f"one of {', '.join(Backend)}", lambda value: isinstance(value, str) and value in tuple(Backend)),
+        "models": settings.FOLDER,
+        "on_failed": settings.FUNCTION,
+    }
+    _BUILT_FROM: ClassVar[tuple[str, ...]] = (
+        "backend",
+        "providers",
+        "models",
+    )  # A change to one of these loads the models again.
+    _runs: Sequence[tuple[MLComponent, InputPlaceholder]] = ()
+    _built_from: object = None
+    _error: Exception | None = None
+    _has_reported = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "providers":
+            checked_providers(value)
+        for ml, _ in self._runs if name in _HANDED_ON else ():
+            setattr(ml, name, value)
+        super().__setattr__(name, value)
+
+    @property
+    def loading_progress(self) -> float:
+        """From 0 to 1, a download included."""
+        return sum(ml.loading_progress for ml, _ in self._runs) / len(self._runs) if self._runs else 0.0
+
+    @property
+    def error(self) -> Exception | None:
+        """Why it has stopped, if it has."""
+        return self._error
+
+    def wait_on_loading(self) -> None:
+        """Finish loading now, from the source's first frame to a download. It raises if that fails."""
+        state_of(self).loop.check_open()
+        if self.is_destroyed:
+            raise StateError(f"This {type(self).__name__} has been destroyed.")
+        first_picture(source_of(self))
+        self._connect()
+        for ml, _ in self._runs:
+            ml.wait_on_loading()
+            if self._error is not None:
+                self._has_reported = True
+                raise self._error
+
+    def start(self) -> None:
+        self._connect()
+
+    def late_update(self) -> None:
+        self._connect()
+        if self._error is not None and not self._has_reported:
+            self._has_reported = True
+            if self.on_failed is None:
+                raise self._error
+            state_of(self).call_back(self.on_failed, self._error)
+
+    def on_enable(self) -> None:
+        for ml, _ in self._runs:
+            ml.enabled = True
+
+    def on_disable(self) -> None:
+        for ml, _ in self._runs:
+            ml.enabled = False
+
+    def on_destroy(self) -> None:
+        self._unload()
+
+    def _build(self) -> None:
+        """Call `_add_model` for each model."""
+        raise NotImplementedError
+
+    def _shape(self) -> object:
+        """If this changes, the models are loaded again."""
+        return [getattr(self, name) for name in self._BUILT_FROM]
+
+    def _add_model(self, name: str, steps: Callable[[], Steps[Model]], *placeholders: Placeholder) -> MLComponent:
+        """The first placeholder is the input that reads the source."""
+        image = placeholders[0]
+        assert isinstance(image, InputPlaceholder)
+
+        def model() -> Steps[Model]:
+            made = yield from steps()
+            yield from idle_until(lambda: image.texture is not None, 1)  # Its kind decides which shaders are needed.
+            return made
+
+        handed_on = {name: getattr(self, name) for name in (*_HANDED_ON, "backend", "providers")}
+        ml = MLComponent(placeholders=placeholders, auto_build=False, **handed_on)
+        ml.model, ml.enabled = LateModel(model), self.enabled  # type: ignore[assignment]
+        ml.on_loading_failed = ml.on_running_failed = self._fail
+        self.app.scene.create_object(name, parent=self.scene_object).add_component(ml)
+        state_of(self).loop[Budgets].pools[ml] = self
+        self._runs = [*self._runs, (ml, image)]
+        ml.build()
+        return ml
+
+    def _is_loaded(self) -> bool:
+        ready = (ModelState.IDLE, ModelState.RUNNING)
+        return bool(self._runs) and self._error is None and all(ml.state in ready for ml, _ in self._runs)
+
+    def _connect(self) -> None:
+        texture = picture_of(self)
+        if self._built_from != (shape := self._shape()):
+            self._unload()
+            self._built_from, self._error, self._has_reported = shape, None, False
+            self._build()
+        if texture is not None:
+            state_of(self).loop.gpu.service(Sources).coarse.add(texture)
+        for _, image in self._runs:
+            link_of(image).is_waiting = texture is None
+            if image.texture is not texture:
+                image.texture = texture
+
+    def _fail(self, error: Exception) -> None:
+        self._error = self._error or error
+        for ml, _ in self._runs:
+            ml.cancel()
+
+    def _unload(self) -> None:
+        for ml, _ in self._runs:
+            del state_of(self).loop[Budgets].pools[ml]
+            if not ml.is_destroyed:
+                ml.enabled = False
+                ml.scene_object.destroy()
+        self._runs = ()
+
+
+def source_of(tracker: Tracker) -> TextureLike:
+    if (source := tracker.source or tracker.get_component(TextureSource)) is None:
+        raise InputError(f"A {type(tracker).__name__} needs a source: as its input, or on the same object.")
+    return source
+
+
+def picture_of(tracker: Tracker) -> moderngl.Texture | None:
+    """None until the source's first frame."""
+    return current_texture(source_of(tracker))

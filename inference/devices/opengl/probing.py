@@ -16,8 +16,10 @@ from framefit.inference.devices.timing import QueueTraits, intervals
 
 _TRIALS = 5
 _LONG_ENOUGH = 0.003  # Seconds of work, beside which the cost of a flush or a fence is small.
+_MOST_WORK = 0.04  # Seconds in one trial, however busy the machine is.
 _LATEST_TIMESTAMP = 0.05  # Seconds after its fence.
 _LONGEST_TRIAL = 5.0
+_BLOCKING_SHARE = 0.3  # On an idle machine a queue gives a few hundredths, and a device that blocks nearly 1.
 _POLL = 0.0001
 _TURNS, _MOST_TURNS, _TURNS_PAST_A_LIMIT = 1024, 32_768, 70_000
 _OPERATIONS_A_TURN = 2 * 64  # A multiply and an add, in each thread of a group.
@@ -85,19 +87,22 @@ def measure_queue(
             sleep(_POLL)
         return _Trial(submitted - start, passed - start, intervals(times)[0] if times else None, now() - passed)
 
-    # A busy machine is slow to wake up, and may stall. Neither must be taken for enough work.
-    round_trip = statistics.median(trial(0, False, 1).whole for _ in range(3))
-    enough = max(_LONG_ENOUGH, 3 * round_trip)
-    turns, most = _TURNS, MAX_GROUPS * _MOST_TURNS
-    while turns < most and (seconds := min(trial(turns, False).whole for _ in range(2))) < enough:
+    # A busy machine is slow to wake up, and may stall. Trials of no work show by how much, and the work must be longer.
+    enough, turns, most = _LONG_ENOUGH, _TURNS, MAX_GROUPS * _MOST_TURNS
+    while True:
+        if (seconds := trial(turns, False).whole) >= enough or turns == most:
+            pairs = [(trial(turns, counter_bits > 0), trial(0, counter_bits > 0, 1)) for _ in range(_TRIALS)]
+            trials, delay = [each for each, _ in pairs], sorted(idle.whole for _, idle in pairs)[-2]
+            enough = max(enough, min(3 * delay, _MOST_WORK))
+            if (seconds := min(seconds, *(each.whole for each in trials))) >= 0.7 * enough or turns == most:
+                break
         turns = min(most, int(turns * min(16, 1.5 * enough / max(seconds, 1e-6))) + _TURNS)
-    trials = [trial(turns, counter_bits > 0) for _ in range(_TRIALS)]
-    # A busy machine can hold up the calls, and so make a queue seem to block. The second least share is spared that.
-    share = sorted(each.submitting / each.whole for each in trials)[1]
+    # A busy machine holds up a queue's calls, and a blocking device's fences. It only adds, so the least times count.
+    share = min(each.submitting for each in trials) / min(each.whole for each in trials)
     whole = statistics.median(each.whole for each in trials)
     evidence = f"submitting {1000 * whole:.1f} ms of work took {share:.0%} of that time"
     lateness, fault = statistics.median(each.lateness for each in trials), _timestamp_fault(trials, counter_bits)
-    traits = QueueTraits(share > 0.6, evidence, fault, lateness, counter_bits, _OPERATIONS_A_TURN * turns / whole)
+    traits = QueueTraits(share > _BLOCKING_SHARE, evidence, fault, lateness, counter_bits, _OPERATIONS_A_TURN * turns / whole)
     if traits.blocks or fault is not None:
         return traits
     empty, alone = (min(trial(each, True, 1).stamped or 0 for _ in range(3)) for each in (0, _MOST_TURNS))

@@ -260,6 +260,24 @@ def test_the_probe_tells_what_a_queue_does(blocks, timers, fault):
         assert traits.parallel_groups == pytest.approx(WAVE, rel=0.15)
 
 
+@pytest.mark.parametrize("blocks", [False, True])
+def test_a_busy_machine_does_not_mislead_the_probe(blocks):
+    def probed(seed):
+        gpu, noise = SimulatedGpu(), random.Random(seed)
+        gpu.used, gpu.read, fence_passed = [0.0], lambda stamps: [time for _, time in stamps], gpu.fence_passed
+
+        def dispatch(groups, turns):
+            gpu.execute(groups, turns * 2e-8)
+            gpu.time = max(gpu.time, gpu.busy_until * blocks) + noise.choice([0, 0, 0, 0.004])
+            # Even a device that blocks leaves its fence to a thread, which waits for a core.
+            gpu.signalled = gpu.time + noise.choice([0, 0.004, 0.008])
+
+        gpu.fence_passed = lambda fence: fence_passed(fence) and gpu.time >= gpu.signalled
+        return measure_queue(dispatch, gpu, 64, gpu.now, lambda seconds: setattr(gpu, "time", gpu.time + seconds))
+
+    assert [probed(seed).blocks for seed in range(40)] == [blocks] * 40
+
+
 def test_the_meter_goes_by_what_was_measured_and_not_by_the_name(gpu, monkeypatch):
     for name, blocks in itertools.product(["llvmpipe", "Some GPU"], [True, False]):
         monkeypatch.setattr(gpu, "record", replace(gpu.record, renderer=name))

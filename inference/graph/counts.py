@@ -26,7 +26,7 @@ from framefit.inference.graph.movement import (
     pad,
     reshape,
 )
-from framefit.inference.graph.ordering import Argsort, argsort
+from framefit.inference.graph.ordering import Argsort, partition
 from framefit.inference.graph.reductions import MatMul, Reduce, SoftmaxStatistics, Statistics, reduce
 from framefit.inference.graph.resampling import Resample
 from framefit.inference.graph.transformers import Attention, StoredProduct
@@ -115,7 +115,8 @@ def true_places(flags: Value) -> tuple[Value, Length]:
     while _keeps_truth(flags) and (flags.count is None) == (flags.inputs[0].count is None):
         flags = flags.inputs[0]
     total = reduce("add", cast(flat, np.int64), [0]) if flat.size else constant(0)
-    return argsort(flat, 0, descending=True), unknown(total, 0, flat.size, ("true in", id(flags)))
+    places = reshape(partition(reshape(flat, (1, flat.size)), whole=True), flat.shape)
+    return places, unknown(total, 0, flat.size, ("true in", id(flags)))
 
 
 def _keeps_truth(x: Value) -> bool:

@@ -1,4 +1,4 @@
-"""Primitives built on order: sorting, scattering, and non-maximum suppression."""
+"""Primitives built on order: sorting, partitioning, scattering, and non-maximum suppression."""
 
 from dataclasses import dataclass
 
@@ -11,15 +11,40 @@ from framefit.inference.graph.value import Primitive, Value, apply
 
 @dataclass(frozen=True)
 class Argsort(Primitive):
-    """The order of each row of a matrix. It is stable, and NaN is larger than any number."""
+    """The first `most` in the order of each row of a matrix. It is stable, and NaN is larger than any number.
+
+    Two more inputs may choose the items: their rising indices in each row, and how many of those are real. The rest of
+    a row of the result may then hold anything.
+    """
 
     descending: bool
+    most: int
 
     def evaluate(self, *arrays: Array) -> Array:
-        x = arrays[0]
+        if len(arrays) == 1:
+            return self._order(arrays[0])
+        result = np.zeros((len(arrays[0]), self.most), np.int64)
+        for row, (keys, indices, count) in enumerate(zip(*arrays, strict=True)):
+            result[row, :count] = indices[self._order(keys[None, indices[:count]])[0]]
+        return result
+
+    def _order(self, x: Array) -> Array:
         if not self.descending:
-            return np.argsort(x, 1, kind="stable")
-        return np.asarray(x.shape[1] - 1 - np.argsort(x[:, ::-1], 1, kind="stable")[:, ::-1])
+            return np.argsort(x, 1, kind="stable")[:, : self.most]
+        return np.asarray(x.shape[1] - 1 - np.argsort(x[:, ::-1], 1, kind="stable")[:, ::-1][:, : self.most])
+
+
+@dataclass(frozen=True)
+class Partition(Primitive):
+    """For each row of flags, the rising indices of those that are set.
+
+    If it is `whole`, the falling indices of the others follow. Otherwise the rest of a row may hold anything.
+    """
+
+    whole: bool
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return np.array([np.r_[np.flatnonzero(row), np.flatnonzero(row == 0)[::-1]] for row in arrays[0]])
 
 
 @dataclass(frozen=True)
@@ -39,36 +64,42 @@ class Scatter(Primitive):
 
 @dataclass(frozen=True)
 class Suppress(Primitive):
-    """Greedy non-maximum suppression, in each row of candidates that are in order of merit.
+    """Greedy non-maximum suppression, with a row for each class of each picture.
 
-    Inputs: corners (row, candidate, 4), low before high; how many in each row are eligible; and the overlap above
-    which a box is dropped. The result has up to `most` places in each row, then -1.
+    Inputs: corners (picture, box, 4), low before high; each row's boxes in order of merit; how many of those are
+    eligible; and the overlap above which a box is dropped. The result has up to `most` boxes in each row, then -1.
     """
 
     most: int
 
     def evaluate(self, *arrays: Array) -> Array:
-        corners, eligible, threshold = arrays
-        result = np.full((len(corners), self.most), -1)
-        for row, (boxes, count) in enumerate(zip(corners, eligible, strict=True)):
-            alive, areas = np.arange(count), np.prod(boxes[:count, 2:] - boxes[:count, :2], axis=1)
+        corners, order, eligible, threshold = arrays
+        result = np.full((len(order), self.most), -1)
+        for row, (indices, count) in enumerate(zip(order, eligible, strict=True)):
+            boxes = corners[row * len(corners) // len(order), indices[:count]]
+            alive, areas = np.arange(count), np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
             for slot in range(self.most):
                 if not len(alive):
                     break
-                result[row, slot], best, alive = alive[0], alive[0], alive[1:]
+                result[row, slot], best, alive = indices[alive[0]], alive[0], alive[1:]
                 sides = np.minimum(boxes[alive, 2:], boxes[best, 2:]) - np.maximum(boxes[alive, :2], boxes[best, :2])
                 shared = np.prod(np.maximum(sides, 0), axis=1)
                 alive = alive[~((shared > 0) & (shared / (areas[alive] + areas[best] - shared) > threshold))]
         return result
 
 
-def argsort(x: Value, axis: int, descending: bool = False) -> Value:
+def argsort(x: Value, axis: int, descending: bool = False, most: int | None = None) -> Value:
+    """With `most`, only that many from the start."""
+    most = x.shape[axis] if most is None else most
     order = [*(each for each in range(x.rank) if each != axis), axis]
     moved = transpose(cast(x, np.int32) if x.dtype == bool else x, order)
     rows = reshape(moved, (moved.size // max(1, x.shape[axis]), x.shape[axis]))
-    return transpose(
-        reshape(apply(Argsort(descending), [rows], rows.shape, np.int64), moved.shape), np.argsort(order).tolist()
-    )
+    result = apply(Argsort(descending, most), [rows], (rows.shape[0], most), np.int64)
+    return transpose(reshape(result, (*moved.shape[:-1], most)), np.argsort(order).tolist())
+
+
+def partition(flags: Value, whole: bool) -> Value:
+    return apply(Partition(whole), [flags], flags.shape, np.int64)
 
 
 def scatter(data: Value, rows: Value, updates: Value, function: str | None) -> Value:

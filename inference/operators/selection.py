@@ -30,7 +30,7 @@ from framefit.inference.graph.movement import (
     stack,
     take_ranges,
 )
-from framefit.inference.graph.ordering import Suppress, argsort
+from framefit.inference.graph.ordering import Argsort, Suppress, argsort, partition
 from framefit.inference.graph.reductions import reduce
 from framefit.inference.graph.value import NeedsValue, Value, apply, call, constant
 from framefit.inference.operators.elementwise import where
@@ -79,12 +79,8 @@ def top_k(x: Value, k: Static, *, axis: int = -1, largest: int = 1, sorted: int 
     if largest and x.dtype.kind == "f" and x.size and count and piece >= _SHORTEST_PIECE:
         places = _largest_by_pieces(x, axis, count, piece)
     else:
-        places = _first_in_order(x, axis, count, bool(largest))
+        places = argsort(x, axis, bool(largest), count)
     return gather_elements(x, places, axis=axis), places
-
-
-def _first_in_order(x: Value, axis: int, count: int, descending: bool) -> Value:
-    return take_ranges(argsort(x, axis, descending), {axis: range(count)})
 
 
 def _largest_by_pieces(x: Value, axis: int, count: int, piece: int) -> Value:
@@ -92,12 +88,11 @@ def _largest_by_pieces(x: Value, axis: int, count: int, piece: int) -> Value:
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     x = pad(x, {axis: (0, -x.shape[axis] % piece)}, fill=constant(-np.inf, x.dtype))
     maxima = reduce("maximum", reshape(x, (*before, -1, piece, *after)), [axis + 1])
-    best = _first_in_order(maxima, axis, count, descending=True)
-    best = gather_elements(
-        best, argsort(best, axis), axis=axis
-    )  # In their own order, so that the first of equals wins.
+    best = argsort(maxima, axis, True, count)
+    # They go in their own order, so that the first of equals wins.
+    best = gather_elements(best, argsort(best, axis), axis=axis)
     places = reshape(best * piece + iota(piece, axis + 1, best.rank), (*before, -1, *after))
-    return gather_elements(places, _first_in_order(gather_elements(x, places, axis=axis), axis, count, True), axis=axis)
+    return gather_elements(places, argsort(gather_elements(x, places, axis=axis), axis, True, count), axis=axis)
 
 
 def _coordinates(places: Value, extents: tuple[int, ...]) -> list[Value]:
@@ -148,17 +143,19 @@ def non_max_suppression(
         first, second = first - second * 0.5, first + second * 0.5
     corners = concat([call("minimum", first, second), call("maximum", first, second)], 2)
 
-    passes = ~call("isnan", scores) if score_threshold is None else scores > reshape(score_threshold, ())
-    order = argsort(where(passes, scores, -np.inf), 2, descending=True)
-    ordered = gather(reshape(corners, (-1, 4)), reshape(order + iota(batch, 0, 3) * candidates, (rows, -1)), 0)
-    eligible = reshape(reduce("add", cast(passes, np.int32), [2]), (rows,))
+    # Few boxes pass as a rule, and only those are sorted.
+    scores = reshape(scores, (rows, candidates))
+    passes = cast(
+        ~call("isnan", scores) if score_threshold is None else scores > reshape(score_threshold, ()), np.int32
+    )
+    eligible = reshape(reduce("add", passes, [1]), (rows,))
+    order = apply(Argsort(True, candidates), [scores, partition(passes, whole=False), eligible], scores.shape, np.int64)
     overlap = constant(0, boxes.dtype) if iou_threshold is None else reshape(iou_threshold, ())
-    ranks = apply(Suppress(kept), [ordered, eligible, overlap], (rows, kept), np.int64)
+    chosen = apply(Suppress(kept), [corners, order, eligible, overlap], (rows, kept), np.int64)
 
-    chosen = gather_elements(reshape(order, (rows, -1)), call("maximum", ranks, 0), axis=1)
     labels = [expand(iota(n, axis, 3), (batch, classes, kept)) for axis, n in enumerate((batch, classes))]
-    table = stack([reshape(each, (-1,)) for each in (*labels, chosen)], 1)
-    places, count = true_places(ranks > -1 if limit.is_fixed else (ranks > -1) & (iota(kept) < limit.value))
+    table = stack([reshape(each, (-1,)) for each in (*labels, call("maximum", chosen, 0))], 1)
+    places, count = true_places(chosen > -1 if limit.is_fixed else (chosen > -1) & (iota(kept) < limit.value))
     return gather(table, with_length(places, 0, count), 0)
 
 

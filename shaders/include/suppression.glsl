@@ -1,6 +1,7 @@
 {% include "include/exact.glsl" %}
 
-// What the passes of non-maximum suppression share. They take the candidates of a row a block at a time.
+// What the passes of non-maximum suppression share. They take the candidates of a row a block at a time,
+// which its LANES threads share.
 
 // Whether two boxes, each as its low and high corners, share too much of their union.
 bool overlap(vec4 a, vec4 b, float threshold) {
@@ -10,22 +11,21 @@ bool overlap(vec4 a, vec4 b, float threshold) {
     return common_area > 0.0 && op_exact_divide(vec4(common_area), vec4(both - common_area)).x > threshold;
 }
 
-// A warm-up runs on unwritten memory, so a place that was read from it may be anything.
-vec4 box_at(int row, int place) { return load_corners(row, clamp(place, 0, CANDIDATES - 1), 0); }
+// A warm-up runs on unwritten memory, so an index or a count that was read from it may be anything.
+vec4 box_at(int row, int index) { return load_corners(UNSIGNED_OVER(row, CLASSES), clamp(index, 0, CANDIDATES - 1), 0); }
+vec4 candidate(int row, int item) { return box_at(row, load_order(row, min(START + item, CANDIDATES - 1)).x); }
+int count_kept(int row) { return {{ "0" if first else "clamp(load_counts(row).x, 0, MOST)" }}; }
 
-bool is_eligible(int row, int item) { return START + item < min(load_eligible(row).x, CANDIDATES); }
+// How many candidates of the block are eligible and have a slot left. Nothing is stored or read for the others.
+int count_waiting(int row) {
+    return count_kept(row) < MOST ? min(clamp(load_eligible(row).x, 0, CANDIDATES) - START, BLOCK) : 0;
+}
 {% if not first %}
 
-// Whether a candidate has a slot left, and is clear of the boxes kept in SLOTS slots from `first_slot` on.
-bool clear_of_kept(int row, int item, int first_slot) {
-    if (!is_eligible(row, item) || load_kept(row, MOST - 1).x >= 0) return false;
-    vec4 box = box_at(row, START + item);
-    float threshold = load_threshold().x;
-    for (int slot = first_slot; slot < min(first_slot + SLOTS, MOST); slot++) {
-        int kept = load_kept(row, slot).x;
-        if (kept < 0) break;
-        if (overlap(box, box_at(row, kept), threshold)) return false;
-    }
+// Whether a box is clear of those kept in SLOTS slots from `first_slot` on.
+bool clear_of_kept(int row, vec4 box, int first_slot, int kept, float threshold) {
+    for (int slot = first_slot; slot < min(first_slot + SLOTS, kept); slot++)
+        if (overlap(box, box_at(row, load_kept(row, slot).x), threshold)) return false;
     return true;
 }
 {% endif %}

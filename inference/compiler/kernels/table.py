@@ -6,7 +6,7 @@ from framefit.inference.compiler.kernels.convolution import plan_convolution
 from framefit.inference.compiler.kernels.custom import plan_custom
 from framefit.inference.compiler.kernels.elementwise import plan_elementwise
 from framefit.inference.compiler.kernels.estimators import plan_couple, plan_descend
-from framefit.inference.compiler.kernels.ordering import plan_argsort, plan_scatter, plan_suppress
+from framefit.inference.compiler.kernels.ordering import plan_argsort, plan_partition, plan_scatter, plan_suppress
 from framefit.inference.compiler.kernels.reduction import plan_reduction
 from framefit.inference.compiler.kernels.sampling import plan_gather, plan_resample
 from framefit.inference.compiler.kernels.vectors import plan_product, plan_vector_product
@@ -14,7 +14,7 @@ from framefit.inference.compiler.kernels.window import plan_pool
 from framefit.inference.graph.custom import Custom
 from framefit.inference.graph.estimators import Couple, Descend
 from framefit.inference.graph.movement import Gather, Pad
-from framefit.inference.graph.ordering import Argsort, Scatter, Suppress
+from framefit.inference.graph.ordering import Argsort, Partition, Scatter, Suppress
 from framefit.inference.graph.reductions import MatMul, Reduce, SoftmaxStatistics, Statistics
 from framefit.inference.graph.resampling import Resample
 from framefit.inference.graph.transformers import Attention, StoredProduct
@@ -34,6 +34,7 @@ PLANNERS: dict[type, Planner] = {
     Gather: plan_gather,
     MatMul: plan_product,
     Pad: plan_resample,
+    Partition: plan_partition,
     Pooling: plan_pool,
     Reduce: plan_reduction,
     Resample: plan_resample,

@@ -113,6 +113,8 @@ BOXES = {"boxes": normal(1, 401, 4), "scores": normal(1, 2, 401)}
 SUPPRESS = "y = NonMaxSuppression(boxes, scores, most, iou)"
 CASES = {
     "sort": ("y0, y1 = TopK(x, k)", {"x": normal(3, 37)}, {"k": ints(30)}),
+    "sort of few": ("y0, y1 = TopK<largest=0>(x, k)", {"x": normal(3, 37)}, {"k": ints(3)}),
+    "partition": ("y = NonZero(x)", {"x": normal(4201)}, {}),
     "gather": ("y = Gather<axis=1>(x, i)", {**X, "i": ints(0, 1, 2)}, {}),
     "scatter": (
         'y0 = ScatterND(x, i, u); y1 = ScatterND<reduction="add">(x, i, u)',
@@ -183,8 +185,8 @@ def longest_thread(gpu: Gpu, dispatch: Dispatch) -> int:
     with bound(gpu, dispatch, shader) as (memories, longest):
         for accessor, memory in zip(dispatch.accessors, memories, strict=True):
             words = np.resize(np.array(contents.get(accessor.name, 0), "i4"), memory.capacity)
-            if accessor.name == "kept":
-                words[dispatch.uniforms["START"] :] = -1
+            if accessor.name == "counts":
+                words[:] = dispatch.uniforms["START"]
             memory.write(words)
         shader.run(dispatch.groups)
         gpu.context.memory_barrier()

@@ -107,7 +107,7 @@ class Builder:
             for part, part_place in zip(value.inputs, concat_parts(value, place), strict=True):
                 self.put(part, part_place)
         else:
-            self._planners[type(primitive)](self, layer, place)
+            (self._planners.get(type(layer)) or self._planners[type(primitive)])(self, layer, place)
         self._views[value] = place
 
     def _seen_anew(self, value: Value) -> View:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from framefit.inference.base.steps import Steps, gathered
+from framefit.inference.compiler.dense import join_dense
 from framefit.inference.compiler.device_record import DeviceRecord
 from framefit.inference.compiler.exactness import values_to_round_exactly
 from framefit.inference.compiler.fusion import Layer
@@ -36,6 +37,7 @@ def plan_parts(
     parts: list[GpuPart | Fallback] = []
     reasons: dict[Layer, str] = {}
     start, exact = 0, (yield from values_to_round_exactly(layers, outputs))
+    layers = yield from join_dense(layers, outputs, device)
     operands = yield from gathered(layer.operands for layer in layers)
     results = yield from gathered(layer.output for layer in layers)
     while start < len(layers):

@@ -71,6 +71,7 @@ class Kernel:
         self._expressions: list[Expression] = []
         self._offsets: dict[str, int | Live] = {}
         self._in_inner_loop = False
+        self._passed: dict[Value, str] = {}
 
     def read(self, name: str, view: View, coordinates: Coordinates) -> None:
         self._add(name, view, coordinates, writes=False)
@@ -91,6 +92,12 @@ class Kernel:
         self._expression("prepare", layer.prologue, source, coordinates)
         self._in_inner_loop = False
 
+    def combine(self, name: str, values: Sequence[Value], operands: Sequence[Value]) -> None:
+        """Give the kernel a function of an array of float quads, which are all the operands of some values."""
+        self._passed = {operand: f"given[{index}]" for index, operand in enumerate(operands)}
+        self._expression(name, values, None, {"row": ()})
+        self._passed = {}
+
     def _expression(
         self,
         name: str,
@@ -100,7 +107,7 @@ class Kernel:
         arrange: Callable[[View], View] = lambda view: view,
     ) -> None:
         """A function from `given` to the last of `values`, which loads any other operand at the coordinates."""
-        names = {given: "given"} if given is not None else {}
+        names = {given: "given"} if given is not None else dict(self._passed)
         statements: list[Statement] = []
 
         def state(value: Value, function: str, *arguments: str) -> str:
@@ -136,7 +143,8 @@ class Kernel:
                 names[value] = state(value, f"to_{value.dtype}", names[value])
         result = values[-1] if values else given
         assert result is not None
-        types = _vector(given) if given is not None else "", _vector(result)
+        passed = f"vec4[{len(self._passed)}]" if self._passed else ""
+        types = _vector(given) if given is not None else passed, _vector(result)
         self._expressions.append(Expression(name, *types, tuple(coordinates), tuple(statements), names[result]))
 
     def dispatch(

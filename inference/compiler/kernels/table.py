@@ -1,9 +1,11 @@
 """Which planner serves each primitive. Views and concatenation are the builder's own."""
 
 from framefit.inference.compiler.builder import Planner
+from framefit.inference.compiler.dense import DenseLayer
 from framefit.inference.compiler.kernels.attention import plan_attention
 from framefit.inference.compiler.kernels.convolution import plan_convolution
 from framefit.inference.compiler.kernels.custom import plan_custom
+from framefit.inference.compiler.kernels.dense import plan_dense
 from framefit.inference.compiler.kernels.elementwise import plan_elementwise
 from framefit.inference.compiler.kernels.estimators import plan_couple, plan_descend
 from framefit.inference.compiler.kernels.ordering import plan_argsort, plan_partition, plan_scatter, plan_suppress
@@ -29,6 +31,7 @@ PLANNERS: dict[type, Planner] = {
     Convolution: plan_convolution,
     Couple: plan_couple,
     Custom: plan_custom,
+    DenseLayer: plan_dense,
     Descend: plan_descend,
     Elementwise: plan_elementwise,
     Gather: plan_gather,

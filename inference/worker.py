@@ -89,8 +89,9 @@ class Worker:
 
     def schedule(self, inputs: Inputs | None = None) -> Self:
         """Submit a whole run, without waiting for it."""
-        self.start_manual_schedule(inputs)
-        self.flush_schedule()
+        runner = runner_of(self)
+        poll_readbacks()
+        runner.run_whole(inputs)
         return self
 
     def start_manual_schedule(self, inputs: Inputs | None = None, *, wait_for_plan: bool = True) -> Run:

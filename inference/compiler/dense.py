@@ -22,7 +22,7 @@ STATISTICS = (SoftmaxStatistics, Statistics)
 _MOST_LAYERS, _MOST_QUADS = 32, 512  # A row's values stay in a thread's own memory, or in 8 KiB of shared memory.
 _MOST_INPUTS = MAX_BINDINGS - 2  # The weights and the result take a binding each.
 # Every row reads every weight. Beyond so many reads, the tiled kernels win. Software runs eight rows as one.
-_MOST_WEIGHTS = 1 << 16
+_MOST_WEIGHTS = 1 << 15
 _MOST_READS = {KernelFamily.SOFTWARE: 1 << 19, KernelFamily.HARDWARE: 1 << 22}
 _LOOPING = (Elementwise("remainder"), Elementwise("power"))
 

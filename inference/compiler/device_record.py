@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, IntFlag
+from functools import cache
 
 # What GL 4.3 promises, and so all that a kernel may count on.
 MAX_BINDINGS = 8
@@ -87,5 +88,6 @@ class DeviceRecord:
         return min(self.texture_units, 48) - MAX_BINDINGS
 
 
+@cache
 def is_software(renderer: str) -> bool:
     return any(name in renderer.lower() for name in _SOFTWARE_RENDERERS)

@@ -101,9 +101,13 @@ class Memory(ABC):
     def read(self, shape: Shape, dtype: np.dtype[Any]) -> Reading:
         """It never waits."""
 
+    def fetch(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        """It waits, and gives a copy."""
+        return self.read(shape, dtype).result()
+
     def peek(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
         """It waits, and may give the memory's own array."""
-        return self.read(shape, dtype).result()
+        return self.fetch(shape, dtype)
 
     def copy_from(self, source: Memory, shape: Shape, dtype: np.dtype[Any]) -> None:
         self.write(source.peek(shape, dtype))
@@ -160,6 +164,10 @@ class Started:
 
 Launch = Callable[[Sequence[Memory]], Started]
 
+# Submits a whole run on some arrays, and leaves it no commands. It may give None, and then has changed nothing.
+Shortcut = Callable[[Sequence[Array]], Started | None]
+Edit = Callable[[Iterable[Command]], Iterable[Command]]
+
 
 @dataclass(frozen=True)
 class LayerReport:
@@ -198,6 +206,13 @@ class Program(ABC):
     def bind(self, own: Mapping[Value, Memory]) -> Launch:
         """Like `start`, but it may work straight in the given memory of some inputs and outputs."""
         return self.start
+
+    def shortcut(self, arrays: Sequence[Array], edit: Edit = iter) -> Shortcut | None:
+        """For arrays like those of the latest run. Only a program too brief for a budget to matter has one.
+
+        Any inputs after them stay as they were. A program that wraps this one may `edit` its commands.
+        """
+        return None
 
     def layer_runners(self) -> dict[PlannedLayer, Callable[[], None]]:
         """For timing: a call for each layer that can be run alone."""

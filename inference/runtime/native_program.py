@@ -17,7 +17,7 @@ from framefit.inference.devices.commands import Command, Cost, Dependency, Hando
 from framefit.inference.devices.cpu.device import CPU, arriving_memory, as_memory
 from framefit.inference.devices.cpu.memory import finished
 from framefit.inference.devices.cpu.sessions import Sessions, cause_of
-from framefit.inference.devices.device import LayerReport, Memory, Program, Reading, Started
+from framefit.inference.devices.device import Edit, LayerReport, Memory, Program, Reading, Shortcut, Started
 from framefit.inference.graph.value import Value
 from framefit.inference.model.model import Model
 from framefit.inference.runtime.job import Blocking, Job
@@ -72,11 +72,23 @@ class NativeProgram(Program):
     def start(self, inputs: Sequence[Memory]) -> Started:
         return self._start(self._shapes, inputs)
 
+    def shortcut(self, arrays: Sequence[Array], edit: Edit = iter) -> Shortcut | None:
+        return self._at_once if self._is_brief else None
+
     def report(self, seconds: Callable[[Cost], float]) -> list[LayerReport]:
         return [LayerReport(each.layer, "ONNX Runtime", None) for each in self._reference.report(seconds)]
 
     def free(self) -> None:
         self._reference.free()
+
+    def _at_once(self, arrays: Sequence[Array], is_budgeted: bool = False) -> Started | None:
+        spares = is_budgeted or self._native.spares_a_core
+        if not self._native.sessions.is_open(spares) or (results := self._natively(arrays, spares, None)) is None:
+            return None
+        described = list(self.outputs)
+        for index in self.open_outputs:
+            described[index] = Value(results[index].shape, results[index].dtype)
+        return Started((), [as_memory(each) for each in results], described)
 
     def _start(self, shapes: Sequence[Shape], inputs: Sequence[Memory]) -> Started:
         given: list[Any] = []  # Arrays, or until they come their futures or readings.
@@ -111,14 +123,11 @@ class NativeProgram(Program):
         stop: _Stop,
         is_budgeted: bool,
     ) -> None:
-        spares = is_budgeted or self._native.spares_a_core
-        is_here = self._is_brief and self._native.sessions.is_open(spares)
-        is_here = is_here and not any(isinstance(x, Future) and (not x.done() or x.exception()) for x in given)
-        if is_here and (arrays := self._natively(_arrays(given, shapes), spares, None)) is not None:
-            outputs[:] = map(as_memory, arrays)
-            for index in self.open_outputs:
-                described[index] = Value(arrays[index].shape, arrays[index].dtype)
+        is_here = self._is_brief and not any(isinstance(x, Future) and (not x.done() or x.exception()) for x in given)
+        if is_here and (done := self._at_once(_arrays(given, shapes), is_budgeted)) is not None:
+            outputs[:], described[:] = done.outputs, done.described
             return
+        spares = is_budgeted or self._native.spares_a_core
         results: list[Future[Array]] = [Future() for _ in self.outputs]
         outputs[:] = map(arriving_memory, results, self.outputs)
         awaited += results if self.open_outputs else ()
@@ -149,11 +158,12 @@ class NativeProgram(Program):
         finally:
             references.clear()
 
-    def _natively(self, arrays: list[Array], spares: bool, stop: _Stop | None) -> list[Array] | None:
+    def _natively(self, arrays: Sequence[Array], spares: bool, stop: _Stop | None) -> list[Array] | None:
         """None if NumPy must do this run, and so give its own results or its own error."""
         # Its pooling, ordering and clipping treat these numbers in their own way.
-        if not all(np.isfinite(each).all() for each in arrays if each.dtype.kind == "f"):
-            return self._leave_to_numpy("an input held NaN or infinity")
+        for each in arrays:
+            if each.dtype.kind == "f" and np.count_nonzero(np.isfinite(each)) < each.size:
+                return self._leave_to_numpy("an input held NaN or infinity")
         feeds = dict(zip(self._input_names, arrays, strict=True))
         try:
             self._native.sessions.open(spares)
@@ -185,7 +195,7 @@ class NativeProgram(Program):
         while not job.drive(layers=1, blocking=Blocking.ALWAYS):
             stop.check()
         return [
-            memory.read(value.shape, value.dtype).result().reshape(value.shape)
+            memory.fetch(value.shape, value.dtype).reshape(value.shape)
             for memory, value in zip(started.outputs, started.described, strict=True)
         ]
 

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from framefit.inference.base.arrays import Shape
+from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.errors import InputError
 from framefit.inference.base.steps import Steps
 from framefit.inference.compiler.largest import Largest
@@ -16,7 +16,7 @@ from framefit.inference.compiler.sized_tracing import SizedTrace
 from framefit.inference.compiler.trimming import Spans, Trim, trims
 from framefit.inference.devices.commands import Command, Cost, Work, transfer_cost
 from framefit.inference.devices.cpu.device import as_memory
-from framefit.inference.devices.device import Launch, LayerReport, Memory, Program, Started
+from framefit.inference.devices.device import Edit, Launch, LayerReport, Memory, Program, Shortcut, Started
 from framefit.inference.graph.padded import rooms
 from framefit.inference.graph.sizes import at
 from framefit.inference.graph.value import Value
@@ -36,6 +36,7 @@ class PaddedProgram(Resizable):
         self.open_outputs = {i for i, shape in enumerate(traced.output_shapes) if any(not n.is_fixed for n in shape)}
         self._trims, self._upload_cost, self._runs = trims(head.plans), transfer_cost(), 0
         self._last_spans: tuple[Shape, dict[Trim, Spans]] = (), {}  # Sizes often stay the same for many runs.
+        self._latest: tuple[Shape, list[Value]] = (), []  # A run's sizes and outputs.
         self._in_head = dict(zip((*outputs, *self.inputs), (*head.outputs, *head.inputs), strict=False))
 
     def make_room(self, values: Sequence[Value], capacity: int) -> None:
@@ -56,6 +57,14 @@ class PaddedProgram(Resizable):
     def bind_sized(self, own: Mapping[Value, Memory]) -> SizedLaunch:
         inner = {self._in_head[value]: memory for value, memory in own.items()}
         return partial(self._start, self._head.bind(inner), self._head.memories | inner)
+
+    def shortcut(self, arrays: Sequence[Array], edit: Edit = iter) -> Shortcut | None:
+        """The sizes that the latest run sent are still on the device. The number of a run would not be right."""
+        sizes, described = self._latest
+        is_random = len(self._head.inputs) > len(arrays) + 1
+        if is_random or (inner := self._head.shortcut(arrays, partial(self._trimmed, sizes=sizes))) is None:
+            return None
+        return lambda given: (head := inner(given)) and Started((), head.outputs, described)
 
     def _start(
         self, launch: Launch, memories: Mapping[Value, Memory], shapes: Sequence[Shape], inputs: Sequence[Memory]
@@ -79,6 +88,7 @@ class PaddedProgram(Resizable):
             Value(tuple(at(each, sizes) for each in shape), value.dtype)
             for shape, value in zip(self._traced.output_shapes, self.outputs, strict=True)
         ]
+        self._latest = sizes, described
         commands = chain(*uploads, self._trimmed(head.commands, sizes))
         return Started(commands, head.outputs, described, head.cancel)
 

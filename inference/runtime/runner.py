@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import chain
 
 import moderngl
@@ -24,6 +24,7 @@ from framefit.inference.runtime.job import Blocking, Job, Loading
 from framefit.inference.runtime.meters import WORKERS, Meter
 from framefit.inference.runtime.programs import Contents, ProgramCache
 from framefit.inference.runtime.queue_meter import make_meter
+from framefit.inference.runtime.repeating import Repeat
 from framefit.inference.runtime.resizable import Resizable
 from framefit.inference.tensors.inputs import Inputs, by_index, checked_input, in_model_order, input_memory
 from framefit.inference.tensors.tensor import BorrowedTensor, Tensor, copy_of, memory_of
@@ -46,6 +47,7 @@ class Runner:
         self._is_flushed = self._is_freed = False
         self._prepared: set[tuple[Shape, ...]] = set()
         self._largest: list[Largest] = []
+        self._repeat: Repeat | None = None
 
     def enter(self) -> None:
         """Every entry point calls this first."""
@@ -69,6 +71,7 @@ class Runner:
     def prepare(self, shapes: Sequence[Shape], contents: Contents, up_to: bool) -> Steps[Program]:
         """Load a program for good. With `up_to` it serves all smaller shapes, and is `Resizable` if there are any."""
         checked_flag("up_to", up_to)
+        self._repeat = None
         largest = Largest.of(self.model, shapes) if up_to else None
         program = yield from self.programs.loaded(largest if largest and largest.most else shapes, contents)
         self.programs.pinned.add(program)
@@ -89,6 +92,18 @@ class Runner:
             return self._start_unplanned(wanted, values)
         program = complete(self.programs.loaded(wanted, lambda i: np.asarray(values[i])))
         return self.start(program, lambda: _capture(program, shapes, memories))
+
+    def run_whole(self, inputs: Inputs | None) -> None:
+        """Submit a run on the inputs that are given and those that were set. They all stay set."""
+        if self._repeat is None or not self._repeated(self._repeat, inputs):
+            values = self.with_inputs(inputs)
+            job, self.inputs = self.run(values), dict(enumerate(values))
+            self.flush(wait=False)
+            arrays = [each for each in values if isinstance(each, np.ndarray)]
+            if self.program is not None and len(arrays) == len(values) and job.progress == 1:
+                decides_shapes = any(each.array is not None for each in self.program.inputs)
+                if not decides_shapes and (shortcut := self.program.shortcut(arrays)) is not None:
+                    self._repeat = Repeat(self.model, arrays, shortcut)
 
     def start(
         self,
@@ -114,8 +129,7 @@ class Runner:
         self._let_go("another run started")
         self.job = None  # After an interruption here, the old job must not vouch for the new run's outputs.
         self.program, self._started, self._kept, self._is_flushed = program, started, outputs, False
-        if program.runtime and WORKERS.runtimes is not None:
-            WORKERS.runtimes.add(program.runtime)
+        self._note_runtime()
         self.job = self._job(chain.from_iterable(parts()), program.layer_count, started)
         self.programs.trim()
         return self.job
@@ -151,6 +165,23 @@ class Runner:
         self.inputs.clear()
         self.program = None
         self.programs.free()
+
+    def _repeated(self, repeat: Repeat, inputs: Inputs | None) -> bool:
+        """The last run's job is finished, and stands for this one too."""
+        if (arrays := repeat.arrays(inputs, self.inputs)) is None:
+            return False
+        self._let_go("another run started")
+        job, self.job = self.job, None
+        with nullcontext() if WORKERS.observer is None else self.meter.batch():
+            started = repeat.shortcut(arrays)
+        if started is not None:
+            self.job, self._started, self._repeat, self.inputs = job, [started], repeat, dict(enumerate(arrays))
+            self._note_runtime()
+        return started is not None
+
+    def _note_runtime(self) -> None:
+        if WORKERS.runtimes is not None and self.program is not None and self.program.runtime:
+            WORKERS.runtimes.add(self.program.runtime)
 
     @waiting
     def _wait(self) -> None:
@@ -204,7 +235,7 @@ class Runner:
             self.job.cancel(f"This run was cancelled: {because}.")
         for tensor in self._lent.values():
             tensor.expire(f"This output was borrowed, and {because}. Keep one with copy_output or take_ownership.")
-        self._lent, self._started, self._kept = {}, [], ()
+        self._lent, self._started, self._kept, self._repeat = {}, [], (), None
 
 
 def _capture(program: Program, shapes: Sequence[Shape], memories: Sequence[Memory]) -> Started:

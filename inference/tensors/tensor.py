@@ -121,8 +121,11 @@ class Tensor:
     @waiting
     def numpy(self) -> Array:
         """Waits, and gives a copy. After `readback_request` it gives what was requested then."""
-        request, shape = self._request or self._snapshot()
-        array = request.result().reshape(self._shape if math.prod(shape) == self.size else shape)
+        if self._request is None:
+            array = self._live().fetch(self._shape, self._dtype).reshape(self._shape)
+        else:
+            request, shape = self._request
+            array = request.result().reshape(self._shape if math.prod(shape) == self.size else shape)
         self._request, self._was_read = None, True
         return array
 

@@ -45,6 +45,9 @@ class HostMemory(Memory):
     def read(self, shape: Shape, dtype: np.dtype[Any]) -> Reading:
         return HostReading(self.arriving or finished(self.in_place(shape).copy()))
 
+    def fetch(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        return self.in_place(shape).copy() if self.arriving is None else super().fetch(shape, dtype)
+
     def peek(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
         return self.in_place(shape)
 

@@ -69,6 +69,17 @@ class GpuMemory(Memory):
     def read(self, shape: Shape, dtype: np.dtype[Any]) -> Reading:
         return Download(self, shape, dtype)
 
+    def fetch(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        """A driver may move a buffer that the CPU reads to host memory, so a real GPU is read through a copy."""
+        if not (self.gpu.blocks and self.gpu.record.is_software and dtype.itemsize == ELEMENT_BYTES):
+            return super().fetch(shape, dtype)
+        array = np.empty(shape, dtype)
+        if array.size:
+            self.make_visible()
+            self.buffer.read_into(array.reshape(-1), array.nbytes)
+            self.gpu.gl.check_not_lost()
+        return array
+
     def copy_from(self, source: Memory, shape: Shape, dtype: np.dtype[Any]) -> None:
         if not isinstance(source, GpuMemory):
             super().copy_from(source, shape, dtype)
@@ -128,7 +139,7 @@ class Download(Reading):
         self._gpu = gpu = memory.gpu
         self._shape, self._dtype = shape, dtype
         self._staging, give_back = memory.borrow_staging()
-        if count := int(np.prod(shape)):
+        if count := math.prod(shape):
             memory.make_visible()
             gpu.context.copy_buffer(self._staging, memory.buffer, count * ELEMENT_BYTES)
         self._fence = fence = gpu.gl.fence()

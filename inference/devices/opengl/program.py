@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from functools import partial
 from itertools import chain, product
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,14 +15,15 @@ from framefit.inference.compiler.narrowing import check_clear_of_pole, for_devic
 from framefit.inference.compiler.plan import PlannedLayer
 from framefit.inference.compiler.staging import Fallback, GpuPart
 from framefit.inference.compiler.views import ELEMENT_BYTES, Role
-from framefit.inference.devices.commands import Command, Cost, transfer_cost
+from framefit.inference.devices.commands import Command, Cost, LayerStart, Work, transfer_cost
 from framefit.inference.devices.cpu.stages import HostRun, HostStage
-from framefit.inference.devices.device import Launch, LayerReport, Memory, Program, Started
+from framefit.inference.devices.device import Edit, Launch, LayerReport, Memory, Program, Shortcut, Started
 from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.devices.opengl.executor import LoadedPlan
 from framefit.inference.devices.opengl.memory import GpuMemory
 from framefit.inference.graph.value import Elementwise, Value
 
+_BRIEF_DISPATCHES, _BRIEF_EFFORT = 2, 4e6  # A run within both takes well under a millisecond.
 _POLES = {Elementwise("log"): 0, Elementwise("log1p"): -1}
 
 
@@ -111,6 +113,34 @@ class GpuProgram(Program):
     def bind(self, own: Mapping[Value, Memory]) -> Launch:
         memories = self.memories | {value: memory for value, memory in own.items() if memory.device is self._gpu}
         return partial(self._start, memories, complete(self._binding(memories)))
+
+    def shortcut(self, arrays: Sequence[Array], edit: Edit = iter) -> Shortcut | None:
+        if self.layer_count > _BRIEF_DISPATCHES:
+            return None
+        dispatches = [each for plan in self.plans for each in plan.dispatches]
+        is_brief = len(dispatches) <= _BRIEF_DISPATCHES and sum(each.effort for each in dispatches) <= _BRIEF_EFFORT
+        is_as_stored = all(each.size and each.itemsize == ELEMENT_BYTES for each in arrays)
+        if self.fallbacks or not (is_brief and is_as_stored):
+            return None
+        gpu, inputs = self._gpu, [cast(GpuMemory, self.memories[value]) for value in self.inputs[: len(arrays)]]
+        outputs, described = [self.memories[value] for value in self.outputs], list(self.outputs)
+        commands = [each for stage in self._bound for each in edit(stage()) if not isinstance(each, LayerStart)]
+        calls: list[Any] = [
+            partial(each.submit, 0, each.units) if isinstance(each, Work) else each for each in commands
+        ]
+
+        def run(given: Sequence[Array]) -> Started:
+            for memory, array in zip(inputs, given, strict=True):
+                memory.make_visible()
+                memory.buffer.write(np.ascontiguousarray(array))
+            with gpu.gl.host_state():
+                for call in calls:
+                    call()
+            gpu.submit_queued()
+            gpu.check("during a run")
+            return Started((), outputs, described)
+
+        return run
 
     def report(self, seconds: Callable[[Cost], float]) -> list[LayerReport]:
         return [row for stage in self._stages for row in stage.report(seconds)]

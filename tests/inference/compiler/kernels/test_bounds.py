@@ -130,6 +130,11 @@ CASES = {
     "reductions": ("y0 = Softmax<axis=1>(x); y1 = ReduceSum(x, last)", {"x": normal(3, 5, 301)}, {"last": ints(2)}),
     "depthwise": ("y = Conv<group=5, pads=[1,1,1,1]>(x, w, b)", X, {"w": normal(5, 1, 3, 3), "b": normal(5)}),
     "groups": ("y = Conv<group=2>(x, w, b)", {"x": normal(1, 6, 5, 5)}, {"w": normal(6, 3, 2, 2), "b": normal(6)}),
+    "dense": (
+        "h = Gemm(x, w, b); t = MatMul(h, w); y = Softmax(t)",
+        {"x": normal(9, 5)},
+        {"w": normal(5, 5), "b": normal(5)},
+    ),
     "matrices": ("y = MatMul(a, b)", {"a": normal(3, 2, 11), "b": normal(3, 11, 5)}, {}),
 }
 

@@ -43,4 +43,5 @@ def test_every_kernel(least_gl, gpu, monkeypatch):
     not_planned = {"arithmetic_limit", "busy", "custom", "texture_to_tensor"}
     used |= {"descend", "couple"}  # The tests of scikit-learn's models run these two on the same device.
     used |= {"attention", "attention_parts", "vector_product"}  # So does test_transformers.py.
+    used |= {"dense"}  # So does test_dense.py.
     assert used == {path.stem for path in (ROOT / "shaders/compute").iterdir()} - not_planned

@@ -156,4 +156,4 @@ def test_a_transformer_as_it_is_exported(family):
     proto, feeds = networks.minilm(tokens=12, width=64, layers=1, words=50), {"x": np.arange(12)[None]}
     assert_same(run_model(proto, feeds, "gpu"), oracle(proto, feeds))
     with Worker(load_model(proto), "gpu") as worker:
-        assert list(worker.start_manual_schedule(feeds)).count("statistics") == 3
+        assert " + ".join(worker.start_manual_schedule(feeds)).split(" + ").count("statistics") == 3

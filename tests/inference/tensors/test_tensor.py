@@ -169,9 +169,10 @@ def test_awaiting_in_asyncio_lets_other_tasks_run(slow_fences):
 
 def test_repeated_readbacks_reuse_their_staging_buffer(gpu, monkeypatch):
     tensor = Tensor(X, "gpu")
-    tensor.numpy()
+    tensor.readback_async().result()
     made = record_device_work(gpu, monkeypatch)
     for _ in range(3):
+        assert_array_equal(tensor.numpy(), X)
         assert_array_equal(tensor.readback_async().result(), X)
     assert made == []
 

@@ -19,7 +19,8 @@ from framefit.inference.graph.reductions import MatMul, SoftmaxStatistics, Stati
 from framefit.inference.graph.value import Elementwise, Value
 
 STATISTICS = (SoftmaxStatistics, Statistics)
-_MOST_LAYERS, _MOST_QUADS = 32, 512  # A row's values stay in a thread's own memory, or in 8 KiB of shared memory.
+_MOST_LAYERS = 16  # They are planned in one step of loading.
+_MOST_QUADS = 512  # A row's values stay in a thread's own memory, or in 8 KiB of shared memory.
 _MOST_INPUTS = MAX_BINDINGS - 2  # The weights and the result take a binding each.
 # Every row reads every weight. Beyond so many reads, the tiled kernels win. Software runs eight rows as one.
 _MOST_WEIGHTS = 1 << 15

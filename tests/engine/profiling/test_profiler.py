@@ -223,7 +223,7 @@ def test_a_script_is_not_blamed_for_the_model_and_the_readback_that_it_calls(app
     class Enemy(Component):
         def update(self):
             clock.seconds += 0.001
-            output = worker.schedule(np.ones((2, 3), "f4")).peek_output()
+            output = worker.schedule(Tensor(np.ones((2, 3), "f4"))).peek_output()
             with self.app.profiler.scope("decide"):
                 clock.seconds += 0.002
                 output.numpy()
@@ -234,7 +234,7 @@ def test_a_script_is_not_blamed_for_the_model_and_the_readback_that_it_calls(app
         worker.prepare_for_input()
         slowed(monkeypatch, clock, Runner, "memories", 3)
         slowed(monkeypatch, clock, Job, "_perform_commands", 4)
-        slowed(monkeypatch, clock, GpuMemory, "read", 5)
+        slowed(monkeypatch, clock, GpuMemory, "fetch", 5)
         app.scene.create_object().add_component(Enemy())
         app.run(4)
     assert {name.rpartition("_calls.")[2]: ms for name, ms in own_ms(app).items()} == {
@@ -247,6 +247,19 @@ def test_a_script_is_not_blamed_for_the_model_and_the_readback_that_it_calls(app
     }
     row = app._recorder.rows(1)[0]
     assert (row[timeline.Column.UPDATE], row[timeline.Column.MODELS]) == pytest.approx((3.5, 12))
+
+
+def test_a_repeated_brief_run_counts_as_a_workers_too(app, clock, monkeypatch):
+    class Enemy(Component):
+        def update(self):
+            worker.schedule(np.ones((2, 3), "f4"))
+
+    with Worker(doubler(), "gpu") as worker:
+        app.scene.create_object().add_component(Enemy())
+        app.run(1)
+        slowed(monkeypatch, clock, worker._runner._repeat, "shortcut", 4)
+        app.run(3)
+    assert [(name.partition(",")[0], ms) for name, ms in own_ms(app).items()] == [("Workers", 4)]
 
 
 def test_a_script_that_waits_for_a_component_is_not_blamed_for_it(app, backend, clock, monkeypatch):

@@ -26,7 +26,7 @@ def test_kernels_use_the_gpus_memory_and_readback_the_hosts(gpu, monkeypatch):
     memories, make = [], buffers.GpuMemory.__init__
     monkeypatch.setattr(buffers.GpuMemory, "__init__", lambda self, *given: make(self, *given) or memories.append(self))
     with Worker(load_model(MODELS / "brushwork.onnx"), "gpu") as worker:
-        worker.schedule(Tensor(np.ones((1, 3, 8, 8), "f4"), "gpu")).peek_output().numpy()
+        worker.schedule(Tensor(np.ones((1, 3, 8, 8), "f4"), "gpu")).peek_output().readback_async().result()
         live = [memory for memory in memories if not buffers.is_released(memory.buffer)]
         assert len(live) >= 4  # The input, the weights, the arena and the output.
         assert {usage(gpu, memory.buffer) for memory in live} == {STATIC_DRAW}

@@ -163,7 +163,8 @@ class NativeProgram(Program):
         # Its pooling, ordering and clipping treat these numbers in their own way.
         for each in arrays:
             if each.dtype.kind == "f" and np.count_nonzero(np.isfinite(each)) < each.size:
-                return self._leave_to_numpy("an input held NaN or infinity")
+                self._leave_to_numpy("an input held NaN or infinity")
+                return None
         feeds = dict(zip(self._input_names, arrays, strict=True))
         try:
             self._native.sessions.open(spares)
@@ -173,13 +174,15 @@ class NativeProgram(Program):
         except Exception as error:  # Its errors have no base class of their own.
             if stop is not None:
                 stop.check()
-            return self._leave_to_numpy(f"ONNX Runtime failed: {cause_of(error)}")
+            self._leave_to_numpy(f"ONNX Runtime failed: {cause_of(error)}")
+            return None
         for index, (array, value) in enumerate(zip(results, self.outputs, strict=True)):
             is_closed = index not in self.open_outputs
             if not isinstance(array, np.ndarray) or (
                 is_closed and (array.shape, array.dtype) != (value.shape, value.dtype)
             ):
-                return self._leave_to_numpy(f"ONNX Runtime gave {self._output_names[index]!r} another shape or type")
+                self._leave_to_numpy(f"ONNX Runtime gave {self._output_names[index]!r} another shape or type")
+                return None
         return results
 
     def _leave_to_numpy(self, reason: str) -> None:

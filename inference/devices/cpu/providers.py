@@ -31,7 +31,7 @@ def checked_providers(providers: object) -> dict[str, Mapping[str, Any]] | None:
     if providers is None:
         return None
     if isinstance(providers, Sequence) and not isinstance(providers, str):
-        pairs = [(each, {}) if isinstance(each, str) else each for each in providers]
+        pairs: list[Any] = [(each, {}) if isinstance(each, str) else each for each in providers]
         if all(map(_is_name_with_options, pairs)):
             return dict(pairs)
     raise InputError(

@@ -117,7 +117,7 @@ def _results(node: onnx.NodeProto, operands: list[Operand], opset: int) -> list[
     }
     only = {each.type_param_str for each in schema.type_constraints if each.allowed_type_strs == ["tensor(bool)"]}
     types |= dict.fromkeys(only, np.dtype(bool))
-    outputs = [*schema.outputs, *schema.outputs[-1:] * len(node.output)]  # The last may stand for any number.
+    outputs = [*schema.outputs, *list(schema.outputs)[-1:] * len(node.output)]  # The last may stand for any number.
     return [Operand(types.get(each.type_str) if each.is_homogeneous else None) for each in outputs]
 
 

@@ -28,7 +28,7 @@ def thread_count(spares_a_core: bool) -> int:
     return max(1, min(cores - spares_a_core, max(4, cores // 2)))
 
 
-def cause_of(error: Exception) -> str:
+def cause_of(error: BaseException) -> str:
     """ONNX Runtime's message, on one line and without the places in its own source."""
     text = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(cc|h):\d+ (.*?::.*?\)( const)? )?", "", str(error))
     return " ".join(text.split())[:300].rstrip(".")

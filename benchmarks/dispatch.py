@@ -11,7 +11,15 @@ from framefit.inference.runtime.queue_meter import QueueMeter
 from measuring import picture
 from networks import mobilenet_v2
 
-_CALLS = ("use_program", "set_uniform", "_bind_buffer_ranges", "_bind_textures", "memory_barrier", "dispatch")
+_CALLS = (
+    "use_program",
+    "set_uniform",
+    "_set_uniforms",
+    "_bind_buffer_ranges",
+    "_bind_textures",
+    "memory_barrier",
+    "dispatch",
+)
 _RUNS = 101  # In each timing, so that the meter's occasional work is counted.
 
 

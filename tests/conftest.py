@@ -68,6 +68,14 @@ def least_gl(request, gpu, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def gains_from_halves(monkeypatch):
+    """Users' software renderers hold floats when asked for float16. Tests of halves need them to hold halves."""
+    real = DeviceRecord.gains_from_halves
+    monkeypatch.setattr(DeviceRecord, "gains_from_halves", True)
+    return real
+
+
+@pytest.fixture(autouse=True)
 def no_self_test(monkeypatch):
     """A test must see a kernel's wrong answer, and not another family's right one. The self-test has its own tests."""
 

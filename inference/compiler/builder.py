@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping
+from dataclasses import replace
 
 from framefit.inference.base.arrays import Array
-from framefit.inference.compiler.device_record import DeviceRecord
+from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
 from framefit.inference.compiler.fusion import Layer, layer_of
 from framefit.inference.compiler.layout import LayoutAssignment, concat_parts
 from framefit.inference.compiler.narrowing import fits_device
-from framefit.inference.compiler.plan import Dispatch, NoKernel
+from framefit.inference.compiler.plan import Dispatch, NoKernel, PlannedLayer
 from framefit.inference.compiler.views import Role, Storage, View, round_up
 from framefit.inference.graph.movement import Concat, Expand, Reshape, Slice, Transpose
 from framefit.inference.graph.value import Elementwise, Value, in_order
@@ -19,6 +20,7 @@ Planner = Callable[["Builder", Layer, View], None]
 
 _LARGEST_HALF_WEIGHT = 2**14  # With room for Winograd's transform to add several.
 _SMALLEST_NORMAL_HALF = 2**-14
+_LARGEST_ENLARGED = 1 << 16  # Elements. A larger constant may be just what a device's limit allows.
 
 
 def _suits_halves(weights: Array) -> bool:
@@ -39,6 +41,8 @@ class Builder:
     ) -> None:
         self.device = device
         self.dispatches: list[Dispatch] = []
+        self.planned: list[PlannedLayer] = []
+        self.waiting: dict[Value, Layer] = {}  # By their outputs, the layers that a reader may yet take.
         self.halves = halves  # Whether the precision is float16.
         self.exact = exact  # The arithmetic that must be rounded correctly.
         self.may_be_halves: set[Storage] = set()
@@ -47,9 +51,38 @@ class Builder:
         self.layouts = layouts
         self._planners, self._copy = planners, copy
         self._views = dict(inputs)
+        self._taken: list[Layer] = []
+
+    def plan(self, layer: Layer) -> None:
+        """Add one of the model's own layers. A waiting one may be planned in the middle of its reader."""
+        begun, taken, self._taken = bool(self.dispatches), self._taken, []
+        try:
+            self.add(layer)
+        except NoKernel as error:
+            error.layer = error.layer or layer
+            raise
+        whole = replace(layer, inlined=self._taken) if self._taken else layer
+        self._taken = [*taken, whole] if begun else taken
+        if self.dispatches and not begun:
+            place = self.view(layer.output) if layer.limits else None
+            self.planned.append(PlannedLayer(whole, self.dispatches, place))
+            self.dispatches = []
+
+    def take(self, value: Value) -> Layer:
+        """Say that the layer being planned computes a waiting one."""
+        self._taken.insert(0, self.waiting.pop(value))
+        return self._taken[0]
+
+    def plan_waiting(self, layer: Layer) -> None:
+        """Give their own kernels to a layer's operands that it has not taken."""
+        for operand in layer.operands:
+            if operand in self.waiting:
+                self.plan(self.waiting.pop(operand))
 
     def view(self, value: Value) -> View:
         """Where a value is. A planner may ask for one that it has just derived, such as its weights rearranged."""
+        if value in self.waiting:
+            self.plan(self.waiting.pop(value))
         for missing in in_order([value], self._views):
             if missing.array is None:
                 self.add(layer_of(missing))
@@ -57,7 +90,7 @@ class Builder:
                 raise NoKernel(f"a constant {missing} holds a number that does not fit in 32 bits")
             else:
                 pieces = [missing.array].copy
-                storage = Storage(Role.CONSTANT, round_up(missing.size, 4), missing.dtype, pieces)
+                storage = Storage(Role.CONSTANT, self._room_for(missing.size), missing.dtype, pieces)
                 self._views[missing] = View.plain(storage, missing.shape)
         return self._views[value]
 
@@ -109,6 +142,13 @@ class Builder:
         else:
             (self._planners.get(type(layer)) or self._planners[type(primitive)])(self, layer, place)
         self._views[value] = place
+
+    def _room_for(self, elements: int) -> int:
+        """llvmpipe compiles a shared program again for each buffer whose size is a power of two, so no small one is."""
+        room = round_up(elements, 4)
+        while self.device.family is KernelFamily.SOFTWARE and room.bit_count() == 1 and room <= _LARGEST_ENLARGED:
+            room += 4
+        return room
 
     def _seen_anew(self, value: Value) -> View:
         source = self.view(value.inputs[0])

@@ -1,5 +1,6 @@
 """The device record: all that the planner knows about the GPU. Tests replace it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, IntFlag
@@ -12,6 +13,7 @@ MAX_THREADS = 1024
 ALIGNMENT = 256
 
 _SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render")
+_LARGE_REGISTER_FILES = re.compile(r"NVIDIA|GeForce|Quadro|Radeon(\(TM\))? RX \d{4}", re.IGNORECASE)
 _HALF_EXTENSIONS = ("GL_AMD_gpu_shader_half_float", "GL_NV_gpu_shader5")
 
 
@@ -69,6 +71,26 @@ class DeviceRecord:
     def is_software(self) -> bool:
         """Whether its name says that it runs on the CPU. That suggests sizes to ask for, and nothing about timing."""
         return is_software(self.renderer)
+
+    @property
+    def broadcasts_shared_memory(self) -> bool:
+        """Whether shared memory at a constant index, outside any loop or branch, is as cheap to read as a register.
+
+        llvmpipe 22.3 makes that one operand of an instruction. Version 26 checks its bounds, and is three times slower.
+        """
+        version = re.search(r"Mesa (\d+)\.(\d+)", self.driver)
+        is_llvmpipe = self.family is KernelFamily.SOFTWARE and self.renderer.startswith("llvmpipe")
+        return is_llvmpipe and version is not None and (22, 3) <= (int(version[1]), int(version[2])) < (24, 0)
+
+    @property
+    def has_many_registers(self) -> bool:
+        """Whether it is known to stay busy with 200 registers in a thread. An integrated GPU needs 128 or fewer."""
+        return _LARGE_REGISTER_FILES.search(self.renderer) is not None
+
+    @property
+    def gains_from_halves(self) -> bool:
+        """Converting halves costs a software renderer more time than their size saves it."""
+        return not (self.is_software and self.family is KernelFamily.SOFTWARE)
 
     @property
     def half_arithmetic(self) -> str | None:

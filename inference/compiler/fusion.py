@@ -29,10 +29,12 @@ class Layer:
     core: Value | None = None
     epilogue: list[Value] = field(default_factory=list)  # Elementwise, on results as they are stored.
     limits: dict[int, Length] = field(default_factory=dict)  # By axis, how much of its output a run needs.
+    inlined: list["Layer"] = field(default_factory=list)  # In a plan, the earlier layers that its kernel computes too.
 
     @property
     def values(self) -> list[Value]:
-        return [*self.prologue, *filter(None, (self.upsampling, self.padding, self.core)), *self.epilogue]
+        own = [*self.prologue, *filter(None, (self.upsampling, self.padding, self.core)), *self.epilogue]
+        return [*(value for each in self.inlined for value in each.values), *own] if self.inlined else own
 
     @property
     def output(self) -> Value:
@@ -121,6 +123,8 @@ def _join(layer: Layer, value: Value, users: list[Value], own_pass: bool) -> boo
         layer.epilogue.insert(0, value)
         return True
     if layer.core is None and isinstance(value.primitive, TAKE_AN_EPILOGUE) and _suits_a_tile(layer, value):
+        if _widens_a_residual(layer, value):
+            return False
         layer.core = value
         return True
     return False
@@ -131,6 +135,14 @@ def _suits_a_tile(layer: Layer, core: Value) -> bool:
     loops = any(value.primitive == Elementwise("remainder") for value in layer.epilogue)
     is_tiled = isinstance(core.primitive, Convolution | MatMul | StoredProduct)
     return not is_tiled or (layer.output.dtype.kind == "f" and not loops)
+
+
+def _widens_a_residual(layer: Layer, core: Value) -> bool:
+    """Then the steps go to the other branch, whose kernel can add the channels as it loads."""
+    if not isinstance(core.primitive, Pad) or core.rank != 4 or any(map(any, core.primitive.widths[2:])):
+        return False
+    others = (each for each in layer.operands if each is not core and each.shape == core.shape)
+    return any(isinstance(each.primitive, Convolution | Elementwise) for each in others)
 
 
 def has_tuned_kernel(convolution: Value) -> bool:

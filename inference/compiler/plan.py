@@ -45,6 +45,8 @@ class Accessor:
     lanes: int = 1
     lane_stride: int = 0
     last_lane: str | None = None
+    # Where a kernel first copies it to shared memory: the name of the index there, and how many quads it has.
+    staged: tuple[str, int] | None = None
     axes: Mapping[str, Sequence[int]] = field(default_factory=dict, compare=False)  # Those that each coordinate walks.
 
 
@@ -68,6 +70,16 @@ class Expression:
     result: str
 
 
+@dataclass(frozen=True)
+class Inlined:
+    """A layer that a kernel computes as it loads. `include/inlined.glsl` turns it into `load_<name>`."""
+
+    name: str
+    kind: str
+    options: Mapping[str, Any]
+    statements: tuple[Statement, ...] = ()
+
+
 @dataclass(eq=False)
 class Dispatch:
     """One kernel over `groups` independent work groups. Any range of them can run alone."""
@@ -76,7 +88,7 @@ class Dispatch:
     groups: int
     threads: int
     accessors: list[Accessor]
-    expressions: list[Expression]
+    expressions: list[Expression | Inlined]
     sizes: dict[str, int | Live]
     options: dict[str, Any]
     effort: float  # Roughly the operations in all, counting memory traffic. The first guess at its time.
@@ -87,10 +99,15 @@ class Dispatch:
     problem: Problem | None = None  # The convolution that this finishes, for the tuner.
     # The digits of a thread's number, outermost first: the coordinate that each counts, its extent and its step.
     walk: Sequence[tuple[str, int, int]] = ()
+    table: dict[str, int] = field(default_factory=dict)  # The sizes in the uniform array `SIZES`, which one call sets.
 
     @property
     def uniforms(self) -> dict[str, int]:
         return {name: size.value for name, size in self.sizes.items() if isinstance(size, Live)}
+
+    @property
+    def every_uniform(self) -> dict[str, int]:
+        return self.uniforms | {f"SIZES[{index}]": size for index, size in enumerate(self.table.values())}
 
     @cached_property
     def source(self) -> str:
@@ -102,6 +119,7 @@ class Dispatch:
             functions={statement.function for each in self.expressions for statement in each.statements},
             extensions=self.extensions,
             uniforms=list(self.uniforms),
+            table=list(self.table),
             constants={name: size for name, size in self.sizes.items() if not isinstance(size, Live)},
             **self.options,
         )

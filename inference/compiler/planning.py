@@ -7,11 +7,12 @@ from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.checker import check_plan
 from framefit.inference.compiler.device_record import DeviceRecord
 from framefit.inference.compiler.fusion import Layer
+from framefit.inference.compiler.inlining import waiting_layers
 from framefit.inference.compiler.kernels.elementwise import copy
 from framefit.inference.compiler.kernels.table import PLANNERS
 from framefit.inference.compiler.layout import LayoutAssignment
 from framefit.inference.compiler.memory import assign_memory, narrow_to_halves, place_barriers
-from framefit.inference.compiler.plan import NoKernel, Plan, PlannedLayer
+from framefit.inference.compiler.plan import Plan
 from framefit.inference.compiler.views import Role, Storage, View
 from framefit.inference.graph.movement import VIEWS
 from framefit.inference.graph.reductions import MatMul
@@ -34,18 +35,15 @@ def make_plan(
     yield from layouts.decide(layers)
     builder = Builder(device, layouts, PLANNERS, copy, given, halves, exact)
     whole = set().union(*(yield from gathered(_made_whole([layer]) for layer in layers))) if halves else set()
+    waiting = set() if whole else (yield from waiting_layers(layers, wanted))
     for index, layer in enumerate(layers):
         builder.halves = halves and layer.output not in whole
-        try:
-            builder.add(layer)
-        except NoKernel as error:
-            error.layer = layer
-            raise
-        if builder.dispatches:
-            place = builder.view(layer.output) if layer.limits else None
-            plan.layers.append(PlannedLayer(layer, builder.dispatches, place))
-            builder.dispatches = []
+        if layer in waiting:
+            builder.waiting[layer.output] = layer
+        else:
+            builder.plan(layer)
         yield 0.7 * index / len(layers)
+    plan.layers = builder.planned
     narrow_to_halves(plan, builder.may_be_halves - builder.must_be_floats)
     yield from portion(assign_memory(plan), 0.7, 0.8)
     yield from portion(place_barriers(plan), 0.8, 0.9)

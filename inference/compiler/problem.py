@@ -30,6 +30,11 @@ class Problem:
     spare_bytes: int = 0  # What temporaries can take without adding much to the plan's memory.
     # Winograd's: (set, tap). Each set of weights is then a mixture of the taps of the one that is given.
     mixing: Array | None = None
+    is_trimmed: bool = False  # Whether a run may need only its first rows.
+    # Where the input is a layer that is computed as it is loaded: the quads of pictures and of weights that make one.
+    inlined: tuple[int, int] | None = None
+    # Where a picture of under four channels can be read as it lies, in quads along its rows: a pixel's floats in a row.
+    floats_in_a_row: int | None = None
 
     @cached_property
     def output_size(self) -> Shape:
@@ -79,12 +84,36 @@ class Problem:
         shapes = [(self.batch, self.channel_groups), self.output_size, (self.inputs, self.outputs)]
         shapes += [window.size, window.strides, window.dilations]
         kinds = ["depthwise"] * self.depthwise + ["varying"] * (self.weights.array is None)
+        kinds += ["inlined {}+{}".format(*self.inlined)] if self.inlined else []
         return " ".join([*("x".join(map(str, each)) for each in shapes), *kinds])
 
     def offsets(self, pixels: int) -> list[int]:
         """The input columns that a row of pixels reads in a step."""
         stride, dilation = self.window.strides[1], self.window.dilations[1]
         return sorted({pixel * stride + tap * dilation for pixel in range(pixels) for tap in range(self.taps)})
+
+    def row_offsets(self, rows: int) -> list[int]:
+        """The input rows that some rows of results read."""
+        stride, dilation = self.window.strides[0], self.window.dilations[0]
+        return sorted({row * stride + tap * dilation for row in range(rows) for tap in range(self.window.size[0])})
+
+    def row_quads(self, pixels: int) -> list[int] | None:
+        """Those that a row of pixels reads from each plane in a step, if every such row starts at a whole quad."""
+        floats, before = self.floats_in_a_row, self.window.pads[1][0]
+        if floats is None or pixels * self.window.strides[1] * floats % 4:
+            return None
+        return sorted({((each - before) * floats + i) // 4 for each in self.offsets(pixels) for i in range(floats)})
+
+    def row_loads(self, pixels: int) -> int:
+        """The quads of pictures that a row of pixels loads in a step."""
+        if self.inlined and self.inlined[1]:  # Neighbours share about half of a depthwise layer's window.
+            return self.inlined[0] + (pixels - 1) * self.inlined[0] // 2
+        if self.floats_in_a_row is None:
+            return len(self.offsets(pixels)) * (self.inlined[0] if self.inlined else 1)
+        packed = self.row_quads(pixels)
+        return (
+            len(packed) * self.inputs // self.floats_in_a_row if packed else 2 * self.inputs * len(self.offsets(pixels))
+        )
 
     def sizes(self) -> dict[str, int]:
         spread = self.spread or Spread((1, 1), (0, 0), self.output_size)

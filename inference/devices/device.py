@@ -50,6 +50,10 @@ class Device(ABC):
     def plan(self, name: str, traced: Trace, halves: bool, thread: Executor) -> Steps[Program]:
         """`thread` is for whatever must not hold up a frame."""
 
+    def takes_halves(self) -> bool:
+        """Whether `precision="float16"` goes ahead without a warning. A device may still hold floats."""
+        return True
+
     def self_test(self, halves: bool) -> Steps[None]:
         """Raise DeviceError if its answers cannot be trusted."""
         yield from ()

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from framefit.inference.compiler.kernels.recipes import Recipe, problem_key, ranked_recipes
+from framefit.inference.compiler.kernels.recipes import problem_key, ranked_recipes
+from framefit.inference.compiler.kernels.tiles import Recipe
 from framefit.inference.compiler.problem import Problem
 from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.measuring.timing import device_seconds
@@ -28,6 +29,7 @@ def tune(
     gpu: Gpu, model: Model, inputs: Inputs, precision: str, on_round: Callable[[int, int], object]
 ) -> dict[str, Outcome]:
     """The best recipe for each problem. Each round loads the model with other recipes, and races it layer by layer."""
+    precision = precision if gpu.takes_halves() else "float32"
     with _loaded(gpu, model, inputs, precision, {}) as defaults:
         lists = {
             key: _varied(ranked_recipes(p, gpu.record, precision == "float16")) for key, (p, _) in defaults.items()

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from itertools import chain
@@ -10,7 +11,7 @@ import moderngl
 import numpy as np
 
 from framefit.inference.base.arrays import Array, Shape
-from framefit.inference.base.errors import InputError, StateError, checked_flag
+from framefit.inference.base.errors import FramefitWarning, InputError, StateError, checked_flag
 from framefit.inference.base.observing import preparing, waiting
 from framefit.inference.base.steps import Steps, complete
 from framefit.inference.compiler.largest import Largest
@@ -260,5 +261,9 @@ def open_runner(
         raise InputError(f"The precision {precision!r} is not one of float32, float16.")
     yield from checking_supported(model)
     device = yield from choose_device(backend, context, precision == "float16")
-    programs = ProgramCache(model, device, precision == "float16", cpu_fallback, providers, spares_a_core)
+    halves = precision == "float16" and device.takes_halves()
+    if precision == "float16" and not halves:
+        message = f'precision="float16" would be slower on {device.title}, so the model is held in float32.'
+        warnings.warn(message, FramefitWarning, stacklevel=2)
+    programs = ProgramCache(model, device, halves, cpu_fallback, providers, spares_a_core)
     return Runner(model, device, programs)

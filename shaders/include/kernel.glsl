@@ -19,6 +19,20 @@ const int THREADS = {{ threads }};
 {% for name in uniforms %}
 uniform int {{ name }};
 {% endfor %}
+{% if table %}
+// These are copied once, because llvmpipe reads a uniform lane by lane inside a loop.
+uniform int SIZES[{{ table | length }}];
+{% for name in table %}
+int {{ name }} = SIZES[{{ loop.index0 }}];
+{% endfor %}
+
+// As `take`, for an index below 2^20 and an extent that is no constant. Integer division goes lane by lane.
+int take_small(inout int index, int extent) {
+    int rest = int((float(index) + 0.5) / float(extent)), digit = index - rest * extent;
+    index = rest;
+    return digit;
+}
+{% endif %}
 {% for name, size in constants.items() %}
 const int {{ name }} = {{ size }};
 {% endfor %}
@@ -32,6 +46,9 @@ int take(inout int index, int extent) {
 
 {% include "include/functions.glsl" %}
 
+{% if stages is defined %}
+int own_quad;  // Among the quads that a thread stores.
+{% endif %}
 {% for a in accessors %}
 {% set vector, halves = prefixes[a.scalar] ~ "vec4", a.view.storage.halves %}
 {% if a.through_texture %}
@@ -58,7 +75,7 @@ void store_{{ a.name }}({{ vector }} value, {{ parameters(a.coordinates) }}) {
     {% endfor %}
 }
 {% else %}
-{{ vector }} load_{{ a.name }}({{ parameters(a.coordinates) }}) {
+{{ vector }} {{ "fetch" if a.staged else "load" }}_{{ a.name }}({{ parameters(a.coordinates) }}) {
     int address = {{ a.address }};
     {{ vector }} value = {{ vector }}({{ a.name }}_item(address));
     {% for lane in range(1, a.lanes) if a.width == 1 %}
@@ -66,15 +83,23 @@ void store_{{ a.name }}({{ vector }} value, {{ parameters(a.coordinates) }}) {
     {% endfor %}
     return value;
 }
+{% if a.staged %}
+shared vec4 {{ a.name }}_staged[{{ a.staged[1] }}];
+vec4 load_{{ a.name }}({{ parameters(a.coordinates) }}) { return {{ a.name }}_staged[{{ a.staged[0] }}]; }
+{% endif %}
 {% endif %}
 
 {% endfor %}
 {% for e in expressions %}
+{% if e.kind is defined %}
+{% include "include/inlined.glsl" %}
+{% else %}
 {{ e.result_type }} {{ e.name }}({{ e.given_type ~ " given, " if e.given_type }}{{ parameters(e.coordinates) }}) {
     {% for s in e.statements %}
     {{ s.type }} {{ s.name }} = {{ s.function }}({{ s.arguments | join(", ") }});
     {% endfor %}
     return {{ e.result }};
 }
+{% endif %}
 
 {% endfor %}

@@ -4,10 +4,16 @@ import math
 from dataclasses import replace
 
 from framefit.inference.compiler.builder import Builder
+from framefit.inference.compiler.device_record import MAX_BINDINGS, KernelFamily
 from framefit.inference.compiler.fusion import Layer, has_tuned_kernel, loaded_value
+from framefit.inference.compiler.kernels.gate import plan_gate
+from framefit.inference.compiler.kernels.inlined import PICTURE, own_bindings
 from framefit.inference.compiler.kernels.kernel import Coordinates
-from framefit.inference.compiler.kernels.products import LayerIO, plan_problem
-from framefit.inference.compiler.kernels.window import plan_direct_convolution
+from framefit.inference.compiler.kernels.layer_io import LayerIO
+from framefit.inference.compiler.kernels.multiplying import multiply
+from framefit.inference.compiler.kernels.products import plan_problem
+from framefit.inference.compiler.kernels.tiles import PatchTile, Recipe
+from framefit.inference.compiler.kernels.window import plan_direct_convolution, plan_pool
 from framefit.inference.compiler.problem import POINT, Problem
 from framefit.inference.compiler.views import ELEMENT_BYTES, View
 from framefit.inference.graph.movement import Pad, concat, expand, gather, iota, pad, reshape, take_ranges, transpose
@@ -31,6 +37,29 @@ def plan_convolution(builder: Builder, layer: Layer, place: View) -> None:
             return builder.plan_instead(layer, equivalent, place)
         dense = convolve(core.inputs[0], core.inputs[1], window, groups)
         return builder.plan_instead(layer, spread.applied(dense, groups), place)
+    if plan_gate(builder, layer, place):
+        return None
+    return plan_problem(builder, _problem_of(layer), LayerIO(builder, layer, loaded_value(layer), place, PICTURE))
+
+
+def plan_pooling(builder: Builder, layer: Layer, place: View) -> None:
+    """A depthwise layer just before it is computed in the same kernel, which then stores a quarter as much."""
+    before = builder.waiting.get(layer.values[0].inputs[0])
+    if before is None or own_bindings(before) + own_bindings(layer) > MAX_BINDINGS:
+        return plan_pool(builder, layer, place)
+    builder.take(before.output)
+    builder.plan_waiting(layer)
+    io = LayerIO(builder, before, loaded_value(before), place, PICTURE, pooling=layer)
+    side = 4 if builder.device.family is KernelFamily.SOFTWARE else 2
+    problem, recipe = io.settle(_problem_of(before)), Recipe(PatchTile(side, 1, side))
+    io.find_source(problem, recipe)
+    return multiply(builder, problem, recipe, io)
+
+
+def _problem_of(layer: Layer) -> Problem:
+    core = layer.core
+    assert core is not None and isinstance(core.primitive, Convolution)
+    window, groups, spread = core.primitive.window, core.primitive.groups, core.primitive.spread
     source, weights = loaded_value(layer), core.inputs[1]
     depthwise = groups > 1 and weights.shape[1] == 1
     channel_groups = 1 if depthwise else groups
@@ -45,12 +74,7 @@ def plan_convolution(builder: Builder, layer: Layer, place: View) -> None:
         padding = layer.padding.primitive
         assert isinstance(padding, Pad)
         problem = replace(problem, window=window.padded_by(padding.widths[2:]), padding=padding.mode)
-    coordinates = {"batch": [0], "y": [2], "x": [3], "quad": [1]}
-    # A small strided window reads each pixel of a picture's few planes too seldom to pay for interleaving them.
-    step = math.prod(window.strides)
-    reads_seldom = source.shape[1] < 4 and step > 1 and math.prod(window.size) <= 3 * step
-    view = builder.view(source) if reads_seldom else builder.in_quads(source, 1)
-    plan_problem(builder, problem, LayerIO(layer, source, view, place, coordinates))
+    return problem
 
 
 def _for_tuned_kernels(core: Value, primitive: Convolution, most_bytes: int) -> Value | None:
@@ -103,7 +127,7 @@ def plan_matmul(builder: Builder, layer: Layer, place: View) -> None:
     problem = Problem(
         batch, (1, core.size // (batch * outputs)), POINT, weights, set_shape=leading if batch > 1 else ()
     )
-    plan_problem(builder, problem, LayerIO(layer, left, builder.in_quads(left, last), place, coordinates))
+    plan_problem(builder, problem, LayerIO(builder, layer, left, place, coordinates))
 
 
 def _in_short_sums(left: Value, right: Value) -> Value:

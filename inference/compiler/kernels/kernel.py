@@ -1,7 +1,9 @@
 """What every planner uses to describe a dispatch: accessors, fused expressions and sizes."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,10 @@ from framefit.inference.base.errors import ModelError
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
 from framefit.inference.compiler.fusion import Layer
+from framefit.inference.compiler.kernels.accessors import accessor_of
 from framefit.inference.compiler.narrowing import fits_device
-from framefit.inference.compiler.plan import Accessor, Dispatch, Expression, Live, NoKernel, Statement
-from framefit.inference.compiler.views import View, device_type, glsl_type
+from framefit.inference.compiler.plan import Accessor, Dispatch, Expression, Inlined, Live, NoKernel, Statement
+from framefit.inference.compiler.views import View, device_type, glsl_type, quads
 from framefit.inference.graph.value import Elementwise, Value
 
 # A kernel's coordinates, each with the axes of a view that it walks, outermost first. The one named `quad` counts
@@ -23,6 +26,7 @@ Coordinates = Mapping[str, Sequence[int]]
 VECTORS = {"float": "vec4", "int": "ivec4", "uint": "uvec4"}
 _FUNCTIONS_THAT_LOOP, _LONGEST_FUNCTION_LOOP = ("op_remainder", "op_power"), 280
 _IN_PLACE = ("elementwise", "gather")  # Each thread of these stores at its own point of the grid.
+_FEWEST_STAGED = 3  # Copying to shared memory costs each thread as much as two loads.
 _EFFORT_OF_AN_ACCESS = 24  # Moving an element takes about as long as this many operations.
 
 
@@ -62,13 +66,19 @@ def literal(number: Array) -> str:
 
 
 class Kernel:
-    """One dispatch in the making."""
+    """One dispatch in the making.
 
-    def __init__(self, builder: Builder) -> None:
+    A general one has its strides and offsets in a table of uniforms, so that layers of other sizes share its program.
+    """
+
+    def __init__(self, builder: Builder, general: bool = False) -> None:
         self._builder = builder
         self._device = builder.device
         self._accessors: list[Accessor] = []
-        self._expressions: list[Expression] = []
+        self._expressions: list[Expression | Inlined] = []
+        self._general = general
+        self._table: dict[str, int] = {}
+        self._loaders: dict[Value, str] = {}
         self._offsets: dict[str, int | Live] = {}
         self._in_inner_loop = False
         self._passed: dict[Value, str] = {}
@@ -83,28 +93,51 @@ class Kernel:
         self, layer: Layer, place: View, coordinates: Coordinates, arrange: Callable[[View], View] = lambda view: view
     ) -> None:
         """Give the kernel `finish`, which is the layer's epilogue, and `store_result`."""
-        self._expression("finish", layer.epilogue, layer.core, coordinates, arrange)
+        self.express("finish", layer.epilogue, layer.core, coordinates, arrange)
         self.write("result", arrange(place), coordinates)
 
     def prepare(self, layer: Layer, source: Value, coordinates: Coordinates) -> None:
         """Give the kernel `prepare`, which is the layer's prologue."""
         self._in_inner_loop = True
-        self._expression("prepare", layer.prologue, source, coordinates)
+        self.express("prepare", layer.prologue, source, coordinates)
         self._in_inner_loop = False
 
     def combine(self, name: str, values: Sequence[Value], operands: Sequence[Value]) -> None:
         """Give the kernel a function of an array of float quads, which are all the operands of some values."""
         self._passed = {operand: f"given[{index}]" for index, operand in enumerate(operands)}
-        self._expression(name, values, None, {"row": ()})
+        self.express(name, values, None, {"row": ()})
         self._passed = {}
 
-    def _expression(
+    @contextmanager
+    def staging(self, wanted: bool, own_quads: int | None = None) -> Iterator[None]:
+        """What is read meanwhile, and is the same for every pixel, goes through shared memory.
+
+        All of it does, or with `own_quads` only that many quads, which the kernel then counts in `own_quad`.
+        """
+        first = len(self._accessors)
+        yield
+        for index, each in enumerate(self._accessors[first:] if wanted else (), first):
+            others = [axis for name, axes in each.axes.items() if name not in ("batch", "quad") for axis in axes]
+            count = own_quads or quads(extent_of(each.view, each.axes["quad"]))
+            varies = any(stride for _, stride in each.view.runs(others))
+            if not (each.writes or varies) and each.scalar == "float" and each.lane_stride and count >= _FEWEST_STAGED:
+                self._accessors[index] = replace(each, staged=("own_quad" if own_quads else "quad", count))
+
+    def inline(self, function: Inlined) -> None:
+        self._expressions.append(function)
+
+    def provide(self, value: Value, name: str) -> None:
+        """Later expressions get this operand from `load_<name>`, which computes it."""
+        self._loaders[value] = name
+
+    def express(
         self,
         name: str,
         values: Sequence[Value],
         given: Value | None,
         coordinates: Coordinates,
         arrange: Callable[[View], View] = lambda view: view,
+        tables_numbers: bool = False,
     ) -> None:
         """A function from `given` to the last of `values`, which loads any other operand at the coordinates."""
         names = {given: "given"} if given is not None else dict(self._passed)
@@ -117,10 +150,12 @@ class Kernel:
         for value in values:
             for operand in value.inputs:
                 if operand.uniform is not None:
-                    names[operand] = literal(operand.uniform)
+                    names[operand] = self._tabled(operand.uniform) if tables_numbers else literal(operand.uniform)
                 elif operand not in names:
-                    accessor = f"operand{len(self._accessors)}"
-                    self.read(accessor, arrange(self._builder.view(operand).broadcast(values[-1].shape)), coordinates)
+                    accessor = self._loaders.get(operand, f"operand{len(self._accessors)}")
+                    if operand not in self._loaders:
+                        view = self._builder.view(operand).broadcast(values[-1].shape)
+                        self.read(accessor, arrange(view), coordinates)
                     names[operand] = state(operand, f"load_{accessor}", *coordinates)
             assert value.primitive is not None
             function = value.primitive.label
@@ -147,6 +182,12 @@ class Kernel:
         types = _vector(given) if given is not None else passed, _vector(result)
         self._expressions.append(Expression(name, *types, tuple(coordinates), tuple(statements), names[result]))
 
+    def _tabled(self, number: Array) -> str:
+        if number.dtype != np.float32:
+            return literal(number)
+        self._table[name := f"number{len(self._table)}"] = int(number.view(np.int32))
+        return f"vec4(intBitsToFloat({name}))"
+
     def dispatch(
         self,
         template: str,
@@ -159,13 +200,17 @@ class Kernel:
         shared_bytes: int = 0,
         extensions: tuple[str, ...] = (),
         walk: Sequence[tuple[str, int, int]] = (),
+        tabled: Container[str] = (),
         **options: Any,
     ) -> None:
+        """`tabled` names the sizes that a general kernel has in its table."""
+        table = {name: n for name, n in sizes.items() if self._general and name in tabled and isinstance(n, int)}
         limit = self._device.loop_iterations
         loops = sum(each.function in _FUNCTIONS_THAT_LOOP for e in self._expressions for each in e.statements)
         loop_iterations += loops * _LONGEST_FUNCTION_LOOP
         if limit is not None and loop_iterations >= limit:
             raise NoKernel(f"it would loop {loop_iterations:,} times, and this driver stops at {limit:,}")
+        shared_bytes += sum(16 * each.staged[1] for each in self._accessors if each.staged)
         if shared_bytes > self._device.shared_memory_bytes:
             raise NoKernel(f"it needs {shared_bytes:,} bytes of shared memory")
         moved = sum(min(math.prod(each.view.shape), each.view.storage.elements) for each in self._accessors)
@@ -177,13 +222,14 @@ class Kernel:
                 threads,
                 self._accessors,
                 self._expressions,
-                {**sizes, **self._offsets},
+                {name: size for name, size in sizes.items() if name not in table} | self._offsets,
                 options,
                 effort,
                 loop_iterations,
                 shared_bytes,
                 extensions,
                 walk=walk,
+                table=table | self._table,
             )
         )
 
@@ -213,64 +259,17 @@ class Kernel:
         )
 
     def _add(self, name: str, view: View, coordinates: Coordinates, writes: bool) -> None:
-        device, storage = self._device, view.storage
-        if storage.bytes > device.storage_block_bytes:
-            raise NoKernel(f"a tensor of {storage.bytes:,} bytes is over the device's {device.storage_block_bytes:,}")
-        lane_axes = coordinates.get("quad", ())
-        extent = extent_of(view, lane_axes)
-        (_, lane_stride), *more = view.runs(lane_axes) or [(1, 0)]
-        assert not more, "The lanes of a quad must be evenly spaced."
-        owns_spare_lanes = extent % 4 == 0 or list(lane_axes) == [view.padded_axis]
-        whole = bool(lane_axes) and view.holds_quads(lane_axes) and (owns_spare_lanes or not writes)
-        width = 4 if whole and (lane_stride == 1 or writes) else 1
+        def size(label: str, number: int) -> str:
+            if self._general:
+                self._table[label] = number
+                return label
+            if not label.endswith("_offset"):
+                return str(number)
+            # As a uniform, an offset lets the steps of a recurrence share their kernels.
+            self._offsets[label] = number if self._in_inner_loop else Live(number)
+            return label
 
-        terms = [f"{name}_offset"] if view.offset else []
-        if view.offset:  # As a uniform, it lets the steps of a recurrence share their kernels.
-            self._offsets[terms[0]] = view.offset // width if self._in_inner_loop else Live(view.offset // width)
-        for coordinate, axes in coordinates.items():
-            if coordinate != "quad":
-                terms += _terms(coordinate, view.runs(axes), width)
-            elif extent > 4 and lane_stride:
-                terms.append(f"quad * {4 * lane_stride // width}")
-        as_texture = not writes and _prefers_views(device) and storage.elements // width <= device.texture_buffer_texels
-        first = device.first_texture_unit if as_texture else device.first_storage_binding
-        self._accessors.append(
-            Accessor(
-                name=name,
-                view=view,
-                writes=writes,
-                through_texture=as_texture,
-                binding=first + sum(each.through_texture == as_texture for each in self._accessors),
-                scalar=glsl_type(storage.dtype),
-                width=width,
-                coordinates=tuple(coordinates),
-                address=" + ".join(terms) or "0",
-                lanes=min(4, extent) if lane_stride else 1,
-                lane_stride=lane_stride,
-                last_lane=f"{extent - 1} - 4 * quad" if extent > 4 and extent % 4 and width == 1 else None,
-                axes=coordinates,
-            )
-        )
-
-
-def _prefers_views(device: DeviceRecord) -> bool:
-    """On a software renderer a texture view reads several times faster than a storage block.
-
-    But virgl, the driver of virtual machines, mixes views up with no error. All views of one buffer show the same
-    range, and binding a view can replace the one on another unit.
-    """
-    return device.family is KernelFamily.SOFTWARE and not device.renderer.lower().startswith("virgl")
-
-
-def _terms(coordinate: str, runs: list[tuple[int, int]], width: int) -> list[str]:
-    """One coordinate's part of an address. Unsigned division by a constant is the cheaper kind."""
-    terms = []
-    for index, (extent, stride) in enumerate(runs):
-        inner = math.prod(extent for extent, _ in runs[index + 1 :])
-        digit = f"uint({coordinate})" + (f" / {inner}u" if inner > 1 else "") + (f" % {extent}u" if index else "")
-        if stride:
-            terms.append(f"{coordinate if len(runs) == 1 else f'int({digit})'} * {stride // width}")
-    return terms
+        self._accessors.append(accessor_of(self._device, name, view, coordinates, writes, self._accessors, size))
 
 
 def _invites_a_shortcut(value: Value, operand: Value, expression: Sequence[Value]) -> bool:

@@ -33,7 +33,7 @@ def plan_resample(builder: Builder, layer: Layer, place: View) -> None:
     if order and order[-1] in taps:  # Neighbouring threads should store to neighbouring memory.
         grid = {"quad": grid["quad"]} | grid
 
-    rows = [_table(each) for each in taps.values()]
+    rows = [tap_table(each) for each in taps.values()]
     starts = np.cumsum([0] + [len(part) for part in rows]).tolist()
     kernel = Kernel(builder)
     kernel.read("source", source, coordinates)
@@ -69,7 +69,7 @@ def _taps_of(value: Value) -> dict[int, Taps]:
     }
 
 
-def _table(taps: Taps) -> np.ndarray:
+def tap_table(taps: Taps) -> np.ndarray:
     """A quad for each tap: its index and its weight."""
     table = np.zeros((taps.indices.size, 4), np.float32)
     table[:, 0], table[:, 1] = taps.indices.reshape(-1), 1 if taps.weights is None else taps.weights.reshape(-1)

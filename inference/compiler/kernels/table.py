@@ -3,7 +3,7 @@
 from framefit.inference.compiler.builder import Planner
 from framefit.inference.compiler.dense import DenseLayer
 from framefit.inference.compiler.kernels.attention import plan_attention
-from framefit.inference.compiler.kernels.convolution import plan_convolution
+from framefit.inference.compiler.kernels.convolution import plan_convolution, plan_pooling
 from framefit.inference.compiler.kernels.custom import plan_custom
 from framefit.inference.compiler.kernels.dense import plan_dense
 from framefit.inference.compiler.kernels.elementwise import plan_elementwise
@@ -12,7 +12,6 @@ from framefit.inference.compiler.kernels.ordering import plan_argsort, plan_part
 from framefit.inference.compiler.kernels.reduction import plan_reduction
 from framefit.inference.compiler.kernels.sampling import plan_gather, plan_resample
 from framefit.inference.compiler.kernels.vectors import plan_product, plan_vector_product
-from framefit.inference.compiler.kernels.window import plan_pool
 from framefit.inference.graph.custom import Custom
 from framefit.inference.graph.estimators import Couple, Descend
 from framefit.inference.graph.movement import Gather, Pad
@@ -38,7 +37,7 @@ PLANNERS: dict[type, Planner] = {
     MatMul: plan_product,
     Pad: plan_resample,
     Partition: plan_partition,
-    Pooling: plan_pool,
+    Pooling: plan_pooling,
     Reduce: plan_reduction,
     Resample: plan_resample,
     SoftmaxStatistics: plan_reduction,

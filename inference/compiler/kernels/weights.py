@@ -7,7 +7,7 @@ import numpy as np
 
 from framefit.inference.base.arrays import Array
 from framefit.inference.compiler.builder import Builder
-from framefit.inference.compiler.kernels.recipes import STEP_QUADS, RowTile, SharedTile, shared_steps
+from framefit.inference.compiler.kernels.tiles import STEP_QUADS, RowTile, SharedTile, shared_steps
 from framefit.inference.compiler.narrowing import fits_device
 from framefit.inference.compiler.plan import NoKernel
 from framefit.inference.compiler.problem import Problem

@@ -17,6 +17,7 @@ from framefit.inference.compiler.problem import POINT, Problem
 
 # Beside infinity. Points near 1 in size round least, and these are exact in binary.
 _POINTS = {1: (), 4: (0, 1, -1), 6: (0, 0.625, -0.625, 1.5, -1.5)}
+_MOST_PADDING = 64  # Floats between the tiles of the two temporaries.
 
 
 class Transforms(NamedTuple):
@@ -51,7 +52,7 @@ class Winograd:
     @classmethod
     def within(cls, problem: Problem, points: int, most_bytes: int) -> Self:
         whole = cls(problem, points)
-        fitting = max(1, most_bytes // (4 * whole.positions * (problem.inputs + problem.outputs + 6)))
+        fitting = max(1, most_bytes // (4 * (whole.positions * (problem.inputs + problem.outputs + 6) + _MOST_PADDING)))
         return replace(whole, bands=math.ceil(whole.band_tiles / fitting))
 
     @cached_property

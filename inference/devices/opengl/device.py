@@ -29,7 +29,10 @@ class OpenGlDevice(Gpu):
         yield from program.check(name)
         return program
 
+    def takes_halves(self) -> bool:
+        return self.record.gains_from_halves
+
     def self_test(self, halves: bool) -> Steps[None]:
         start_helpers(self)  # They start up while the model is planned.
         yield 0
-        yield from self.service(SelfTest).choose_kernels(halves)
+        yield from self.service(SelfTest).choose_kernels(halves and self.takes_halves())

@@ -182,6 +182,8 @@ class LoadedPlan:
         setup: list[Callable[[], None]] = [partial(calls.use_program, program)]
         for name, size in dispatch.uniforms.items():
             setup.append(partial(calls.set_uniform, calls.uniform_location(program, name), size))
+        if dispatch.table:
+            setup.append(calls.array_setter(program, "SIZES", list(dispatch.table.values())))
         views, ranges = [], []
         for accessor in dispatch.accessors:
             storage = accessor.view.storage
@@ -218,7 +220,7 @@ def _rehearsal(kernels: KernelCache, dispatch: Dispatch, views: tuple[BufferView
     if kernels.has_run(dispatch.source, views):
         return None
     blocks = [(each.binding, each.view.storage.bytes) for each in dispatch.accessors if not each.through_texture]
-    return Rehearsal(dispatch.source, "", tuple(dispatch.uniforms.items()), views, tuple(blocks))
+    return Rehearsal(dispatch.source, "", tuple(dispatch.every_uniform.items()), views, tuple(blocks))
 
 
 def _texel_format(accessor: Accessor) -> int:

@@ -78,6 +78,7 @@ class GL:
         self._compiles_in_parallel = not _PARALLEL_COMPILING.isdisjoint(context.extensions)
         self.use_program = bind_unchecked("glUseProgram")
         self.set_uniform = bind_unchecked("glUniform1i")
+        self._set_uniforms = bind_unchecked("glUniform1iv")
         self.dispatch = bind_unchecked("glDispatchCompute")
         self.memory_barrier = bind_unchecked("glMemoryBarrier")
         self._bind_buffer_ranges = bind_unchecked("glBindBuffersRange")
@@ -150,6 +151,11 @@ class GL:
 
     def delete(self, kind: str, name: int) -> None:
         self._delete[kind](1, ctypes.byref(c_uint(name)))
+
+    def array_setter(self, program: int, name: str, numbers: Sequence[int]) -> Callable[[], None]:
+        """The call that fills a uniform array of integers, once the program is in use."""
+        array = (c_int * len(numbers))(*numbers)
+        return partial(self._set_uniforms, self.uniform_location(program, name), len(numbers), array)
 
     def storage_binders(self, first: int, ranges: Sequence[tuple[int, int, int]]) -> list[Callable[[], None]]:
         """The fewest calls that bind each (buffer, offset, size), from the binding point `first` on."""

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from framefit.inference import InputError, Worker, load_model
+from framefit.inference import FramefitWarning, InputError, Worker, load_model
+from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
 from framefit.inference.compiler.kernels import recipes
+from framefit.inference.compiler.kernels.tiles import Recipe, SharedTile
 from framefit.inference.compiler.plan import Dispatch
 from framefit.inference.compiler.views import Role
 from support import doubler, johnson_like, make_proto, normal, oracle
@@ -74,7 +76,7 @@ def test_coordinates_stay_floats():
 def test_half_arithmetic_where_the_device_has_it(family, gpu, glslang, monkeypatch, tmp_path):
     """The reference compiler checks its types. Its logic then runs here, with floats standing in for halves."""
     monkeypatch.setattr(gpu, "record", replace(gpu.record, extensions=frozenset(["GL_AMD_gpu_shader_half_float"])))
-    monkeypatch.setattr(recipes, "choose_recipe", lambda *_: recipes.Recipe(recipes.SharedTile(32, 8, 4, 1)))
+    monkeypatch.setattr(recipes, "choose_recipe", lambda *_: Recipe(SharedTile(32, 8, 4, 1)))
     render, needs = Dispatch.source.func, "#extension GL_AMD_gpu_shader_half_float : require"
     monkeypatch.setattr(Dispatch, "source", property(lambda self: render(self).replace(needs, "#define f16vec4 vec4")))
     error, plan = in_halves(
@@ -87,6 +89,18 @@ def test_half_arithmetic_where_the_device_has_it(family, gpu, glslang, monkeypat
     subprocess.run(["glslangValidator", tmp_path / "half.comp"], check=True)
     huge = make_proto("y = MatMul(x, w)", {"x": (3, 8)}, {"w": normal(8, 8) * 1e6})
     assert needs not in render(in_halves(huge, {"x": normal(3, 8)})[1].dispatches[-1])
+
+
+def test_a_software_renderer_holds_floats_and_says_so(gpu, gains_from_halves, monkeypatch):
+    monkeypatch.setattr(DeviceRecord, "gains_from_halves", gains_from_halves)
+    monkeypatch.setattr(gpu, "record", replace(gpu.record, family=KernelFamily.SOFTWARE, renderer="llvmpipe"))
+    feeds = {"x": normal(1, 8, 7, 7)}
+    proto = make_proto("y = Conv(x, w)", feeds, {"w": normal(8, 8, 3, 3)})
+    with pytest.warns(FramefitWarning, match="float16.* would be slower on .*, so the model is held in float32"):
+        error, plan = in_halves(proto, feeds)
+    assert error < 1e-6
+    assert not any(storage.halves for storage in plan.storages)
+    assert DeviceRecord(KernelFamily.HARDWARE, "Intel(R) UHD Graphics").gains_from_halves
 
 
 def test_the_cpu_backend_keeps_floats_and_other_names_are_refused():

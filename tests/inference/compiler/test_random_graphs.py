@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from framefit.inference.compiler import fusion
 from framefit.inference.compiler.device_record import KernelFamily
 from framefit.inference.compiler.kernels import recipes, reduction
+from framefit.inference.compiler.kernels.tiles import StagedTile, shared_steps
 from support import assert_same, floats, ints, make_proto, normal, oracle, run_model
 
 NEAREST = 'coordinate_transformation_mode="asymmetric", nearest_mode="floor"'
@@ -167,7 +168,10 @@ def any_recipe(random, problem, device, halves):
         recipe = random.choice(valid)
         return replace(recipe, winograd=replace(recipe.winograd, bands=random.choice([1, 2, 3])))
     recipe = ranked[0]
-    splits = not (problem.depthwise or recipe.winograd) and recipes.shared_steps(problem) > 1 < problem.row_steps
+    if not recipe.winograd and random.randrange(2):  # Nor do they favour a staged tile.
+        return next((each for each in ranked if isinstance(each.tile, StagedTile) and not each.winograd), recipe)
+    whole = problem.depthwise or recipe.winograd or isinstance(recipe.tile, StagedTile)
+    splits = not whole and shared_steps(problem) > 1 < problem.row_steps
     return replace(recipe, parts=random.choice([1, 2])) if splits else recipe
 
 

@@ -12,7 +12,7 @@ from framefit import shaders
 from framefit.inference.base.steps import complete
 from framefit.inference.base.texture_transform import Picture, Placement, TextureTransform
 from framefit.inference.compiler.kernels import recipes
-from framefit.inference.compiler.kernels.recipes import SHARED_TILES, Recipe, RowTile
+from framefit.inference.compiler.kernels.tiles import SHARED_TILES, Recipe, RowTile, StagedTile
 from framefit.inference.compiler.kernels.winograd import Winograd
 from framefit.inference.compiler.plan import Dispatch
 from framefit.inference.compiler.staging import plan_parts
@@ -63,6 +63,9 @@ def bound(gpu: Gpu, dispatch: Dispatch, shader: moderngl.ComputeShader):
     for name, size in dispatch.uniforms.items():
         if shader.get(name, None) is not None:
             shader[name] = size
+    if dispatch.table:
+        sizes = shader["SIZES"]
+        sizes.write(np.array(list(dispatch.table.values()), "i4")[: sizes.array_length])
     views = []
     for accessor, memory in zip(dispatch.accessors, memories, strict=True):
         if accessor.through_texture:
@@ -168,6 +171,22 @@ def test_tiles_and_parts_that_hang_over_the_end(gpu, tile, monkeypatch):
 def test_bands_that_hang_over_the_end(gpu, layer, monkeypatch):
     monkeypatch.setattr(recipes, "choose_recipe", lambda problem, *_: Recipe(RowTile(3, 2), 1, Winograd(problem, 4, 5)))
     check_layer(gpu, layer)
+
+
+FUSED = (
+    "d = Conv<group=5, pads=[1,1,1,1]>(x, k); c = Conv(d, w, b); m = GlobalAveragePool(c); g = Conv(m, w);"
+    "e = Conv<group=5>(c, k); y0 = MaxPool<kernel_shape=[2,2], strides=[2,2]>(e);"
+    'u = Resize<mode="linear">(c, , scales); y1 = Conv(u, w);'
+    "y2 = Conv<strides=[2,2], pads=[1,1,1,1]>(rgb, v); y3 = Neg(g)"
+)
+
+
+@pytest.mark.parametrize("tile", [RowTile(2, 2), StagedTile(2, 3, 16)], ids=str)
+def test_fused_layers_stay_in_bounds(gpu, tile, monkeypatch):
+    monkeypatch.setattr(recipes, "choose_recipe", lambda *_: Recipe(tile))
+    monkeypatch.setattr(recipes, "pays_to_inline", lambda *_: True)
+    constants = {"k": normal(5, 1, 3, 3), "w": normal(5, 5, 1, 1), "b": normal(5), "v": normal(2, 3, 3, 3)}
+    check_bounds(gpu, FUSED, X | {"rgb": normal(1, 3, 5, 8)}, constants | {"scales": floats(1, 1, 1.5, 0.7)})
 
 
 def test_halves_stay_in_bounds(gpu, family):

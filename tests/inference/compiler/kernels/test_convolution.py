@@ -7,6 +7,7 @@ import pytest
 from framefit.assets import MODELS
 from framefit.inference import Worker
 from framefit.inference.compiler.kernels import recipes
+from framefit.inference.compiler.kernels.tiles import SHARED_TILES, Recipe
 from support import assert_same, check_against_oracle, floats, ints, johnson_like, make_model, normal, oracle, run_model
 
 CASES = {
@@ -64,10 +65,10 @@ def test_transposed_convolution(target, attributes):
     )
 
 
-@pytest.mark.parametrize("tile", recipes.SHARED_TILES, ids=str)
+@pytest.mark.parametrize("tile", SHARED_TILES, ids=str)
 @pytest.mark.parametrize("family", ["hardware"], indirect=True)
 def test_every_shared_memory_tile(family, tile, monkeypatch):
-    monkeypatch.setattr(recipes, "choose_recipe", lambda *_: recipes.Recipe(tile))
+    monkeypatch.setattr(recipes, "choose_recipe", lambda *_: Recipe(tile))
     weights = {"w": normal(4 * tile.group_quads + 3, 7, 3, 3)}
     check_against_oracle("gpu", "y = Conv<pads=[1,1,1,1]>(x, w)", {"x": normal(1, 7, 17, 19)}, weights)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from framefit.inference import Worker, load_model
 from framefit.inference.compiler.kernels import recipes
+from framefit.inference.compiler.kernels.tiles import SHARED_TILES, Recipe
 from framefit.inference.compiler.kernels.winograd import Winograd
 from support import ROOT, assert_same, detections, detector, floats, ints, johnson_like, make_proto, normal, oracle
 
@@ -36,12 +37,13 @@ def test_every_kernel(least_gl, gpu, monkeypatch):
     feeds = {"x": normal(1, 4, 9, 9), "long": normal(1, 270_000)}
     constants = {"k": normal(4, 1, 3, 3), "twice": floats(1, 1, 2, 2), "m": normal(270_000, 4)}
     check(make_proto(OTHERS, feeds, constants | {"places": ints([0, 2]), "rows": normal(1, 9, 9)}), feeds)
-    largest = recipes.SHARED_TILES[0]
-    monkeypatch.setattr(recipes, "choose_recipe", lambda p, *_: recipes.Recipe(largest, 1, Winograd(p, 6)))
+    largest = SHARED_TILES[0]
+    monkeypatch.setattr(recipes, "choose_recipe", lambda p, *_: Recipe(largest, 1, Winograd(p, 6)))
     check(make_proto("y = Conv(x, w)", {"x": (1, 4, 9, 9)}, {"w": np.ones((4, 4, 3, 3), "f4")}), {"x": feeds["x"]})
 
     not_planned = {"arithmetic_limit", "busy", "custom", "texture_to_tensor"}
     used |= {"descend", "couple"}  # The tests of scikit-learn's models run these two on the same device.
     used |= {"attention", "attention_parts", "vector_product"}  # So does test_transformers.py.
     used |= {"dense"}  # So does test_dense.py.
+    used |= {"convolution_patches", "convolution_staged", "convolution_depthwise", "gate"}  # And test_fused_layers.py.
     assert used == {path.stem for path in (ROOT / "shaders/compute").iterdir()} - not_planned

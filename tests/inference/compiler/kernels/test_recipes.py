@@ -8,7 +8,7 @@ import pytest
 from framefit.inference import Worker
 from framefit.inference.compiler.device_record import KernelFamily
 from framefit.inference.compiler.kernels import recipes
-from framefit.inference.compiler.kernels.recipes import Recipe, RowTile, SharedTile
+from framefit.inference.compiler.kernels.tiles import Recipe, RowTile, SharedTile
 from framefit.inference.compiler.kernels.winograd import Winograd, transforms
 from framefit.inference.devices.opengl import tuning_file
 from framefit.inference.measuring import tuner
@@ -98,7 +98,7 @@ def tile_used(model):
 
 
 def test_the_tuner_keeps_a_recipe_only_if_it_wins_clearly_and_twice(gpu, small, monkeypatch):
-    monkeypatch.setattr(gpu, "record", replace(gpu.record, family=KernelFamily.SOFTWARE))
+    monkeypatch.setattr(gpu, "record", replace(gpu.record, family=KernelFamily.SOFTWARE, driver=""))  # Row tiles only.
     problem, default = tile_used(small)
     ranked = recipes.ranked_recipes(problem, gpu.record, False)
     shares = iter([0.97, 0.5, 1.1, 0.8, 0.7, 0.9, 0.9, 2.0])  # Too near; once only; the best; a lesser win; a loss.

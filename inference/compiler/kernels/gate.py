@@ -13,6 +13,7 @@ from framefit.inference.graph.movement import pad, reshape, transpose
 
 # One work group does it all and cannot be cut, so its loads are few: a software renderer makes these in 0.2 ms.
 _MOST_LOADS = 80_000
+_MOST_PICTURES = 16  # Each loads the weights for itself. For more, a tile that shares them is faster.
 _MOST_QUADS = 512  # Of any layer's channels.
 _THREADS = {KernelFamily.SOFTWARE: 8, KernelFamily.HARDWARE: 256}
 _SIZES = ("PIXELS", "WIDTH", "CHANNELS0", "CHANNELS1", "CHANNELS2")
@@ -23,7 +24,7 @@ def plan_gate(builder: Builder, layer: Layer, place: View) -> bool:
     if kind_of(layer) is not Kind.DENSE or not (before := builder.waiting.get(layer.values[0].inputs[0])):
         return False
     dense = [before, layer] if kind_of(before) is Kind.DENSE else [layer]
-    if len(dense) == 2 and not _fits(dense):
+    if layer.output.shape[0] > _MOST_PICTURES or (len(dense) == 2 and not _fits(dense)):
         return False
     source = dense[0].values[0].inputs[0]
     mean = builder.waiting.get(source)

@@ -41,7 +41,7 @@ def pays_to_inline(problem: Problem, device: DeviceRecord, halves: bool) -> bool
         problem.batch * math.prod(problem.input_size) * quads(problem.inputs), 4 if weights else loads
     )
     together, apart = (min(_costs(each, device, halves).values()) for each in (problem, replace(problem, inlined=None)))
-    return together <= alone + apart
+    return bool(together <= alone + apart)
 
 
 def _costs(problem: Problem, device: DeviceRecord, halves: bool) -> dict[Recipe, float]:

@@ -87,8 +87,9 @@ def depthwise_costs(problem: Problem) -> Iterator[tuple[Recipe, float]]:
             tile = PatchTile(pixels, 1, rows)
             run = _rounds(row_threads(problem, tile) / 8) * row_work(problem, tile, 1)
             yield Recipe(tile), run + _DISPATCH + _OWN_PROGRAM * ((pixels, rows) != _PATCHES[0])
-    for tile in dict.fromkeys(RowTile(even(width, most), 1) for most in (4, 8, 16)):
-        yield Recipe(tile), math.inf
+    # These loop over the window, so they serve for one of any size.
+    for pixels in dict.fromkeys(even(width, most) for most in (4, 8, 16)):
+        yield Recipe(RowTile(pixels, 1)), math.inf
 
 
 def _staged_tiles(problem: Problem) -> Iterator[tuple[StagedTile, int]]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.compiler.views import quads
@@ -11,6 +11,11 @@ from framefit.inference.graph.windows import SlidingWindow, Spread
 
 POINT = SlidingWindow((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
 _WIDEST_UNROLLED = 11
+
+
+@lru_cache(1024)
+def _places(results: int, stride: int, taps: int, dilation: int) -> Shape:
+    return tuple(sorted({result * stride + tap * dilation for result in range(results) for tap in range(taps)}))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +74,7 @@ class Problem:
     def lanes(self) -> int:
         return min(4, self.inputs)
 
-    @property
+    @cached_property
     def row_steps(self) -> int:
         return math.prod(self.window.size) // self.taps * quads(self.inputs)
 
@@ -87,15 +92,13 @@ class Problem:
         kinds += ["inlined {}+{}".format(*self.inlined)] if self.inlined else []
         return " ".join([*("x".join(map(str, each)) for each in shapes), *kinds])
 
-    def offsets(self, pixels: int) -> list[int]:
+    def offsets(self, pixels: int) -> Shape:
         """The input columns that a row of pixels reads in a step."""
-        stride, dilation = self.window.strides[1], self.window.dilations[1]
-        return sorted({pixel * stride + tap * dilation for pixel in range(pixels) for tap in range(self.taps)})
+        return _places(pixels, self.window.strides[1], self.taps, self.window.dilations[1])
 
-    def row_offsets(self, rows: int) -> list[int]:
+    def row_offsets(self, rows: int) -> Shape:
         """The input rows that some rows of results read."""
-        stride, dilation = self.window.strides[0], self.window.dilations[0]
-        return sorted({row * stride + tap * dilation for row in range(rows) for tap in range(self.window.size[0])})
+        return _places(rows, self.window.strides[0], self.window.size[0], self.window.dilations[0])
 
     def row_quads(self, pixels: int) -> list[int] | None:
         """Those that a row of pixels reads from each plane in a step, if every such row starts at a whole quad."""

@@ -17,6 +17,7 @@ from framefit.inference.compiler.kernels.tiles import (
     StagedTile,
     even,
     has_room_for,
+    picture_tiles,
     row_threads,
     row_tiles,
 )
@@ -43,10 +44,8 @@ def row_work(problem: Problem, tile: RowTile, parts: int) -> float:
     """Of one thread."""
     sums, terms = tile.pixels * tile.quads, problem.taps * problem.lanes
     if isinstance(tile, PatchTile):
-        taps, inputs = (
-            math.prod(problem.window.size),
-            len(problem.offsets(tile.pixels)) * len(problem.row_offsets(tile.rows)),
-        )
+        taps = math.prod(problem.window.size)
+        inputs = len(problem.offsets(tile.pixels)) * len(problem.row_offsets(tile.rows))
         return _FETCH * (taps + inputs + 4) + tile.rows * sums * (4 * taps + _STORE)
     inlined = problem.inlined[1] if problem.inlined else 0
     fetches, products = problem.row_loads(tile.pixels), 4 * (sums * terms + tile.pixels * inlined)
@@ -64,16 +63,8 @@ def costs(problem: Problem, device: DeviceRecord, repeats: int = 1) -> Iterator[
         yield Recipe(tile, fewest), repeats * (run + _fixed(problem, fewest)) + _compiling(problem, tile, 1)
     if device.broadcasts_shared_memory and not problem.is_trimmed:
         for tile, parts in _staged_tiles(problem):
-            steps, tiles = (
-                problem.row_steps // parts,
-                problem.output_size[0] * math.ceil(problem.output_size[1] / tile.pixels),
-            )
-            groups = (
-                parts
-                * problem.copies
-                * math.ceil(tiles / tile.threads)
-                * math.ceil(quads(problem.outputs) / tile.quads)
-            )
+            steps, blocks = problem.row_steps // parts, math.ceil(quads(problem.outputs) / tile.quads)
+            groups = parts * problem.copies * blocks * math.ceil(picture_tiles(problem, tile.pixels) / tile.threads)
             group = tile.threads / 8 * (row_work(problem, tile, parts) + _STAGED_THREAD)
             group += _STAGED_WEIGHT * 4 * steps * problem.taps * problem.lanes * tile.quads
             run = _rounds(groups) * group + _fixed(problem, parts)
@@ -99,10 +90,10 @@ def _staged_tiles(problem: Problem) -> Iterator[tuple[StagedTile, int]]:
     blocks = dict.fromkeys(even(quads(problem.outputs), most) for most in (2, 3, 4, 6, 8, 12, 16))
     for pixels, block in product(widths, blocks):
         most = _MOST_STAGED_PRODUCTS // (4 * pixels * (problem.taps * problem.lanes * block + inlined))
-        steps = max((n for n in range(1, most + 1) if problem.row_steps % n == 0), default=0)
+        steps = next((n for n in range(min(most, problem.row_steps), 0, -1) if problem.row_steps % n == 0), 0)
         # An inlined layer's own weights are at constant indices only in a whole sum.
         if steps == problem.row_steps or (steps and not inlined and has_room_for(problem, problem.row_steps // steps)):
-            tiles = problem.output_size[0] * math.ceil(problem.output_size[1] / pixels)
+            tiles = picture_tiles(problem, pixels)
             for threads in dict.fromkeys(round_up(even(tiles, most), 8) for most in (128, 256, 512)):
                 yield StagedTile(pixels, block, threads), problem.row_steps // steps
 

@@ -91,6 +91,10 @@ def row_tiles(problem: Problem, widths: tuple[int, ...]) -> list[RowTile]:
     return [RowTile(p, q) for p in pixels for q in blocks if p * q <= most]
 
 
+def picture_tiles(problem: Problem, pixels: int) -> int:
+    return problem.output_size[0] * math.ceil(problem.output_size[1] / pixels)
+
+
 def row_threads(problem: Problem, tile: RowTile) -> int:
     height, width = problem.output_size
     height = math.ceil(height / tile.rows) if isinstance(tile, PatchTile) else height

@@ -36,7 +36,7 @@ class Kind(Enum):
 
 def kind_of(layer: Layer) -> Kind | None:
     core, output = layer.core, layer.output
-    if output.rank != 4 or layer.limits or layer.prologue or layer.upsampling:
+    if type(layer) is not Layer or output.rank != 4 or layer.limits or layer.prologue or layer.upsampling:
         return None
     plain = all(each.dtype == output.dtype and each.primitive not in _LOOPING for each in layer.values)
     if not plain or output.dtype.kind != "f" or len(layer.epilogue) > _MOST_STEPS or not output.size:

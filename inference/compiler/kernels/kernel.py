@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from framefit.inference.base.arrays import Array
-from framefit.inference.base.errors import ModelError
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.compiler.kernels.accessors import accessor_of
+from framefit.inference.compiler.kernels.statements import function_of, invites_a_shortcut
 from framefit.inference.compiler.narrowing import fits_device
 from framefit.inference.compiler.plan import Accessor, Dispatch, Expression, Inlined, Live, NoKernel, Statement
 from framefit.inference.compiler.views import View, device_type, glsl_type, quads
-from framefit.inference.graph.value import Elementwise, Value
+from framefit.inference.graph.value import Value
 
 # A kernel's coordinates, each with the axes of a view that it walks, outermost first. The one named `quad` counts
 # in fours, and its axes must be a single run. If it has none, one element is copied to every lane.
@@ -157,18 +157,9 @@ class Kernel:
                         view = self._builder.view(operand).broadcast(values[-1].shape)
                         self.read(accessor, arrange(view), coordinates)
                     names[operand] = state(operand, f"load_{accessor}", *coordinates)
-            assert value.primitive is not None
-            function = value.primitive.label
-            if function == "cast":
-                function = _cast(value)
-            elif function == "bitcast":
-                function = _bitcast(value)
-            elif function == "shift_left" and value.dtype.itemsize > 4:
-                raise NoKernel("a 64-bit shift to the left may not fit in the GPU's 32 bits")
-            else:
-                function = f"op_exact_{function}" if value in self._builder.exact else f"op_{function}"
+            function = function_of(value, _vector(value), value in self._builder.exact)
             arguments = [
-                state(each, "hidden", names[each]) if _invites_a_shortcut(value, each, values) else names[each]
+                state(each, "hidden", names[each]) if invites_a_shortcut(value, each, values) else names[each]
                 for each in value.inputs
             ]
             names[value] = state(value, function, *arguments)
@@ -270,34 +261,6 @@ class Kernel:
             return label
 
         self._accessors.append(accessor_of(self._device, name, view, coordinates, writes, self._accessors, size))
-
-
-def _invites_a_shortcut(value: Value, operand: Value, expression: Sequence[Value]) -> bool:
-    """Compilers take `x * 0` for 0, and `a < b ? a : b` for a minimum, which is wrong at infinity and NaN."""
-    if operand.dtype.kind != "f":
-        return False
-    if value.primitive == Elementwise("where"):
-        compared = [x for each in expression if each.primitive == Elementwise("less") for x in each.inputs]
-        return operand in compared and all(x in compared or x.uniform is not None for x in value.inputs[1:])
-    scales = value.primitive in (Elementwise("multiply"), Elementwise("divide"))
-    return scales and operand.uniform is not None and not 0 < abs(operand.uniform) < math.inf
-
-
-def _cast(value: Value) -> str:
-    if value.dtype == bool:
-        return "to_bool"
-    truncates = value.inputs[0].dtype.kind == "f" and value.dtype.kind != "f"
-    return f"float_to_{glsl_type(value.dtype)}" if truncates else _vector(value)
-
-
-def _bitcast(value: Value) -> str:
-    kinds, size = value.inputs[0].dtype.kind + value.dtype.kind, value.dtype.itemsize
-    if size > 4:  # A fallback would not help: its operand and its result pass through the GPU.
-        raise ModelError(f"{value.origin} needs all 64 bits, and the GPU holds 32. Use the CPU backend.")
-    if size < 4 and "f" in kinds:
-        raise NoKernel("the GPU does not hold the bits of a half float")
-    floats = {"fi": "floatBitsToInt", "fu": "floatBitsToUint", "if": "intBitsToFloat", "uf": "uintBitsToFloat"}
-    return floats.get(kinds, _vector(value))
 
 
 def _vector(value: Value) -> str:

@@ -102,7 +102,9 @@ def measure_queue(
     whole = statistics.median(each.whole for each in trials)
     evidence = f"submitting {1000 * whole:.1f} ms of work took {share:.0%} of that time"
     lateness, fault = statistics.median(each.lateness for each in trials), _timestamp_fault(trials, counter_bits)
-    traits = QueueTraits(share > _BLOCKING_SHARE, evidence, fault, lateness, counter_bits, _OPERATIONS_A_TURN * turns / whole)
+    traits = QueueTraits(
+        share > _BLOCKING_SHARE, evidence, fault, lateness, counter_bits, _OPERATIONS_A_TURN * turns / whole
+    )
     if traits.blocks or fault is not None:
         return traits
     empty, alone = (min(trial(each, True, 1).stamped or 0 for _ in range(3)) for each in (0, _MOST_TURNS))

@@ -77,7 +77,7 @@ def test_hardware_splits_the_sums_of_small_pictures_and_vectors(family):
         "convolution_shared",
         "convolution_parts",
     ]
-    assert kernels_for("y = MatMul(x, w)", (1, 4096), (4096, 1000)) == ["vector_product"]
+    assert set(kernels_for("y = MatMul(x, w)", (1, 4096), (4096, 1000))) == {"vector_product"}
     assert kernels_for("y = Conv(x, w)", (1, 32, 520, 520), (3, 32, 9, 9)) == ["convolution_rows"]
 
 

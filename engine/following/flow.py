@@ -14,6 +14,12 @@ _SMALLEST_LEVEL = 32  # Pixels on the longer side. The pyramid ends with the fir
 _PATCHES_APART = 4  # Pixels of a level.
 
 
+def _patches_of(size: Size) -> Size:
+    """No side is a power of two, for which a software renderer would take another second to compile the flow."""
+    width, height = (side + (side & (side - 1) == 0) for side in scaled(size, 1 / _PATCHES_APART))
+    return max(3, width), max(3, height)
+
+
 class Flow:
     """One source's flow. Every mark on that source shares it."""
 
@@ -34,15 +40,15 @@ class Flow:
             self._levels, self._last = (yield from self._pyramid(before)), None
         levels, patches = (yield from self._pyramid(now)), None
         for new, old in zip(levels[::-1], self._levels[::-1], strict=True):
-            coarser = patches or passes.nothing
-            patches = self._pool.take(scaled(new.size, 1 / _PATCHES_APART), 2, "f4")
+            coarser = patches or passes.no_flow
+            patches = self._pool.take(_patches_of(new.size), 2, "f4")
             yield passes.cover(
                 passes.program("flow"),
                 patches,
                 now=new,
                 before=old,
                 coarser=Sampled(coarser),
-                last_flow=Sampled(self._last or passes.nothing),
+                last_flow=Sampled(self._last or passes.no_flow),
                 pixel_size=pixel_size(new.size),
                 coarser_step=pixel_size(coarser.size),
             )
@@ -77,10 +83,11 @@ class FlowMark(Mark):
         self._download: Download | None = None
 
     def advance(self, flow: Surface, verdict: Surface, now: Surface) -> Iterator[Command]:
-        passes, chain = self._passes, self._pool.take(flow.size, 4, "f4")
-        earlier = self.chain or passes.nothing
+        passes, chain = self._passes, None
         shared = {"verdict": Sampled(verdict), "now": now, "marked": self.picture}
-        yield passes.cover(passes.program("chain"), chain, flow=Sampled(flow), chain=earlier, **shared)
+        if self.moves_pictures:
+            chain, earlier = self._pool.take(flow.size, 4, "f4"), self.chain or passes.nothing
+            yield passes.cover(passes.program("chain"), chain, flow=Sampled(flow), chain=earlier, **shared)
         if self._download is not None:
             trace, earlier = self._pool.take(flow.size, 4, "f4"), self._trace or passes.nothing
             yield passes.cover(passes.program("trace"), trace, flow=flow, trace=Sampled(earlier), **shared)

@@ -23,6 +23,7 @@ class Mark(ABC):
     def __init__(self, picture: Surface) -> None:
         self.picture = picture  # It is a small copy.
         self.has_moved = False
+        self.moves_pictures = True  # Without this only points and boxes are followed, and `motion` is not kept up.
 
     def prepare(self, size: Size) -> Iterator[Command]:
         """Do once whatever `motion` needs at this size."""

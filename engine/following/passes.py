@@ -100,6 +100,7 @@ class Passes:
             for each in (moderngl.NEAREST, moderngl.LINEAR)
         ]
         self.nothing = gpu.context.texture((1, 1), 4, bytes(16), dtype="f4")  # As motion, it is rest.
+        self.no_flow = gpu.context.texture((3, 3), 2, bytes(72), dtype="f4")  # A driver compiles it as a flow.
 
     def program(self, fragment: str, vertex: str = "render/cover.vert", **settings: object) -> moderngl.Program:
         key = (fragment, *settings.items())

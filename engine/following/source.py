@@ -17,7 +17,7 @@ from framefit.engine.rendering.witness import DrawnMesh
 from framefit.inference.embedding import Command, Gpu
 
 SMALL_SIDE = {True: 192, False: 384}  # The longer side of the small pictures, on a software renderer and on a GPU.
-_COARSE_SIDE = {True: 128, False: 384}
+_COARSE_SIDE = {True: 120, False: 384}
 _MOST_TAPS = 4
 
 

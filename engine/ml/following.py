@@ -56,10 +56,12 @@ class Following:
         self.is_on |= bool(wanted)
         for port in wanted:
             yield from self._inputs[port].begin()
+            if running := self._inputs[port].running:
+                running[1].moves_pictures = False
         for output in self._outputs:
             if output.placeholder.follow and (followed := self._inputs[port := self._input_of(output)]).running:
                 self._coming[output] = Result(*followed.running, _overlap(output, port), self._time.frame), followed
-                output.is_followed = True
+                output.is_followed = followed.running[1].moves_pictures = True
 
     def receive(self) -> Iterator[Command]:
         """These commands come at the end of a run, at its budget's pace."""

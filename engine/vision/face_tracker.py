@@ -64,7 +64,6 @@ class FaceTracker(Tracker):
     _BUILT_FROM = ("backend", "providers", "models", "max_faces", "far")
     _faces: tuple[Face, ...] = ()
     _next_id = 0
-    _seconds = 0.0
 
     @property
     def faces(self) -> list[Face]:
@@ -72,8 +71,6 @@ class FaceTracker(Tracker):
         return list(self._faces)
 
     def prepare(self) -> None:
-        seconds = self.time.unscaled_delta or state_of(self).loop.period()  # A clock that is driven may stand still.
-        self._seconds += seconds
         faces = []
         if self._is_loaded() and self._size is not None:
             for index, slot in enumerate(self._slots):
@@ -81,7 +78,7 @@ class FaceTracker(Tracker):
                 if (track := slot.track) is not None:
                     track.follow()
                     track.aim(slot.crop)
-                    faces.append(face_from(track.id, index, track.smoothed(self.smoothing, seconds), track.size))
+                    faces.append(face_from(track.id, index, track.smoothed(self.smoothing, self._delta), track.size))
             self._search_if_due(self._size)
         self._show(sorted(faces, key=lambda face: face.id))
 

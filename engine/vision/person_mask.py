@@ -7,6 +7,7 @@ import moderngl
 
 from framefit.engine.core.lifecycle import state_of
 from framefit.engine.following.passes import Sampled, Surface, scaled
+from framefit.engine.ml.budget import Budget
 from framefit.engine.ml.output_placeholder import OutputMode, OutputPlaceholder
 from framefit.engine.ml.placeholders import InputPlaceholder
 from framefit.engine.rendering.textures import current_texture
@@ -18,7 +19,7 @@ from framefit.engine.vision.tracker import Tracker, picture_of, source_of
 _LEAST_WIDE = 1.25  # A picture of this shape, or wider, goes to the model for landscapes, which is also the quicker.
 _REACH = 1 / 64  # The edge moves by up to so much of the picture's longer side, which is four of the model's pixels.
 # The longest side of the mask, and the places that each pixel near its edge looks at, on software and on a GPU.
-_LONGEST_SIDE, _TAPS = {True: 320, False: 1920}, {True: 12, False: 32}
+_LONGEST_SIDE, _TAPS = {True: 320, False: 1920}, {True: 8, False: 32}
 # Moving a result at the model's own size would cost a software renderer as much as the model does.
 _FOLLOWED_ON_SOFTWARE = {"selfie_segmentation_landscape": (128, 72, 1), "selfie_segmentation": (112, 112, 1)}
 
@@ -26,9 +27,11 @@ _FOLLOWED_ON_SOFTWARE = {"selfie_segmentation_landscape": (128, 72, 1), "selfie_
 class PersonMask(Tracker):
     """A texture that is white on people and black elsewhere. Between results it follows its source."""
 
+    budget: Budget | None = Budget.auto(min_ms=5)
     refine: bool = True  # Fit the mask's edge to the picture's, in every frame.
 
     _RULES: ClassVar[dict[str, settings.Rule]] = Tracker._RULES | {"refine": settings.FLAG}  # noqa: SLF001
+    _SOFTWARE_RATE = 7.5
     _drawn: DrawnTexture | None = None
 
     @property

@@ -1,7 +1,9 @@
 """What the components that run Google's models on a source have in common."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any, ClassVar
 
 import moderngl
@@ -32,7 +34,8 @@ class Tracker(settings.Checked, Prepass):
     """
 
     source: TextureLike | None = None  # None takes the source that is on the same object.
-    budget: Budget | None = Budget.auto(min_ms=4)
+    budget: Budget | None = Budget.auto(min_ms=3.5)
+    max_rate: float | None = None  # Results a second from each model. None sets a limit only on a software renderer.
     priority: float = 0
     backend: Backend | str = Backend.AUTO
     providers: Providers | None = None
@@ -44,6 +47,7 @@ class Tracker(settings.Checked, Prepass):
         "source": settings.PICTURE,
         "budget": settings.one(Budget),
         "backend": (f"one of {', '.join(Backend)}", lambda value: isinstance(value, str) and value in tuple(Backend)),
+        "max_rate": ("a number above 0", lambda value: value is None or (isinstance(value, Real) and float(value) > 0)),
         "models": settings.FOLDER,
         "on_failed": settings.FUNCTION,
     }
@@ -52,10 +56,12 @@ class Tracker(settings.Checked, Prepass):
         "providers",
         "models",
     )  # A change to one of these loads the models again.
+    _SOFTWARE_RATE: ClassVar[float] = 10  # There the models and the drawing take turns on the same cores.
     _runs: Sequence[tuple[MLComponent, InputPlaceholder]] = ()
     _built_from: object = None
     _error: Exception | None = None
     _has_reported = False
+    _seconds = _delta = 0.0
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "providers":
@@ -91,7 +97,10 @@ class Tracker(settings.Checked, Prepass):
         self._connect()
 
     def late_update(self) -> None:
+        self._delta = self.time.unscaled_delta or state_of(self).loop.period()  # A driven clock may stand still.
+        self._seconds += self._delta
         self._connect()
+        self._pace()
         if self._error is not None and not self._has_reported:
             self._has_reported = True
             if self.on_failed is None:
@@ -146,6 +155,7 @@ class Tracker(settings.Checked, Prepass):
         if self._built_from != (shape := self._shape()):
             self._unload()
             self._built_from, self._error, self._has_reported = shape, None, False
+            self._started: dict[MLComponent, float] = {}
             self._build()
         if texture is not None:
             state_of(self).loop.gpu.service(Sources).coarse.add(texture)
@@ -153,6 +163,19 @@ class Tracker(settings.Checked, Prepass):
             link_of(image).is_waiting = texture is None
             if image.texture is not texture:
                 image.texture = texture
+
+    def _pace(self) -> None:
+        """Hold back each model whose last run started too lately."""
+        loop, now = state_of(self).loop, self._seconds
+        is_limited = loop.gpu.record.is_software and self.budget is not None
+        if (rate := self.max_rate or (self._SOFTWARE_RATE if is_limited else None)) is None:
+            return
+        for ml, image in self._runs:
+            is_due = now >= self._started.get(ml, -math.inf) + 1 / rate - loop.period() / 2
+            if is_due and ml.state is ModelState.IDLE and ml.auto_run:
+                self._started[ml] = now
+            else:
+                link_of(image).is_waiting = True
 
     def _fail(self, error: Exception) -> None:
         self._error = self._error or error

@@ -15,7 +15,7 @@ void main() {
     vec3 color = textureLod(picture, uv, 0.0).rgb;
     vec2 sum = 0.05 * vec2(own, 1), direction = vec2(1, 0);  // Where no colour is alike, the model's own value holds.
     // Most pixels are far from an edge. A software renderer skips no branch, but does leave a loop early.
-    int count = abs(own - 0.5) < 0.49 ? TAPS : 0;
+    int count = abs(own - 0.5) < 0.47 ? TAPS : 0;
     for (int tap = 0; tap < count; tap++) {
         vec2 place = uv + reach * direction * sqrt((float(tap) + 0.5) / float(TAPS));
         vec3 difference = (textureLod(picture, place, 0.0).rgb - color) / COLOR_SPREAD;

@@ -22,7 +22,8 @@ NOSE, WIDTH = np.array([222.6, 131.5]), 92.8  # As MediaPipe has them in the pho
 @pytest.fixture(autouse=True)
 def every_frame_on_the_cpu(models, monkeypatch):
     monkeypatch.setattr(Tracker, "backend", "cpu")
-    monkeypatch.setattr(Tracker, "budget", None)
+    for kind in FaceTracker, PersonMask:
+        monkeypatch.setattr(kind, "budget", None)
 
 
 def settled(app):

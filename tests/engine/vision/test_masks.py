@@ -48,6 +48,14 @@ def test_a_mask_is_fitted_to_the_picture_and_follows_it_between_results(app, add
     assert wrong_share(mask, scene(24)[1]) < 0.05 and wrong_share(mask, disc) > 0.5
 
 
+def test_max_rate_spaces_the_results(app, add, show, stand_in):
+    show(scene()[0])
+    add(PersonMask(models=stand_in, budget=None, max_rate=12)).wait_on_loading()
+    app.profiler.reset()
+    app.run(30)
+    assert np.nonzero([frame.runs_finished for frame in app.profiler.recent(30)])[0].tolist() == list(range(0, 30, 5))
+
+
 def test_a_blur_leaves_the_subject_sharp_and_spreads_none_of_it(app, add, show):
     picture, disc = scene()
     blur = add(BackgroundBlur(source=show(picture), mask=show(np.uint8(disc) * 255), radius=0.05))

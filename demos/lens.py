@@ -57,7 +57,7 @@ class Lens(Component):
         self.mask = add(PersonMask(source=self.source))
         backdrop = add(ArraySource(frames=[sunset()]))
         self.effects = add(BackgroundBlur(mask=self.mask)), add(BackgroundReplace(mask=self.mask, background=backdrop))
-        self.camera = add(Camera(background_fit="contain"))
+        self.camera = add(Camera(background_fit="contain", field_of_view=30))
         sun = scene.create_object("sun", position=(-2, 3, 4))
         sun.transform.look_at((0, 0, 0))
         sun.add_component(Light(color=(0.7, 0.68, 0.62), ambient=(0.45, 0.45, 0.5)))

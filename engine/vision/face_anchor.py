@@ -149,6 +149,6 @@ class _View:
 
 @cache
 def _head_mesh() -> Mesh:
-    """It is a little smaller than a head, and ends short of the face, so that it hides nothing that lies on one."""
-    outline = [(0, -0.6), (0.3, -0.45), (0.44, -0.1), (0.48, 0.3), (0.47, 0.55), (0.36, 0.78), (0, 0.9)]
-    return Mesh.lathe(outline, 12).placed((0, 0, -0.15), (1, 1, 1.1))
+    """It is wide where the hair is. It ends short of the face and the ears, to hide nothing that lies on them."""
+    outline = [(0, -0.6), (0.3, -0.45), (0.45, 0.15), (0.6, 0.35), (0.58, 0.55), (0.36, 0.8), (0, 0.9)]
+    return Mesh.lathe(outline, 12).placed((0, 0, -0.2))

@@ -6,14 +6,14 @@ in vec2 uv;
 out vec4 pixel;
 
 const int TAPS = {{ taps }};
-const float COLOR_SPREAD = 0.1;
+const float COLOR_SPREAD = 0.15;
 const mat2 GOLDEN_TURN = mat2(-0.7374, 0.6755, -0.6755, -0.7374);
 
 void main() {
     float own = textureLod(smooth_coarse, uv, 0.0).r;
     {% if taps %}
     vec3 color = textureLod(picture, uv, 0.0).rgb;
-    vec2 sum = 0.05 * vec2(own, 1), direction = vec2(1, 0);  // Where no colour is alike, the model's own value holds.
+    vec2 sum = 0.2 * vec2(own, 1), direction = vec2(1, 0);  // Where no colour is alike, the model's own value holds.
     // Most pixels are far from an edge. A software renderer skips no branch, but does leave a loop early.
     int count = abs(own - 0.5) < 0.47 ? TAPS : 0;
     for (int tap = 0; tap < count; tap++) {

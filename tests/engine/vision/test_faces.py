@@ -6,6 +6,7 @@ from PIL import Image, ImageOps
 from pyglm import glm
 
 from framefit.engine import Camera, FaceAnchor, FaceTracker, Mesh, MeshRenderer, MLComponent
+from framefit.engine.vision.face import face_from
 from framefit.inference import InputError
 
 # The forehead, the eyes' outer corners, the nose, the mouth's corners, the chin and the sides of the face, and the
@@ -59,6 +60,13 @@ def test_landmarks_are_mediapipes_however_the_picture_lies_and_no_face_gives_non
         assert face.landmarks.shape == (468, 3) and error_of(face, tracker.source, expected) < 0.02
         assert (face.pose.yaw, face.pose.pitch, face.pose.roll) == pytest.approx((0, -3.5, roll), abs=2.5)
         assert face.pose.width * tracker.source.size[0] == pytest.approx(WIDTH, rel=0.03)
+    # A photograph cannot turn its head, so its landmarks are turned: to the picture's right, and then upward.
+    points, before = face.landmarks.astype(float) * 512, face.pose.rotation
+    for axis, angle in ((0, 1, 0), "yaw"), ((-1, 0, 0), "pitch"):
+        turn = glm.angleAxis(glm.radians(35), glm.vec3(axis))
+        turned = (points * (1, -1, -1)) @ np.array(glm.mat3_cast(turn * glm.inverse(before)).to_list()) * (1, -1, -1)
+        pose = face_from(0, 0, turned, (512, 512)).pose
+        assert getattr(pose, angle) == pytest.approx(35, abs=0.01) and pose.width == pytest.approx(face.pose.width)
     tracker.source.push(np.asarray(astronaut.crop((256, 256, 512, 512)).resize((512, 512))))
     for _ in range(5):
         app.step()

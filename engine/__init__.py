@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from framefit.engine.app import App
+from framefit.engine.audio.components import Music, SoundEffect
 from framefit.engine.core.clock import Clock
 from framefit.engine.core.scene import Scene, SceneObject
 from framefit.engine.core.transform import Transform
@@ -40,6 +41,9 @@ from framefit.engine.vision.fetching import fetch_model
 from framefit.engine.vision.person_mask import PersonMask
 from framefit.engine.vision.smoothing import OneEuroFilter
 from framefit.engine.vision.virtual_camera import VirtualCamera
+from framefit.engine.widgets.controls import Button, Slider, Toggle
+from framefit.engine.widgets.inspector import Inspector
+from framefit.engine.widgets.menu import Menu
 
 if TYPE_CHECKING:
     from framefit.engine.core import component
@@ -59,6 +63,7 @@ __all__ = [
     "BackgroundReplace",
     "Behavior",
     "Budget",
+    "Button",
     "Camera",
     "Canvas",
     "Clock",
@@ -71,13 +76,16 @@ __all__ = [
     "Hit",
     "InputBuilder",
     "InputPlaceholder",
+    "Inspector",
     "InstanceRenderer",
     "Light",
     "MLComponent",
+    "Menu",
     "Mesh",
     "MeshRenderer",
     "MicrophoneSource",
     "ModelState",
+    "Music",
     "OneEuroFilter",
     "OutputBuilder",
     "OutputMode",
@@ -90,7 +98,10 @@ __all__ = [
     "SceneObject",
     "ScreenImage",
     "ScreenText",
+    "Slider",
+    "SoundEffect",
     "TextureSource",
+    "Toggle",
     "Transform",
     "Transformer",
     "TransformerBuilder",

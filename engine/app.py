@@ -10,6 +10,7 @@ import moderngl
 import numpy as np
 from numpy.typing import NDArray
 
+from framefit.engine.core.checks import checked_between
 from framefit.engine.core.clock import Clock, Pacer, advance_time
 from framefit.engine.core.hierarchy import Hierarchy
 from framefit.engine.core.input import Input, InputState
@@ -29,6 +30,7 @@ from framefit.engine.profiling.recorder import Recorder
 from framefit.engine.rendering.draw import Draw
 from framefit.engine.rendering.objects import read_object
 from framefit.engine.rendering.pipeline import Pipeline
+from framefit.engine.widgets.interaction import Interaction
 from framefit.engine.windows import open_window, window_size
 from framefit.inference import InputError, Readback, StateError, poll_readbacks
 from framefit.inference.embedding import find_gpu
@@ -65,6 +67,7 @@ class App:
         self._gpu = find_gpu(self._window.context)
         self._wanted_size: tuple[int, int] | None = None
         self._quitting = self._closing = False
+        self._volume = 1.0
 
         self._loop = loop = Loop(self._gpu, self._clock.now, self._period, self._errors)
         self._recorder = loop.add(Recorder(self._gpu, loop.now))
@@ -75,6 +78,7 @@ class App:
 
         self.time = loop.time
         self.input = Input(self._input_state)
+        self._widgets = loop.add(Interaction(loop, self.input, self._input_state))
         self.scene = Scene(self, self._hierarchy, partial(read_object, self._gpu))
         self.draw = self._gpu.service(Draw)
         self.profiler = Profiler(self._recorder)
@@ -127,6 +131,15 @@ class App:
                 f"The frame rate is a positive number from {_LEAST_FPS} up, or 0 for unpaced, not {value!r}."
             )
         self._fps: float = value
+
+    @property
+    def volume(self) -> float:
+        """From 0 to 1. It multiplies the volume of every sound effect, and of the music."""
+        return self._volume
+
+    @volume.setter
+    def volume(self, value: float) -> None:
+        self._volume = checked_between("app.volume", value, 0, 1)
 
     @property
     def on_error(self) -> OnError:
@@ -276,6 +289,7 @@ class App:
         self._recorder.enter("Update")
         for watcher in tuple(self._loop.watchers):
             watcher()
+        self._widgets.take_input()
         self._lifecycle.start_new()
         self._ml.reach(FrameTiming.UPDATE)
         for _ in range(fixed_steps):

@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, settings
 os.environ["FRAMEFIT_DEBUG"] = "1"
 os.environ["FRAMEFIT_CACHE"] = os.devnull  # So that no tuning of this machine picks the kernels.
 os.environ["FRAMEFIT_COMPILE_AHEAD"] = "0"  # Helpers take real time, and have their own tests.
+os.environ["SDL_AUDIODRIVER"] = "dummy"  # Tests are silent, and the same with a sound device as without.
 
 from framefit.engine import App
 from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily

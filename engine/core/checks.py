@@ -18,6 +18,12 @@ def checked_number(what: str, value: Any) -> float:
     raise InputError(f"{what} is a finite number, not {value!r}.")
 
 
+def checked_between(what: str, value: Any, least: float, most: float) -> float:
+    if not least <= (number := checked_number(what, value)) <= most:
+        raise InputError(f"{what} is from {least:g} to {most:g}, not {value!r}.")
+    return number
+
+
 def checked_flag(what: str, value: object) -> bool:
     try:
         return bool(value)

@@ -27,6 +27,7 @@ class AppLike(Protocol):
     time: Time
     input: Input
     size: tuple[int, int]
+    volume: float
     draw: Any  # These three come from packages that are built on this one.
     profiler: Any
     overlay: Any

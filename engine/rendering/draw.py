@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from framefit import shaders
-from framefit.engine.core.checks import checked_array, checked_flag, checked_number
+from framefit.engine.core.checks import checked_array, checked_between, checked_flag, checked_number
 from framefit.engine.rendering.color import Color, rgba
 from framefit.engine.rendering.fonts import Font, font_path
-from framefit.engine.rendering.glyphs import LARGEST_TEXT, AtlasFull, GlyphAtlas
+from framefit.engine.rendering.glyphs import LARGEST_RADIUS, LARGEST_TEXT, AtlasFull, GlyphAtlas
 from framefit.engine.rendering.textures import TextureLike, current_texture
 from framefit.inference import InputError, StateError
 from framefit.inference.embedding import Gpu, check_choice
@@ -91,8 +91,14 @@ class Draw:
             self._submit(_QUAD.pack(*place, left, 1 - top, width, -height, *tint), shown, blend)
         return whole
 
-    def rect(self, rect: Rect, color: Color) -> None:
-        self._queue(_QUAD.pack(*checked_numbers("A rectangle", rect, RECT), *GlyphAtlas.WHITE, *rgba(color)))
+    def rect(self, rect: Rect, color: Color, *, radius: float = 0) -> None:
+        """A `radius` rounds its corners, and puts its edges on whole pixels."""
+        place, tint = checked_numbers("A rectangle", rect, RECT), rgba(color)
+        radius = checked_between("A rectangle's radius", radius, 0, LARGEST_RADIUS)
+        if radius >= 1 and math.isfinite(sum(place)) and min(place[2:]) >= 2:
+            self._queue(self._rounded(tuple(map(round, place)), int(radius), tint))
+        else:
+            self._queue(_QUAD.pack(*place, *GlyphAtlas.WHITE, *tint))
 
     def rects(self, rects: ArrayLike, color: Color) -> None:
         """Many rectangles of one colour, from an array of shape (count, 4)."""
@@ -174,10 +180,28 @@ class Draw:
             try:
                 return self._atlas.line(text, size, font)
             except AtlasFull:
-                self.flush()
-                self._atlas.clear()
-                self._placed.clear()
+                self._empty_atlas()
         raise InputError(f"This line has too many different letters to draw at {size} pixels. Split it.")
+
+    def _rounded(self, place: tuple[int, ...], radius: int, tint: tuple[float, ...]) -> bytes:
+        """Four corners and three bars, none of which overlap."""
+        left, top, width, height = place
+        r = min(radius, width // 2, height // 2)
+        try:
+            regions = self._atlas.corners(r)
+        except AtlasFull:
+            self._empty_atlas()
+            regions = self._atlas.corners(r)
+        rows = (top, top + height - r)
+        corners = [(x, y, r, r) for y in rows for x in (left, left + width - r)]
+        bars = [(left, top + r, width, height - 2 * r), *((left + r, y, width - 2 * r, r) for y in rows)]
+        quads = zip(corners + bars, regions + [GlyphAtlas.WHITE] * 3, strict=True)
+        return b"".join(_QUAD.pack(*quad, *region, *tint) for quad, region in quads)
+
+    def _empty_atlas(self) -> None:
+        self.flush()
+        self._atlas.clear()
+        self._placed.clear()
 
     def _copy_pixels(self, texture: moderngl.Texture, source: Rect, place: Rect) -> bool:
         """If pixels fall on pixels, copy them: a software renderer does that ten times faster than it draws."""

@@ -11,7 +11,7 @@ from framefit.engine.rendering.fonts import Stamp, kerning, letter_stamp, line_s
 
 _SIDE = 1024
 _MOST_LINES = 512
-LARGEST_TEXT = 128
+LARGEST_TEXT = LARGEST_RADIUS = 128
 
 _Key = tuple[str, int, str | None]  # Some text, its size, and the path of its font.
 
@@ -40,7 +40,18 @@ class GlyphAtlas:
     def clear(self) -> None:
         self._glyphs: dict[_Key, _Glyph] = {}
         self._lines: dict[_Key, tuple[NDArray[np.float32], float]] = {}
+        self._discs: dict[int, tuple[float, float]] = {}
         self._x, self._y, self._row_height = 3, 0, 3
+
+    def corners(self, radius: int) -> list[tuple[float, ...]]:
+        """The regions of a disc's quarters: the top left and right, and then the bottom left and right."""
+        if radius not in self._discs:
+            place, steps = self._reserve(2 * radius, 2 * radius), np.arange(-radius, radius) + 0.5
+            cover = np.clip(radius + 0.5 - np.hypot(steps, steps[:, None]), 0, 1)
+            self.texture.write((255 * cover).round().astype(np.uint8), (*place, *cover.shape))
+            self._discs[radius] = place[0] / _SIDE, place[1] / _SIDE
+        (left, top), side = self._discs[radius], radius / _SIDE
+        return [(left + x, top + y, side, side) for y in (0, side) for x in (0, side)]
 
     def line(self, text: str, size: int, font: str | None) -> tuple[NDArray[np.float32], float]:
         """A rectangle and a texture region for each letter, and the width of them all."""

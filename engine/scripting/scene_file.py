@@ -10,6 +10,7 @@ from typing import Any
 import moderngl
 
 from framefit.engine.app import App, loop_of
+from framefit.engine.audio.components import Music, SoundEffect
 from framefit.engine.core.component import Component
 from framefit.engine.core.scene import SceneObject
 from framefit.engine.core.spelling import suggestion
@@ -31,11 +32,15 @@ from framefit.engine.vision.face_anchor import FaceAnchor
 from framefit.engine.vision.face_tracker import FaceTracker
 from framefit.engine.vision.person_mask import PersonMask
 from framefit.engine.vision.virtual_camera import VirtualCamera
+from framefit.engine.widgets.controls import Button, Slider, Toggle
+from framefit.engine.widgets.inspector import Inspector
+from framefit.engine.widgets.menu import Menu
 from framefit.inference import FramefitError, InputError
 
 VERSION = 1
 _FOR_LENSES = (FaceTracker, FaceAnchor, PersonMask, BackgroundBlur, BackgroundReplace, VirtualCamera)
-BUILT_IN = {kind.__name__: kind for kind in (MLComponent, AudioSource, MicrophoneSource, *_FOR_LENSES)} | {
+_FOR_GAMES = (SoundEffect, Music, Button, Slider, Toggle, Menu, Inspector)
+BUILT_IN = {kind.__name__: kind for kind in (MLComponent, AudioSource, MicrophoneSource, *_FOR_LENSES, *_FOR_GAMES)} | {
     name: kind
     for module in (canvas, components, effects, mesh_renderers, screen, sources, behavior)
     for name, kind in components_in(module).items()

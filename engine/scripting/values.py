@@ -4,18 +4,18 @@ import dataclasses
 import inspect
 import os
 import re
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
 from importlib.resources import files
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin
 
 import moderngl
 from pyglm import glm
 
+from framefit.engine.core.annotations import annotations_of, evaluated
 from framefit.engine.core.component import Component
 from framefit.engine.core.scene import SceneObject
 from framefit.engine.core.spelling import suggestion
@@ -53,31 +53,13 @@ def inputs_of(kind: type) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if dataclasses.is_dataclass(kind):
         fields = {field.name for field in dataclasses.fields(kind) if field.init}
-        return {name: hint for name, hint in _annotated(kind).items() if name in fields}
+        return {name: hint for name, hint in annotations_of(kind).items() if name in fields}
     for parameter in list(inspect.signature(kind.__init__).parameters.values())[1:]:  # type: ignore[misc]
         if parameter.kind is parameter.VAR_KEYWORD:
-            found = _annotated(kind) | found
+            found = annotations_of(kind) | found
         elif parameter.kind is not parameter.VAR_POSITIONAL:
-            found[parameter.name] = _evaluated(parameter.annotation, kind.__init__.__module__)  # type: ignore[misc]
+            found[parameter.name] = evaluated(parameter.annotation, kind.__init__.__module__)  # type: ignore[misc]
     return found
-
-
-def _annotated(kind: type) -> dict[str, Any]:
-    return {
-        name: _evaluated(hint, base.__module__)
-        for base in reversed(kind.__mro__)
-        for name, hint in inspect.get_annotations(base).items()
-        if name[0] != "_"
-    }
-
-
-def _evaluated(hint: object, module: str) -> Any:
-    """One at a time, so that a name which exists only for the type checker spoils no others."""
-    try:
-        holder = type("Holder", (), {"__annotations__": {"it": hint}})
-        return Any if hint is inspect.Parameter.empty else get_type_hints(holder, vars(sys.modules[module]))["it"]
-    except (NameError, KeyError, TypeError):
-        return Any
 
 
 class Reader:

@@ -5,21 +5,19 @@ SDL's queue needs no callback, and ctypes lets go of the GIL.
 """
 
 import ctypes
-import importlib
-import os
 import sys
 from collections.abc import Callable
-from functools import cache
 from numbers import Integral
 
 import numpy as np
 
 from framefit.engine.core.samples import Samples
+from framefit.engine.core.sdl import INIT_AUDIO, load_sdl, sdl_error, start_subsystem
 from framefit.engine.sources.feed import Frames
 from framefit.inference import DeviceError, InputError
 
-# These are from SDL.h and SDL_audio.h.
-_INIT_AUDIO, _STOPPED, _CAPTURE = 0x10, 0, 1
+# These are from SDL_audio.h.
+_STOPPED, _CAPTURE = 0, 1
 _FLOAT32 = 0x8120 if sys.byteorder == "little" else 0x9120
 _CHUNKS_A_SECOND = 60  # At least. A chunk is heard only when it is whole.
 
@@ -38,28 +36,9 @@ class _AudioSpec(ctypes.Structure):
     )
 
 
-@cache
-def _sdl() -> ctypes.CDLL:
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    # Windows finds a loaded library by its name. Elsewhere, a module's handle reaches all that it links to.
-    module = importlib.import_module("pygame.base")
-    sdl = ctypes.CDLL("SDL2.dll" if sys.platform == "win32" else module.__file__)
-    sdl.SDL_GetError.restype = sdl.SDL_GetAudioDeviceName.restype = sdl.SDL_GetHint.restype = ctypes.c_char_p
-    return sdl
-
-
 def record(device: int | str | None, rate: int, put: Callable[[Samples], None]) -> Frames:
     """For a feed's thread. Call it on the main one, where SDL must be started."""
-    sdl, problem = _sdl(), None
-    if not sdl.SDL_WasInit(_INIT_AUDIO):
-        # SDL would otherwise turn SIGTERM into an event, which only a pygame window reads.
-        hint = sdl.SDL_GetHint(b"SDL_NO_SIGNAL_HANDLERS") or b"0"
-        sdl.SDL_SetHint(b"SDL_NO_SIGNAL_HANDLERS", b"1")
-        problem = _error(sdl) if sdl.SDL_InitSubSystem(_INIT_AUDIO) else None
-        sdl.SDL_SetHint(b"SDL_NO_SIGNAL_HANDLERS", hint)
-    else:
-        sdl.SDL_InitSubSystem(_INIT_AUDIO)  # SDL counts its users, so `pygame.mixer.quit` will leave it on.
-    return _recording(sdl, problem, device, rate, put)
+    return _recording(load_sdl(), start_subsystem(INIT_AUDIO), device, rate, put)
 
 
 def _recording(
@@ -71,7 +50,7 @@ def _recording(
     wanted = _AudioSpec(freq=rate, format=_FLOAT32, channels=1, samples=chunk)
     # With no changes allowed, SDL converts from whatever the device gives.
     if not (handle := sdl.SDL_OpenAudioDevice(_name_of(sdl, device), _CAPTURE, ctypes.byref(wanted), None, 0)):
-        raise DeviceError(f"The microphone cannot be opened: {_error(sdl)}. Is one connected, and is its use allowed?")
+        raise DeviceError(f"The microphone cannot be opened: {sdl_error()}. Is one connected, and is its use allowed?")
     try:
         sdl.SDL_PauseAudioDevice(handle, 0)
         while sdl.SDL_GetAudioDeviceStatus(handle) != _STOPPED:
@@ -95,8 +74,3 @@ def _name_of(sdl: ctypes.CDLL, device: int | str | None) -> bytes | None:
         return found[names.index(str(device))]
     listed = ", ".join(f"{index} is {name!r}" for index, name in enumerate(names)) or "none is connected"
     raise InputError(f"There is no microphone {device!r}: {listed}.")
-
-
-def _error(sdl: ctypes.CDLL) -> str:
-    text: bytes = sdl.SDL_GetError()
-    return text.decode(errors="replace").rstrip(".")

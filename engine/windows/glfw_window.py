@@ -9,6 +9,7 @@ import glfw
 
 from framefit.engine.core.input import KEYS, MOUSE_BUTTONS, Input
 from framefit.engine.windows.base import GL_VERSIONS, Window, no_window_error
+from framefit.engine.windows.gamepads import Gamepads
 from framefit.inference.embedding import wrap_current_context
 
 _THEIR_WORDS = {
@@ -37,6 +38,7 @@ class GlfwWindow(Window):
         self.size, self._pixels_a_unit = size, 1.0
         self._update_size()
         self._windowed = (0, 0, *size)
+        self._gamepads = Gamepads()
         # GLFW may call back from any of its functions, so events wait here for `poll`.
         self._events: list[Callable[[Input], None]] = []
         add = self._events.append
@@ -55,6 +57,7 @@ class GlfwWindow(Window):
         for report in self._events:
             report(events)
         self._events.clear()
+        self._gamepads.poll(events)
         closing = bool(glfw.window_should_close(self._window))
         glfw.set_window_should_close(self._window, False)
         return closing
@@ -81,6 +84,7 @@ class GlfwWindow(Window):
         glfw.swap_buffers(self._window)
 
     def close(self) -> None:
+        self._gamepads.close()
         self.context.release()
         glfw.terminate()
 

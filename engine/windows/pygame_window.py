@@ -10,6 +10,7 @@ import pygame
 
 from framefit.engine.core.input import KEYS, MOUSE_BUTTONS, Input
 from framefit.engine.windows.base import GL_VERSIONS, Window, no_window_error, warn_of_no_vsync
+from framefit.engine.windows.gamepads import Gamepads
 from framefit.inference.embedding import wrap_current_context
 
 
@@ -42,6 +43,7 @@ class PygameWindow(Window):
         self.framebuffer = self.context.screen
         self._windowed_size = self.size
         self.refresh_rate = getattr(pygame.display, "get_current_refresh_rate", float)()  # Only pygame-ce knows it.
+        self._gamepads = Gamepads()
 
     def poll(self, events: Input) -> bool:
         closing = False
@@ -63,6 +65,7 @@ class PygameWindow(Window):
                 events.drop_file(event.file)
             if name is not None:
                 (events.press if event.type in (pygame.KEYDOWN, pygame.MOUSEBUTTONDOWN) else events.release)(name)
+        self._gamepads.poll(events)
         self.size = pygame.display.get_window_size()
         return closing
 
@@ -85,6 +88,7 @@ class PygameWindow(Window):
         pygame.display.flip()
 
     def close(self) -> None:
+        self._gamepads.close()
         self.context.release()
         pygame.display.quit()
 

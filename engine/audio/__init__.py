@@ -1,0 +1,1 @@
+"""Sound that reaches the speakers: effects and music."""

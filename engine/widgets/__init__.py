@@ -1,0 +1,1 @@
+"""Buttons, sliders and toggles, the menus that hold them, and the inspector."""

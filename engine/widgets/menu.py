@@ -1,0 +1,59 @@
+"""A card that lays widgets out in a column."""
+
+from itertools import accumulate
+
+from framefit.engine.widgets import look
+from framefit.engine.widgets.interaction import Holder, Widget
+from framefit.engine.widgets.look import Box, Painter
+
+_GAP, _TITLE, _TEXT = 6, 42, 26  # In points.
+
+
+class Menu(Holder):
+    """Shows the widgets of its object in the order that they were added. It scrolls if the window is too low."""
+
+    title: str = ""
+    text: str = ""  # A smaller line under the title.
+    width: float = 300
+
+    _first = 0
+    _followed: Widget | None = None
+
+    def scroll(self, rows: int) -> None:
+        self._first += rows
+
+    def on_render(self) -> None:
+        painter = Painter(self, self.accent)
+        rows = [each for each in self.scene_object.get_components(Widget) if each.is_active]
+        title, text = _TITLE * bool(self.title), _TEXT * bool(self.text)
+        room = self.app.size[1] / painter.scale - 4 * look.MARGIN - title - text + _GAP
+        shown = self._in_sight(rows, room)
+        tops = list(accumulate((each.HEIGHT + _GAP for each in shown), initial=look.MARGIN + title + text))
+        card = painter.placed(self.position, self.width, tops[-1] - _GAP + look.MARGIN)
+        self.mark_drawn(card)
+
+        def line(top: float, height: float) -> Box:
+            inner = card.inset(painter.pixels(look.MARGIN))
+            return inner._replace(top=card.top + painter.pixels(top), height=painter.pixels(height))
+
+        painter.box(card, look.PANEL, 2 * look.RADIUS)
+        painter.text(self.title, line(look.MARGIN - 4, title), look.TEXT, "center", 24)
+        painter.text(self.text, line(look.MARGIN - 8 + title, text), look.MUTED, "center", 14)
+        for widget, top in zip(shown, tops, strict=False):
+            widget.show(painter, line(top, widget.HEIGHT))
+        if len(shown) < len(rows):
+            each = (tops[-1] - tops[0] - _GAP) / len(rows)
+            bar = line(tops[0] + each * self._first, each * len(shown))
+            place = {"left": bar.left + bar.width + painter.pixels(4), "width": painter.pixels(4)}
+            painter.box(bar._replace(**place), look.TRACK, 2)
+
+    def _in_sight(self, rows: list[Widget], room: float) -> list[Widget]:
+        def fitting(some: list[Widget]) -> int:
+            return max(1, sum(bottom <= room for bottom in accumulate(each.HEIGHT + _GAP for each in some)))
+
+        focused = next((each for each in rows if each.has_focus), None)
+        if focused is not None and focused is not self._followed:
+            index = rows.index(focused)
+            self._first = min(max(self._first, index + 1 - fitting(rows[index::-1])), index)
+        self._followed, self._first = focused, max(0, min(self._first, len(rows) - fitting(rows[::-1])))
+        return rows[self._first :][: fitting(rows[self._first :])]

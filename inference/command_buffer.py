@@ -23,7 +23,10 @@ from framefit.inference.worker import Worker, runner_of
 
 
 class CommandBuffer:
-    """Commands refer to their tensors, arrays and textures, so each `execute` sees their contents at that time."""
+    """Records runs and texture conversions once, so that `execute` can replay them cheaply in every frame.
+
+    A command refers to its tensors, arrays and textures, so each replay sees their contents at that time.
+    """
 
     def __init__(self) -> None:
         self._commands: list[Callable[[], None]] = []
@@ -45,16 +48,19 @@ class CommandBuffer:
     def texture_to_tensor(
         self, texture: moderngl.Texture, tensor: Tensor, transform: TextureTransform | None = None
     ) -> None:
+        """Record a call of `framefit.inference.texture_to_tensor`."""
         self._check()
         self._commands.append(prepare_texture_to_tensor(texture, tensor, transform))
 
     def tensor_to_texture(
         self, tensor: Tensor, texture: moderngl.Texture, transform: TextureTransform | None = None
     ) -> None:
+        """Record a call of `framefit.inference.tensor_to_texture`."""
         self._check()
         self._commands.append(prepare_tensor_to_texture(tensor, texture, transform))
 
     def render_to_screen(self, tensor: Tensor, transform: TextureTransform | None = None) -> None:
+        """Record a call of `framefit.inference.render_to_screen`."""
         self._check()
         self._commands.append(prepare_render_to_screen(tensor, transform))
 
@@ -66,12 +72,13 @@ class CommandBuffer:
 
     @counts_as("A command buffer", "model")
     def execute(self) -> None:
+        """Replay the recorded commands, in order."""
         self._check()
         for command in self._commands:
             command()
 
     def dispose(self) -> None:
-        """Free the commands' outputs. Twice is fine."""
+        """Free the commands' outputs, as the end of a `with` block does. A second call does nothing."""
         self._disposed = True
         self._commands.clear()
         while self._runs:

@@ -19,14 +19,16 @@ _SLEEPS_REMEMBERED = 16
 
 
 class Clock:
-    """The real clock, in seconds. Give an `App` a subclass to drive its time yourself."""
+    """The real clock. To drive an app's time yourself, as in a test, give `App` a subclass with both methods."""
 
     now = staticmethod(time.perf_counter)  # With no call in between: the profiler reads it for every script.
+    """Give the time in seconds, from any starting point."""
 
     def wait_until(self, moment: float) -> None:
-        """A sleep can run long, so it is cut short by as much as recent ones overran, and the rest is spun.
+        """Return when `now` has reached `moment`.
 
-        To save power, macOS lets a sleep overrun by an eighth or a quarter of its length.
+        A sleep can run long, so it is cut short by as much as recent ones overran, and the rest is spun. To save power,
+        macOS lets a sleep overrun by an eighth or a quarter of its length.
         """
         if (spare := moment - (start := self.now()) - _LEAST_SPIN_SECONDS) > 0:
             # The upper quartile, which leaves out the odd stall.
@@ -47,16 +49,24 @@ class Clock:
 
 @dataclass
 class Time:
-    """The current frame's time, in seconds. Scripts may set `scale`, `fixed_delta` and `max_delta`."""
+    """The time of the current frame, in seconds. You get it as `app.time`, or as `self.time` in a component."""
 
-    frame: int = 0  # The first frame is 1.
+    frame: int = 0
+    """The number of this frame. The first is 1."""
     delta: float = 0.0
+    """The time since the last frame, times `scale`. Inside `fixed_update` it equals `fixed_delta`."""
     elapsed: float = 0.0
+    """The sum of every frame's `delta` so far."""
     unscaled_delta: float = 0.0
+    """The real time since the last frame, which ignores `scale` and `max_delta`."""
     unscaled_elapsed: float = 0.0
+    """The real time since the first frame."""
     scale: float = 1.0
+    """How fast the game's time goes. Set it to 0 to pause."""
     fixed_delta: float = 1 / 50
-    max_delta: float = 0.25  # A longer frame counts as this long, which caps the fixed steps that catch up.
+    """The time between two calls of `fixed_update`. You can set it."""
+    max_delta: float = 0.25
+    """A longer frame counts as this long, which caps the fixed steps that catch up. You can set it."""
     _unstepped: float = 0.0
 
     def __setattr__(self, name: str, value: float) -> None:

@@ -45,9 +45,10 @@ class AppLike(Protocol):
 
 
 class Component(Hooks):
-    """A script on a scene object. Override the hooks that you need.
+    """A script on a scene object. Subclass it, and override the hooks that you need, such as `update`.
 
-    An annotated class attribute is a script input, which can be set by keyword: `Spin(speed=90)`.
+    An annotated class attribute is a script input. You can set it by keyword, as in `Spin(speed=90)`, or in a scene
+    file. The engine's own components take their inputs in the same way.
     """
 
     _engine_enabled = True
@@ -89,29 +90,34 @@ class Component(Hooks):
 
     @cached_property
     def scene_object(self) -> SceneObject:
+        """The object that this component was added to."""
         scene_object: SceneObject = state_of(self).scene_object
         return scene_object
 
     @cached_property
     def app(self) -> AppLike:
+        """The `App` that runs it."""
         app: AppLike = self.scene_object.scene.app
         return app
 
     @cached_property
     def transform(self) -> Transform:
+        """The position, rotation and scale of its object."""
         return self.scene_object.transform
 
     @cached_property
     def time(self) -> Time:
+        """The time of this frame. It is the same as `app.time`."""
         return self.app.time
 
     @cached_property
     def input(self) -> Input:
+        """The keys, the mouse and the gamepads. It is the same as `app.input`."""
         return self.app.input
 
     @property
     def enabled(self) -> bool:
-        """A disabled component gets no frame hooks, and its coroutines pause."""
+        """Whether it is switched on. A disabled component gets no frame hooks, and its coroutines pause."""
         return self._engine_enabled
 
     @enabled.setter
@@ -131,11 +137,15 @@ class Component(Hooks):
 
     @property
     def is_destroyed(self) -> bool:
+        """Whether it has been removed from its object."""
         return self._engine_state is not None and self._engine_state.is_destroyed
 
     @property
     def execution_order(self) -> float:
-        """Lower runs first, and equals run in the order that they were added. A class can set it too."""
+        """Its place among the components in each hook. You can set it in the class, by keyword, or at any time.
+
+        A lower number runs first, and equals run in the order that they were added. It is 0 by default.
+        """
         return self._engine_execution_order
 
     @execution_order.setter
@@ -145,7 +155,7 @@ class Component(Hooks):
             self._engine_state.lifecycle.forget_selections(self)
 
     def get_component(self, kind: type[C]) -> C | None:
-        """The first component of a class on the same object."""
+        """Give the first component of a class on the same object, or None if there is none."""
         return self.scene_object.get_component(kind)
 
     def start_coroutine(self, routine: Routine) -> Task:
@@ -157,15 +167,17 @@ class Component(Hooks):
         return state.lifecycle.coroutines.add(state, routine)
 
     def stop_coroutine(self, task: Task) -> None:
+        """End a coroutine. `task` is what `start_coroutine` returned."""
         if not isinstance(task, Task):
             raise InputError(f"stop_coroutine takes what start_coroutine returned, not {task!r}.")
         state_of(self).lifecycle.coroutines.stop(task)
 
     def stop_all_coroutines(self) -> None:
+        """End every coroutine that this component has started."""
         state_of(self).lifecycle.coroutines.stop_all(state_of(self))
 
     def wait_frames(self, count: int = 1) -> Wait:
-        """Something to await or yield."""
+        """Give something that a coroutine can await or yield, to go on `count` frames later."""
         if not isinstance(count, Integral) or count < 0:
             raise InputError(f"A number of frames is a whole number from 0 up, not {count!r}.")
         time = self.app.time
@@ -173,13 +185,19 @@ class Component(Hooks):
         return Wait(lambda: time.frame >= frame)
 
     def wait_seconds(self, seconds: float, *, unscaled: bool = False) -> Wait:
-        """Something to await or yield. With `unscaled` it ignores `time.scale`."""
+        """Give something that a coroutine can await or yield, to go on after some seconds.
+
+        With `unscaled` the wait ignores `time.scale`, so it also ends while the game is paused.
+        """
         time, name = self.app.time, "unscaled_elapsed" if unscaled else "elapsed"
         moment = getattr(time, name) + check_seconds("A wait", seconds) - 1e-9
         return Wait(lambda: getattr(time, name) >= moment)
 
     def wait_until(self, condition: Callable[[], object]) -> Wait:
-        """Something to await or yield. The condition is tried once a frame."""
+        """Give something that a coroutine can await or yield, to go on once `condition()` is true.
+
+        The condition is tried once a frame.
+        """
         if not callable(condition):
             raise InputError(f"wait_until takes a function, such as a lambda, not {condition!r}.")
         return Wait(condition)

@@ -27,34 +27,37 @@ class Hooks:
     _engine_state: ComponentState | None = None
 
     def awake(self) -> None:
-        """When it is added."""
+        """This hook is called when the component is added to an object."""
 
     def on_enable(self) -> None:
-        """After `awake`, and whenever it is enabled again."""
+        """This hook is called after `awake`, and whenever the component is enabled again."""
 
     def start(self) -> Any:
-        """At the top of its first frame. It may be an `async def` or a generator, and then runs as a coroutine."""
+        """This hook is called at the top of the component's first frame.
+
+        It may be an `async def` or a generator, and then runs as a coroutine.
+        """
 
     def fixed_update(self) -> None:
-        """Once for every `time.fixed_delta` that has passed."""
+        """This hook is called once for every `time.fixed_delta` that has passed. Use it for physics."""
 
     def update(self) -> None:
-        """Once a frame."""
+        """This hook is called once a frame."""
 
     def late_update(self) -> None:
-        """Once a frame, after every `update`."""
+        """This hook is called once a frame, after every component's `update`."""
 
     def on_render_image(self, source: moderngl.Texture, destination: moderngl.Framebuffer) -> None:
-        """A post effect: draw what the cameras drew, `source`, into `destination`, which is bound."""
+        """This hook is a post effect. Draw `source`, the picture so far, into `destination`, which is bound."""
 
     def on_render(self) -> None:
-        """Draw over the frame, with `app.draw` or with moderngl."""
+        """This hook is called after the post effects. Draw over the frame here, with `app.draw` or moderngl."""
 
     def on_disable(self) -> None:
-        """When it is disabled, and before `on_destroy`."""
+        """This hook is called when the component is disabled, and before `on_destroy`."""
 
     def on_destroy(self) -> None:
-        """When it, its object or the app goes away."""
+        """This hook is called when the component or its object is destroyed, or the app closes."""
 
 
 def find_state(component: Hooks) -> ComponentState | None:

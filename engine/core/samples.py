@@ -18,7 +18,9 @@ class SampleSource(Component):
     """All that a model's input knows of a source of sound."""
 
     sample_rate: int = 16_000
-    max_backlog: float = 10.0  # This is how many seconds a model may fall behind.
+    """The samples a second that the sound is converted to."""
+    max_backlog: float = 10.0
+    """How many seconds a model may fall behind. Past that, a file waits and a microphone drops sound."""
 
     @cached_property
     def _engine_listeners(self) -> list["Listener"]:

@@ -20,7 +20,7 @@ class _NotSettable(InputError, AttributeError):
 
 
 class Scene:
-    """Everything in an app."""
+    """Holds all the objects of an app. You get it as `app.scene`."""
 
     def __init__(
         self, app: Any, hierarchy: Hierarchy, read_object: Callable[[Any], Callable[[SceneObject], None]]
@@ -29,7 +29,7 @@ class Scene:
 
     @property
     def errors(self) -> dict[Any, BaseException]:
-        """The scripts that an exception has stopped, each with its exception."""
+        """A dictionary from each script that an exception has stopped to that exception."""
         return {key: each.error for key, each in self._hierarchy.loop.errors.shown.items() if isinstance(key, Hooks)}
 
     def create_object(
@@ -41,6 +41,7 @@ class Scene:
         scale: Vector | float = 1,
         tag: str | None = None,
     ) -> SceneObject:
+        """Add an empty object to the scene, and return it. `position` and `scale` are relative to `parent`."""
         made = SceneObject(self, name, tag, self._hierarchy, state := ObjectState())
         made.transform.position, made.transform.scale = position, scale
         made.set_parent(parent, keep_world=False)
@@ -55,7 +56,10 @@ class Scene:
         position: Vector = (0, 0, 0),
         tag: str | None = None,
     ) -> SceneObject:
-        """An object named after a glTF, GLB or OBJ file. Its children are the file's objects, with their materials."""
+        """Read a glTF, GLB or OBJ file, and return a new object that is named after it.
+
+        The file's own objects are its children, with their materials.
+        """
         self._hierarchy.loop.check_open()
         add_children = self._read_object(path)
         made = self.create_object(Path(path).stem, parent=parent, position=position, tag=tag)
@@ -63,33 +67,38 @@ class Scene:
         return made
 
     def find_object(self, name: str) -> SceneObject | None:
-        """The first object with a name, or with a path such as "robot/arm"."""
+        """Give the first object with a name, or with a path such as "robot/arm". It is None if there is none."""
         return _find_by_path(list(self._hierarchy.objects), name)
 
     def find_objects(self, name: str | None = None, *, tag: str | None = None) -> list[SceneObject]:
-        """Those with a name, or a tag, or both. With neither, all of them."""
+        """List the objects that have a name, a tag, or both. With neither, it lists them all."""
         if not isinstance(name, str | None):
             raise InputError(f"An object is found by its name, which is a string, not {name!r}.")
         return [each for each in self._hierarchy.objects if name in (None, each.name) and tag in (None, each.tag)]
 
     def find_component(self, kind: type[C]) -> C | None:
+        """Give the first component of a class in the whole scene, or None if there is none."""
         return next(iter(self.find_components(kind)), None)
 
     def find_components(self, kind: type[C]) -> list[C]:
-        """Every component of a class, enabled or not, in the order that they were added."""
+        """List every component of a class, enabled or not, in the order that they were added."""
         _check_kind(kind)
         return list(self._hierarchy.lifecycle.of_kind(kind))
 
 
 class SceneObject:
-    """A named transform that carries components. Make one with `scene.create_object`."""
+    """A thing in the scene, which has a transform and carries components. Make one with `Scene.create_object`."""
 
     # So that assigning a wrong name, such as `position`, is an error.
     __slots__ = ("__weakref__", "_hierarchy", "_parent", "_state", "name", "scene", "tag", "transform")
     name: str
+    """The name by which it is found. Several objects can have the same one."""
     scene: Scene
+    """The scene that it is in."""
     tag: str | None
+    """A label of your own, by which `Scene.find_objects` can find it."""
     transform: Transform
+    """Its position, rotation and scale."""
     _hierarchy: Hierarchy
     _parent: SceneObject | None
     _state: ObjectState
@@ -119,7 +128,7 @@ class SceneObject:
 
     @property
     def parent(self) -> SceneObject | None:
-        """Assigning keeps the object where it is in the world."""
+        """The object that it moves with, or None. Assigning a parent keeps the object where it is in the world."""
         return self._parent
 
     @parent.setter
@@ -128,11 +137,15 @@ class SceneObject:
 
     @property
     def children(self) -> list[SceneObject]:
+        """A new list of the objects whose parent it is."""
         return list(self._state.children)
 
     @property
     def enabled(self) -> bool:
-        """Disabling an object stops its components and its children's. Their own `enabled` stays as it is."""
+        """Whether it is switched on.
+
+        Disabling an object stops its components and those of its children. Their own `enabled` stays as it is.
+        """
         return self._state.enabled
 
     @enabled.setter
@@ -148,10 +161,15 @@ class SceneObject:
 
     @property
     def is_destroyed(self) -> bool:
+        """Whether it has been removed from the scene."""
         return self._state.is_destroyed
 
     def set_parent(self, parent: SceneObject | None, *, keep_world: bool = True) -> None:
-        """Without `keep_world` it keeps its local position, rotation and scale, and so moves."""
+        """Put it under another object, or under none.
+
+        By default it stays where it is in the world. With `keep_world=False` it keeps its local position, rotation and
+        scale, and so it moves.
+        """
         self._check_alive(self)
         if parent is not None:
             if not isinstance(parent, SceneObject) or parent.scene is not self.scene:
@@ -170,10 +188,11 @@ class SceneObject:
         state.sync()
 
     def find_child(self, path: str) -> SceneObject | None:
-        """A child by its name, or a deeper object by a path such as "arm/hand"."""
+        """Give a child by its name, or a deeper object by a path such as "arm/hand". It is None if there is none."""
         return _find_by_path(self.children, path)
 
     def add_component(self, component: C) -> C:
+        """Add a component and return it. Its `awake` is called now."""
         if not isinstance(component, Hooks):
             raise InputError(f"add_component takes an instance of a Component, not {component!r}.")
         if (added := find_state(component)) is not None:
@@ -183,21 +202,23 @@ class SceneObject:
         return component
 
     def get_component(self, kind: type[C]) -> C | None:
+        """Give the first component of a class on this object, or None if there is none."""
         return next(iter(self.get_components(kind)), None)
 
     def get_components(self, kind: type[C]) -> list[C]:
-        """Those of a class on this object, enabled or not."""
+        """List the components of a class on this object, enabled or not."""
         return _components(kind, self._state)
 
     def get_component_in_children(self, kind: type[C]) -> C | None:
+        """Give the first component of a class on this object or below it, or None if there is none."""
         return next(iter(self.get_components_in_children(kind)), None)
 
     def get_components_in_children(self, kind: type[C]) -> list[C]:
-        """On this object and on everything below it, depth first."""
+        """List the components of a class on this object and on everything below it, depth first."""
         return _components(kind, *self._state.family())
 
     def get_component_in_parent(self, kind: type[C]) -> C | None:
-        """On this object, or on the nearest one above it."""
+        """Give the nearest component of a class on this object or above it, or None if there is none."""
         return next((component for each in _lineage(self) for component in each.get_components(kind)), None)
 
     def destroy(self, delay: float = 0) -> None:

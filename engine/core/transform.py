@@ -17,7 +17,10 @@ _X, _Y, _Z = glm.vec3(1, 0, 0), glm.vec3(0, 1, 0), glm.vec3(0, 0, 1)
 
 
 class Transform:
-    """Position, rotation and scale, relative to the parent object. The `world_` properties are absolute."""
+    """The position, rotation and scale of an object, relative to its parent.
+
+    Y is up, an object faces its own -Z, and angles are in degrees. Any three numbers will do for a vector.
+    """
 
     __slots__ = ("_parent", "_position", "_rotation", "_scale")  # So that assigning a wrong name is an error.
 
@@ -29,6 +32,7 @@ class Transform:
 
     @property
     def position(self) -> glm.vec3:
+        """Its place relative to its parent. This is not a copy, so `position.x += 1` moves the object."""
         return self._position
 
     @position.setter
@@ -37,6 +41,7 @@ class Transform:
 
     @property
     def rotation(self) -> glm.quat:
+        """Its rotation relative to its parent, as a quaternion. To set angles instead, call `set_rotation`."""
         self._rotation = glm.normalize(self._rotation)
         return self._rotation
 
@@ -51,6 +56,7 @@ class Transform:
 
     @property
     def scale(self) -> glm.vec3:
+        """Its size along each of its own axes. You can assign one number for all three."""
         return self._scale
 
     @scale.setter
@@ -59,7 +65,7 @@ class Transform:
 
     @property
     def matrix(self) -> glm.mat4:
-        """From this object's space to the world's."""
+        """The matrix that takes points from this object's space to the world's."""
         local = glm.scale(glm.translate(self._position) @ glm.mat4_cast(self.rotation), self._scale)
         above = self._parent
         while above is not None:  # A hierarchy may be deeper than Python's stack.
@@ -70,6 +76,7 @@ class Transform:
 
     @property
     def world_position(self) -> glm.vec3:
+        """Its place in the world. This is a copy, so assign a whole vector to move the object."""
         return glm.vec3(self.matrix[3])
 
     @world_position.setter
@@ -78,6 +85,7 @@ class Transform:
 
     @property
     def world_rotation(self) -> glm.quat:
+        """Its rotation in the world, as a quaternion. It can be assigned."""
         return self._parent_rotation * self.rotation
 
     @world_rotation.setter
@@ -86,23 +94,25 @@ class Transform:
 
     @property
     def forward(self) -> glm.vec3:
-        """The way that it faces, in the world."""
+        """The direction of its own -Z in the world, which is the way that it faces."""
         return self.world_rotation * -_Z
 
     @property
     def right(self) -> glm.vec3:
+        """The direction of its own +X in the world."""
         return self.world_rotation * _X
 
     @property
     def up(self) -> glm.vec3:
+        """The direction of its own +Y in the world."""
         return self.world_rotation * _Y
 
     def transform_point(self, point: Vector) -> glm.vec3:
-        """From this object's space to the world's."""
+        """Convert a point from this object's space to the world's."""
         return glm.vec3(self.matrix * glm.vec4(_vector(point), 1))
 
     def inverse_transform_point(self, point: Vector) -> glm.vec3:
-        """From the world's space to this object's."""
+        """Convert a point from the world's space to this object's."""
         return glm.vec3(_inverse(self.matrix) * glm.vec4(_vector(point), 1))
 
     def translate(self, x: float | Vector = 0, y: float = 0, z: float = 0, *, space: Space = "self") -> None:
@@ -137,7 +147,7 @@ class Transform:
             self.world_rotation = euler_rotation(x, y, z) * self.world_rotation
 
     def rotate_around(self, point: Vector, axis: Vector, degrees: float) -> None:
-        """Orbit an axis through a point, both in the world."""
+        """Orbit an axis that passes through a point, turning as it goes. Both are given in the world."""
         if not glm.length(_vector(axis)):
             raise InputError("An axis cannot be (0, 0, 0).")
         degrees = checked_number("The angle of rotate_around", degrees)
@@ -146,6 +156,7 @@ class Transform:
         self.world_rotation = turn * self.world_rotation
 
     def set_rotation(self, x: float | Vector = 0, y: float = 0, z: float = 0) -> None:
+        """Set its rotation relative to its parent, in degrees about X, then Y, then Z."""
         self._rotation = euler_rotation(*_three(x, y, z))
 
     def look_at(self, point: "Vector | Transform") -> None:

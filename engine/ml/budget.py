@@ -10,12 +10,19 @@ from framefit.inference.embedding import check_limits, checked_flag
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """Milliseconds a frame, or layers a frame, or whichever of the two ends first."""
+    """Says how much of each frame a model may have, as in `Budget(ms=4)` or `Budget.auto()`.
+
+    With both `ms` and `layers`, a frame's work stops at whichever limit comes first.
+    """
 
     ms: float | None = None
+    """The milliseconds that it may have in each frame. For an automatic budget, this is the most."""
     layers: int | None = None
+    """The number of fused layers that it may run in each frame, whatever they cost."""
     is_auto: bool = field(default=False)
-    min_ms: float | None = None  # An automatic budget gives at least this.
+    """Whether it takes what the game leaves of each frame. `auto` makes such a budget."""
+    min_ms: float | None = None
+    """The least that an automatic budget gives."""
 
     def __post_init__(self) -> None:
         check_limits(self.ms, self.layers)
@@ -32,9 +39,10 @@ class Budget:
 
     @classmethod
     def auto(cls, max_ms: float | None = None, *, min_ms: float | None = None) -> "Budget":
-        """Whatever the frame has left before its deadline, shared by all the components that ask for it.
+        """Make a budget that takes what the game leaves of each frame, up to `max_ms`.
 
-        Runs and loading get at least `min_ms`, even if the frame then misses its deadline.
+        All the components that have such a budget share that time. Runs and loading get at least `min_ms`, even if the
+        frame then misses its deadline.
         """
         return cls(ms=max_ms, is_auto=True, min_ms=min_ms)
 

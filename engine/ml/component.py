@@ -38,8 +38,8 @@ _CALLBACKS = ("on_loading_finished", "on_running_finished", "on_loading_failed",
 class MLComponent(Component):
     """Loads a model over several frames, and runs it at chosen points of the frame.
 
-    `model`, `placeholders`, `backend`, `precision`, `cpu_fallback` and `providers` apply at the next `build`, and
-    the rest at once.
+    Every argument is also an attribute. Changes to `model`, `placeholders`, `backend`, `precision`, `cpu_fallback` and
+    `providers` apply at the next `build`, and the others apply at once.
     """
 
     def __init__(
@@ -58,21 +58,31 @@ class MLComponent(Component):
         auto_run: bool = False,
     ) -> None:
         self.model = model
+        """The model to load. It is a path, a `framefit.inference.Model`, or a file's bytes."""
         self.placeholders = placeholders
+        """The settings of the model's inputs and outputs. Those that have no placeholder here get a plain one."""
         self.budget = budget
         self.priority = priority
         self.render_order = render_order
         self.providers = providers
+        """ONNX Runtime's execution providers, for the CPU backend. An empty tuple chooses NumPy."""
         self.backend = backend
+        """Where the model runs. It is "gpu", "cpu" or "auto"."""
         self.precision = precision
+        """With "float16", the model takes half the memory on the GPU that it does with "float32"."""
         self.cpu_fallback = cpu_fallback
+        """Whether a layer with no GPU kernel may run on the CPU. If not, such a model fails to load."""
         self.auto_build = auto_build
         self.auto_run = auto_run
 
         self.on_loading_finished: Callable[[], object] | None = None
+        """A function that is called, with no arguments, when the model is ready to run."""
         self.on_running_finished: Callable[[], object] | None = None
+        """A function that is called, with no arguments, when a run has published its outputs."""
         self.on_loading_failed: Callable[[Exception], object] | None = None
+        """A function that is called with the error if loading fails. Without one, the error is logged."""
         self.on_running_failed: Callable[[Exception], object] | None = None
+        """A function that is called with the error if a run fails. Without one, the error is logged."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         check_assignable(self, name)
@@ -88,6 +98,7 @@ class MLComponent(Component):
 
     @property
     def auto_build(self) -> bool:
+        """Whether it calls `build` by itself in its first frame."""
         return self._auto_build
 
     @auto_build.setter
@@ -98,6 +109,10 @@ class MLComponent(Component):
 
     @property
     def auto_run(self) -> bool:
+        """Whether it runs again and again once it has loaded. Each run starts at `FrameTiming.ON_RENDER`.
+
+        With a `budget`, a run takes as many frames as it needs. With none, each frame has one whole run.
+        """
         return self._auto_run
 
     @auto_run.setter
@@ -109,6 +124,7 @@ class MLComponent(Component):
 
     @property
     def budget(self) -> Budget | None:
+        """How much of each frame its loading and its runs may have. A run with a deadline ignores it."""
         return self._budget
 
     @budget.setter
@@ -117,6 +133,7 @@ class MLComponent(Component):
 
     @property
     def priority(self) -> float:
+        """Its rank among the models. A higher one starts first, and gets more of a budget that they share."""
         return self._priority
 
     @priority.setter
@@ -125,6 +142,7 @@ class MLComponent(Component):
 
     @property
     def render_order(self) -> float | None:
+        """Its `ON_RENDER` point comes after the cameras whose `render_order` is at most this. None means all."""
         return self._render_order
 
     @render_order.setter
@@ -133,37 +151,45 @@ class MLComponent(Component):
 
     @property
     def state(self) -> ModelState:
+        """Whether it is loading, idle or running."""
         return self._engine_driver.stage.state
 
     @property
     def loading_progress(self) -> float:
+        """The share of the loading that is done, from 0 to 1."""
         stage = self._engine_driver.stage
         return stage.progress if isinstance(stage, Loading) else 1.0 if self._engine_driver.idle else 0.0
 
     @property
     def error(self) -> Exception | None:
-        """Why loading, or the last run that failed, did. `build` clears it."""
+        """The error from loading, or from the last run that failed. It is None again after `build`."""
         return self._engine_driver.error
 
     @property
     def output_frame(self) -> int | None:
-        """The frame whose inputs made the current outputs. None before the first."""
+        """The number of the frame whose inputs made the current outputs. It is None before the first result."""
         return idle.output_frame if (idle := self._engine_driver.idle) else None
 
     @property
     def scheduled_start(self) -> FrameTiming:
+        """The point of the frame at which its scheduled runs start."""
         return self._engine_driver.schedule.start
 
     @property
     def scheduled_end(self) -> FrameTiming:
+        """The point of the frame at which its scheduled runs must end, or `FrameTiming.NONE`."""
         return self._engine_driver.scheduled_end
 
     @property
     def is_recurring(self) -> bool:
+        """Whether another run starts after each one that ends."""
         return self._engine_driver.schedule.is_recurring
 
     def build(self, placeholders: Sequence[Placeholder] = ()) -> None:
-        """Load over the coming frames. Any earlier build goes, with its run, its schedule and its outputs."""
+        """Start to load the model over the coming frames. Placeholders given here are used in place of its own.
+
+        Any earlier build is dropped, with its run, its schedule and its outputs.
+        """
         chosen = _listed(placeholders) or _listed(self.placeholders)
         self._check_usable()
         if self.model is None:
@@ -176,17 +202,23 @@ class MLComponent(Component):
         self._engine_driver.build(state_of(self), label, settings)
 
     def get_input(self, name: str | int = 0) -> InputPlaceholder:
+        """Give the placeholder of an input, by its name or index. The model must have loaded."""
         self._check_usable()
         built = self._engine_driver.ready().built
         return built.inputs[index_of(built.model, "input", name)].placeholder
 
     def get_output(self, name: str | int = 0) -> OutputPlaceholder:
+        """Give the placeholder of an output, by its name or index. The model must have loaded."""
         self._check_usable()
         built = self._engine_driver.ready().built
         return built.outputs[index_of(built.model, "output", name)].placeholder
 
     def run_immediate(self, sync: bool) -> None:
-        """Start now. With `sync` the outputs are ready on return. It reports at the `UPDATE` point after its end."""
+        """Start a run now.
+
+        With `sync`, the outputs are ready when this returns. Without it, the run goes on by its budget in the coming
+        frames. `on_running_finished` is called at the first `UPDATE` point after the run ends.
+        """
         checked_flag("sync", sync)
         self._check_idle()
         self._engine_driver.launch(
@@ -194,7 +226,11 @@ class MLComponent(Component):
         )
 
     def run_scheduled(self, recurring: bool, start: FrameTiming, end: FrameTiming) -> None:
-        """Start when `start` next comes round. An `end` of `NONE` has no deadline, and goes at the budget's pace."""
+        """Start a run when the point `start` next comes round, and finish it at the point `end`.
+
+        If `end` is `FrameTiming.NONE` the run has no deadline, and goes at the pace of its budget. With `recurring`,
+        another run follows each one until `stop` or `cancel`.
+        """
         if not (isinstance(start, FrameTiming) and isinstance(end, FrameTiming)) or start is FrameTiming.NONE:
             raise InputError(
                 f"start and end are FrameTiming points, and start is not NONE. They were {start} and {end}."
@@ -203,23 +239,24 @@ class MLComponent(Component):
         self._engine_driver.schedule = Schedule(start, end, checked_flag("recurring", recurring), is_due=True)
 
     def reset_state(self) -> None:
-        """The next run to start reads zeros from every `state` input. A run in flight goes on with what it had."""
+        """Have the next run read zeros from every `state` input. A run in flight goes on with what it had."""
         self._check_usable()
         if (idle := self._engine_driver.idle) is not None and idle.built.states is not None:
             idle.built.states.needs_reset = True
 
     def stop(self) -> None:
-        """Start no more runs. One in flight finishes and reports."""
+        """Start no more runs. A run that is in flight finishes, and calls `on_running_finished`."""
         if self._engine_state is not None:
             self._engine_state.loop.check_thread()
         self._engine_driver.schedule = Schedule()
 
     def cancel(self) -> None:
-        """Start no more runs, and drop the one in flight without a word."""
+        """Start no more runs, and drop the one in flight. No callback is called for it."""
         self.stop()
         self._engine_driver.cancel()
 
     def wait_on_loading(self) -> None:
+        """Finish loading now, however long that holds up the frame. Check `error` to see whether it failed."""
         self._check_usable()
         if (settings := self._engine_driver.interrupted) is not None:
             self.build(settings.placeholders)
@@ -229,11 +266,15 @@ class MLComponent(Component):
             self._engine_driver.load(self._engine_driver.stage, math.inf)
 
     def wait_on_running(self) -> None:
+        """Finish the run in flight now, however long that holds up the frame."""
         self._check_usable()
         self._engine_driver.finish()
 
     def when_loaded(self) -> Wait:
-        """For a coroutine to await or yield. If loading fails, the error is raised there."""
+        """Give something that a coroutine can await or yield, to go on when loading ends.
+
+        If loading fails, its error is raised in the coroutine.
+        """
 
         def check() -> None:
             self._check_usable()
@@ -244,7 +285,10 @@ class MLComponent(Component):
         return Wait(lambda: self.is_destroyed or self.state not in (ModelState.NOT_READY, ModelState.LOADING), check)
 
     def when_finished(self) -> Wait:
-        """For a coroutine to await or yield: the next `on_running_finished`. It raises there if none is to come."""
+        """Give something that a coroutine can await or yield, to go on after the next `on_running_finished`.
+
+        If the run fails, its error is raised in the coroutine. So is a `StateError` if no run is on its way.
+        """
         self._check_usable()
         driver, reported, old_error = self._engine_driver, self._engine_driver.reported, self.error
 

@@ -15,20 +15,36 @@ from framefit.inference.embedding import Array, check_choice
 
 
 class OutputMode(StrEnum):
+    """The form in which an `OutputPlaceholder` gives its result. The names also work as strings in lower case."""
+
     DATA = "data"
+    """The result is read back into a NumPy array, `OutputPlaceholder.data`."""
     TEXTURE = "texture"
+    """The result is drawn as a picture into `OutputPlaceholder.texture`."""
     TENSOR = "tensor"
+    """The result stays on the model's device, as `OutputPlaceholder.tensor`."""
 
 
 @dataclass(eq=False)
 class OutputPlaceholder(Placeholder):
-    """In `TEXTURE` mode, `shape` sets the size of the texture. Otherwise a shape is only checked against the model."""
+    """Holds the settings and the latest result of one output of an `MLComponent`.
+
+    The result changes only when a run ends. For a texture, `shape` sets its size. In the other modes a shape is only
+    checked against the model.
+    """
 
     _: KW_ONLY
     mode: OutputMode = OutputMode.DATA
+    """Whether the result comes as `data`, as a `texture` or as a `tensor`. It applies at the next build."""
     transformer: Transformer | InverseTransformer | None = None
-    texture_dtype: Literal["f1", "f2", "f4"] = "f1"  # moderngl's names: 8 bits from 0 to 1, half floats, floats.
-    follow: bool | str = False  # The texture moves with the picture of the input, which this can also name.
+    """How the result is placed in its texture. `Transformer.inverse` lays it back over the input's picture."""
+    texture_dtype: Literal["f1", "f2", "f4"] = "f1"
+    """The texture's type. "f1" is 8 bits from 0 to 1, "f2" is half floats, and "f4" is floats."""
+    follow: bool | str = False
+    """Whether the texture is moved, in every frame, to where the input's picture is now.
+
+    Give an input's name to say which picture it follows.
+    """
 
     def _check(self, name: str, value: Any) -> None:
         super()._check(name, value)
@@ -43,6 +59,10 @@ class OutputPlaceholder(Placeholder):
 
     @property
     def data(self) -> Array:
+        """The latest result as a NumPy array, in the mode `OutputMode.DATA`.
+
+        Later runs write into the same array, unless the output's shape can change. Copy it to keep it.
+        """
         contents: Array = self._contents(OutputMode.DATA)  # type: ignore[assignment]
         return contents
 
@@ -53,11 +73,19 @@ class OutputPlaceholder(Placeholder):
 
     @property
     def texture(self) -> moderngl.Texture:
+        """The latest result as an RGBA texture, in the mode `OutputMode.TEXTURE`.
+
+        It is the same object until the next build.
+        """
         contents: moderngl.Texture = self._contents(OutputMode.TEXTURE)  # type: ignore[assignment]
         return contents
 
     @property
     def tensor(self) -> Tensor:
+        """The latest result as a tensor on the model's device, in the mode `OutputMode.TENSOR`.
+
+        It is the same object until the next build.
+        """
         contents: Tensor = self._contents(OutputMode.TENSOR)  # type: ignore[assignment]
         return contents
 

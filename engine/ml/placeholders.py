@@ -33,19 +33,32 @@ class Link:
 
 @dataclass(eq=False)
 class Placeholder:
-    """With no name it is the model's first. The settings from `scale` on are a `TextureTransform`'s, for textures."""
+    """The settings that inputs and outputs share. Those from `scale` on apply only to textures."""
 
     name: str | None = None
-    shape: tuple[int, int, int] | None = None  # Of a picture: width, height and channels.
+    """The model's name for it. None means the model's first input or output."""
+    shape: tuple[int, int, int] | None = None
+    """The (width, height, channels) of a picture. An input of dynamic size needs this or `tensor_shape`."""
     _: KW_ONLY
     tensor_shape: Sequence[int] | None = None
-    layout: Layout | None = None  # None works it out from the model.
+    """The whole shape in the model's own order, for a tensor that need not be a picture."""
+    layout: Layout | None = None
+    """"NCHW" or "NHWC". None works it out from the model."""
     scale: float | Sequence[float] = 1.0
+    """On the way from a texture or to one, each value becomes value × scale + bias.
+
+    A texture's values are from 0 to 1. Give one number, or one for each channel.
+    """
     bias: float | Sequence[float] = 0.0
+    """What is added after `scale`. Give one number, or one for each channel."""
     origin: Literal["bottom_left", "top_left"] = "bottom_left"
+    """Where the texture's first row lies. Use "top_left" for one that you uploaded from Pillow or OpenCV."""
     channel_order: str = "RGBA"
+    """The colour that each of the model's channels holds, such as "BGR"."""
     color_space: Literal["stored", "linear", "srgb"] = "stored"
+    """The colours that the model works in. "stored" converts nothing, and "linear" suits an sRGB texture."""
     filter: Literal["linear", "nearest"] = "linear"
+    """How the picture is resampled. "linear" blends four pixels, and "nearest" takes one."""
     _link: Link = field(default_factory=Link, init=False, repr=False)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -99,17 +112,28 @@ def is_built(placeholder: Placeholder) -> bool:
 
 @dataclass(eq=False)
 class InputPlaceholder(Placeholder):
-    """A run reads the texture or tensor that was assigned last, or `data` if there is none."""
+    """Holds the settings and the contents of one input of an `MLComponent`.
+
+    When a run starts, it reads the `texture` or `tensor` that was assigned last, or `data` if there is neither.
+    """
 
     _: KW_ONLY
     transformer: Transformer | None = None
-    capture: bool = False  # Keep a copy of each run's texture, as `captured_texture`.
-    constant: Any = None  # A number or an array, which is fixed when the model is built.
-    state: str | None = None  # Each run reads what the last finished one wrote to the output of this name.
-    resizable: bool = False  # The shape that is given is then the largest.
-    follow: bool = False  # Keep track of how the texture moves, for `follow_points` and `follow_boxes`.
-    stream: SampleSource | None = None  # Each run reads the next window of this source's sound.
-    hop: int | None = None  # A window ends so many samples after the last. None is a whole window.
+    """How the texture is cropped, turned and fitted into the input. None stretches the whole picture."""
+    capture: bool = False
+    """Whether to keep a copy of each run's texture, as `captured_texture`."""
+    constant: Any = None
+    """A number or an array that is fixed when the model is built, so that it may decide shapes and branches."""
+    state: str | None = None
+    """The name of an output. Each run then reads what the last finished run wrote there, starting from zeros."""
+    resizable: bool = False
+    """Whether `resize` can change the shape between runs. The shape that is given at first is the largest."""
+    follow: bool = False
+    """Whether to keep track of how the texture moves, for `follow_points` and `follow_boxes`."""
+    stream: SampleSource | None = None
+    """An `AudioSource` or a `MicrophoneSource`. Each run then reads the next window of its sound."""
+    hop: int | None = None
+    """How many samples each window of the `stream` ends after the last. None means a whole window."""
 
     def _check(self, name: str, value: Any) -> None:
         super()._check(name, value)
@@ -128,7 +152,7 @@ class InputPlaceholder(Placeholder):
 
     @property
     def data(self) -> Array:
-        """An array in the model's shape. Write into it: `input.data[...] = values`."""
+        """A NumPy array in the input's shape. Write into it, as in `input.data[...] = values`."""
         if not self._built_port().has_data:
             raise StateError(f"The input {name_of(self)!r} is a state, and has no data. Read its output instead.")
         data: Array = self._link.port.data
@@ -147,17 +171,17 @@ class InputPlaceholder(Placeholder):
 
     @property
     def backlog(self) -> int:
-        """The windows of its stream that are ready and have not been run, with any that is running."""
+        """How many windows of its stream are ready and have not been run, counting one that is running."""
         return int(self._stream_port().listener.backlog) if is_built(self) else 0
 
     @property
     def dropped(self) -> int:
-        """The windows that were lost because the model fell too far behind a microphone."""
+        """How many windows were lost because the model fell too far behind a microphone."""
         return int(self._stream_port().listener.dropped) if is_built(self) else 0
 
     @property
     def stream_seconds(self) -> float | None:
-        """Where in its stream the window that made the current outputs ends. None before the first."""
+        """The time in its stream at which the window that made the current outputs ends, or None before the first."""
         return self._stream_port().seconds if is_built(self) else None
 
     @property
@@ -166,11 +190,15 @@ class InputPlaceholder(Placeholder):
         return is_built(self) and self._stream_port().listener.source.is_finished and not self.backlog
 
     def resize(self, shape: Sequence[int]) -> None:
-        """From the next run on. `data` becomes an array of that shape, with what fits of the old one, and zeros."""
+        """Change the shape of a `resizable` input, from the next run on.
+
+        `data` becomes a new array of that shape. It holds what fits of the old one, and zeros elsewhere.
+        """
         self._built_port().resize(checked_shape(shape))
 
     @property
     def texture(self) -> moderngl.Texture | None:
+        """The moderngl texture that runs read, or None. Assigning one replaces `tensor`."""
         return None if isinstance(self._link.source, Tensor) else self._link.source
 
     @texture.setter
@@ -181,6 +209,7 @@ class InputPlaceholder(Placeholder):
 
     @property
     def tensor(self) -> Tensor | None:
+        """The tensor that runs read, or None. Assigning one replaces `texture`."""
         return self._link.source if isinstance(self._link.source, Tensor) else None
 
     @tensor.setter
@@ -191,7 +220,10 @@ class InputPlaceholder(Placeholder):
 
     @property
     def captured_texture(self) -> moderngl.Texture | None:
-        """The picture that made the current outputs. Asking turns `capture` on. None until a run has used it."""
+        """The picture that made the current outputs.
+
+        Reading this turns `capture` on, and it is None until a run has ended with that on.
+        """
         self.capture = True
         return None if self._link.port is None else self._link.port.captured_texture
 
@@ -201,14 +233,18 @@ class InputPlaceholder(Placeholder):
         return None if self._link.port is None else self._link.port.captured_transformer
 
     def follow_points(self, points: ArrayLike) -> NDArray[np.float64]:
-        """From (..., xy) in the picture that made the current outputs to the picture now. Asking turns `follow` on.
+        """Move points from the picture that made the current outputs to where they are in the picture now.
 
-        Both are in fractions from the top left, and what has been lost is NaN. It never waits for the GPU.
+        The last axis holds x and y, in fractions from the top left. A point that has been lost is NaN. This turns
+        `follow` on, and never waits for the GPU.
         """
         return self._follow(points, 2)
 
     def follow_boxes(self, boxes: ArrayLike) -> NDArray[np.float64]:
-        """The same for rows of left, top, right and bottom. Each box goes with the thing that it holds."""
+        """Move boxes as `follow_points` moves points. Each box goes with the thing that it holds.
+
+        A box is a row of left, top, right and bottom.
+        """
         return self._follow(boxes, 4)
 
     def _follow(self, places: ArrayLike, columns: int) -> NDArray[np.float64]:

@@ -24,20 +24,30 @@ _VERTICAL = {"top": 0.0, "center": 0.5, "bottom": 1.0}
 
 @dataclass(eq=False, kw_only=True)
 class Transformer:
-    """The steps apply in the order of the fields. Any field may change between runs.
+    """Says how a picture is cropped, turned and fitted into a model's input.
 
-    Coordinates are fractions of the picture, or of the model's input, from the top left.
+    The steps apply in the order of the fields, and any field may change between runs. Coordinates are fractions of the
+    picture, or of the model's input, from the top left.
     """
 
-    crop: tuple[float, float, float, float] = (0.0, 0.0, 1.0, 1.0)  # Left, top, width and height.
-    angle: float = 0.0  # The crop rectangle is turned clockwise about its centre by this many degrees.
-    quarter_turns: int = 0  # Clockwise.
+    crop: tuple[float, float, float, float] = (0.0, 0.0, 1.0, 1.0)
+    """The part of the picture to take, as (left, top, width, height)."""
+    angle: float = 0.0
+    """The degrees by which the crop's rectangle is turned clockwise about its centre."""
+    quarter_turns: int = 0
+    """How many quarter turns the cropped picture makes, clockwise."""
     flip_x: bool = False
+    """Whether left and right are swapped."""
     flip_y: bool = False
-    stretch: bool = True  # Otherwise the picture keeps its proportions, and is aligned in the room left over.
+    """Whether top and bottom are swapped."""
+    stretch: bool = True
+    """Whether the picture is stretched to fill the input. If not, it keeps its proportions and leaves room."""
     horizontal_alignment: Literal["left", "center", "right"] = "center"
+    """Where a picture that is not stretched lies, if there is room beside it."""
     vertical_alignment: Literal["top", "center", "bottom"] = "center"
+    """Where a picture that is not stretched lies, if there is room above or below it."""
     fill_color: Color = (0.0, 0.0, 0.0, 1.0)
+    """The colour of the parts of the input that the picture does not cover."""
     _sizes: tuple[Size, Size] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -51,18 +61,21 @@ class Transformer:
 
     @property
     def matrix(self) -> Matrix:
-        """From (x, y, 1) in the picture to the same in the model's input."""
+        """The 3×3 matrix that takes (x, y, 1) from the picture to the model's input.
+
+        It exists once the input has been built and has a texture. Before that, use `matrix_for`.
+        """
         if self._sizes is None:
             raise StateError("A transformer has a matrix once its input is built and has a texture. Or use matrix_for.")
         return self.matrix_for(*self._sizes)
 
     @property
     def inverse_matrix(self) -> Matrix:
-        """From the model's input back to the picture."""
+        """The 3×3 matrix that takes (x, y, 1) from the model's input back to the picture."""
         return np.linalg.inv(self.matrix).astype(np.float64)
 
     def matrix_for(self, picture_size: Size, model_size: Size) -> Matrix:
-        """`matrix` for any (width, height) of the picture and of the model's input."""
+        """Give what `matrix` would be for a picture and a model's input of these sizes, each a (width, height)."""
         for name, size in ("picture_size", picture_size), ("model_size", model_size):
             if not (_are_numbers(size, 2) and all(0 < side < math.inf for side in size)):
                 raise InputError(f"{name} is a (width, height) above 0, not {size!r}.")
@@ -70,7 +83,7 @@ class Transformer:
         return to_model @ to_crop
 
     def inverse(self, fill_color: Color = (0.0, 0.0, 0.0, 1.0)) -> InverseTransformer:
-        """For an output: it lays the result back over the picture that this transformer took it from."""
+        """Give a transformer for an output, which lays the result back over the picture that it came from."""
         _check_setting("fill_color", fill_color)
         return InverseTransformer(self, fill_color)
 

@@ -24,13 +24,17 @@ _REFRESH_SECONDS = 0.25  # Figures that change every frame cannot be read.
 
 
 class Overlay:
-    """The profiler on screen. F3 goes through its modes, and F4 pauses it. The game goes on while it is paused."""
+    """The profiler on screen. You get it as `app.overlay`.
+
+    F3 goes through its modes, and F4 pauses it. The game goes on while it is paused.
+    """
 
     def __init__(self, view: "OverlayView") -> None:
         self._view = view
 
     @property
     def mode(self) -> Mode:
+        """How much it shows. It is "off", "compact" or "full"."""
         return self._view.mode
 
     @mode.setter
@@ -53,11 +57,11 @@ class Overlay:
 
     @property
     def picked_frame(self) -> int | None:
-        """The number of the frame whose timeline is shown. None unless it is paused."""
+        """The number of the frame whose timeline is shown. It is None unless the overlay is paused."""
         return None if self._view.frozen is None else self._view.frozen[1][self._view.picked].number
 
     def pause(self, frame: int | None = None) -> None:
-        """Hold the graph, and show the timeline of one of its frames: by default the longest."""
+        """Hold the graph, and show the timeline of one of its frames. By default that is the longest."""
         rows, timelines = self._view.frozen or self._view.latest()
         if not timelines:
             raise StateError("There is no frame to show yet.")
@@ -68,6 +72,7 @@ class Overlay:
         self._view.picked = int(rows[:, Column.FRAME].argmax() if frame is None else frame - first)
 
     def resume(self) -> None:
+        """Let the graph move again after `pause`."""
         self._view.frozen = self._view.page = None
 
 

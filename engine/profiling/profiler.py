@@ -18,17 +18,22 @@ from framefit.inference import InputError
 
 @dataclass(frozen=True, slots=True)
 class FrameRecord:
-    """One frame, in milliseconds. On hardware the device times arrive a few frames late."""
+    """What one frame cost, from `Profiler.recent`. On hardware the device's times arrive a few frames late."""
 
-    frame_ms: float  # From the last present to this one.
-    work_ms: float  # The same, without the wait for the frame rate.
-    inference_ms: float  # Device time.
+    frame_ms: float
+    """The milliseconds from presenting the frame before to presenting this one."""
+    work_ms: float
+    """The same as `frame_ms`, without the wait for the frame rate."""
+    inference_ms: float
+    """The milliseconds that the device spent on models."""
     runs_finished: int
-    drawing_ms: float  # Device time.
+    """How many runs of ML components ended in this frame."""
+    drawing_ms: float
+    """The milliseconds that the device spent on drawing."""
 
 
 class Profiler:
-    """`app.profiler`. It keeps a row of figures for each frame, and the whole timeline of the latest ones."""
+    """Measures what each frame costs. You get it as `app.profiler`, and it is always on."""
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
@@ -52,14 +57,18 @@ class Profiler:
             recorder.add(name, "scope", start, nests=recorder.timeline is timeline and recorder.phase == phase)
 
     def recent(self, count: int) -> list[FrameRecord]:
-        """The last frames since `reset`, oldest first."""
+        """List the last `count` frames since `reset`, oldest first."""
         if not (isinstance(count, Real) and count >= 0 and (count == math.inf or isinstance(count, Integral))):
             raise InputError(f"count is a whole number of frames from 0 up, not {count!r}.")
         rows = self._recorder.rows(min(count, self._recorder.count - self._first))[:, : Column.DRAWING + 1].tolist()
         return [FrameRecord(frame, work, model, int(runs), drawing) for frame, work, model, runs, drawing in rows]
 
     def report(self) -> dict[str, Any]:
-        """The frames since `reset`, ready for JSON. The percentiles cover the last `frames_measured` of them."""
+        """Sum up the frames since `reset`, in a dictionary that is ready for JSON.
+
+        "work_ms", "frame_ms" and "inference_ms" each have "p50", "p95", "p99" and "max". These cover as many of the
+        last frames as "frames_measured" says.
+        """
         recorder = self._recorder
         rows = recorder.rows(recorder.count - self._first)
         fps, low = frame_rates(rows[:, Column.FRAME])
@@ -85,7 +94,7 @@ class Profiler:
         self._recorder.is_tracing = True
 
     def trace(self) -> dict[str, Any]:
-        """The timelines kept since `reset`, in Chrome's trace format and ready for JSON."""
+        """Give the timelines that were kept since `reset`, in Chrome's trace format and ready for JSON."""
         wanted = self._recorder.count - self._first
         timelines = self._recorder.latest(wanted)
         return chrome_trace(timelines, {"renderer": self._recorder.renderer, "dropped_frames": wanted - len(timelines)})

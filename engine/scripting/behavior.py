@@ -15,23 +15,38 @@ Response = Literal["build", "run_immediate", "run_scheduled", "stop", "cancel", 
 
 
 class Behavior(Component):
-    """Responds in `update`. It watches a model without taking its callbacks, so any number can watch one.
+    """Joins one trigger to one response, so that a scene file can react with no code.
 
-    A run that is asked for before the model is built waits for it. One asked for during another run is left out.
+    It responds in `update`. It watches a model without taking its callbacks, so any number can watch one. A run that is
+    asked for before the model is built waits for it. One asked for during another run is left out.
     """
 
     trigger: Trigger = "start"
+    """What it waits for. "start" comes once, in its first frame."""
     key: str = "space"
+    """The name of the key, for the trigger "key"."""
     button: str = "mouse_left"
+    """The name of the mouse button, for the trigger "click"."""
     seconds: float = 1.0
-    source: MLComponent | None = None  # Whose loading or running it waits for. None is the one on its own object.
+    """The time between responses, for the trigger "interval"."""
+    source: MLComponent | None = None
+    """The model whose loading or running it waits for. None means the one on its own object."""
 
     response: Response = "run_immediate"
-    target: Component | SceneObject | None = None  # None is its own object. A model's responses go to its MLComponent.
+    """What it does to `target`. It calls that method of an `MLComponent`, or else sets `enabled`."""
+    target: Component | SceneObject | None = None
+    """The component or object that it acts on. None means its own object.
+
+    A response for a model goes to the object's `MLComponent`.
+    """
     sync: bool = False
+    """The argument of `MLComponent.run_immediate`, for that response."""
     recurring: bool = True
+    """Whether the response "run_scheduled" starts runs that recur."""
     run_start: FrameTiming = FrameTiming.ON_RENDER
+    """The point of the frame at which the response "run_scheduled" starts its runs."""
     run_end: FrameTiming = FrameTiming.NONE
+    """The point of the frame at which the response "run_scheduled" ends its runs."""
 
     _seen: object = None
     _waited = 0.0

@@ -64,9 +64,10 @@ _OBJECT = {
 
 
 def load_scene(app: App, path: str | os.PathLike[str]) -> dict[str, SceneObject]:
-    """Add what a scene file declares to the app's scene, and return its objects by name. If it fails, none stay.
+    """Add what a TOML scene file declares to the app's scene, and return a dictionary of its objects by name.
 
-    Saving the file makes anew the objects that it changes, also in the dictionary.
+    If loading fails, none of the objects stay. When the file is saved again, the objects whose tables changed are made
+    anew, also in the dictionary.
     """
     loop_of(app).check_open()
     if not isinstance(path, str | os.PathLike):

@@ -27,13 +27,17 @@ from framefit.inference import InputError, StateError
 
 
 class TextureSource(Component):
-    """The base of the sources. Each starts to decode, on a thread, when it is added.
+    """The base of the components that keep a texture filled with a picture.
 
-    A failure calls `on_failed` with the error, or with no callback is raised as any script's would be.
-    A video that is only cut short is then a warning.
+    Each starts to decode, on a thread, when it is added. Inputs that decide the texture, such as a path, cannot change
+    after that.
     """
 
     on_failed: Callable[[Exception], object] | None = None
+    """A function that is called with the error if it fails.
+
+    Without one, the error is raised as a script's is, and a video that is only cut short gives a warning.
+    """
 
     _LIVE: tuple[str, ...] = ("on_failed",)  # The inputs that can change at any time.
     _FIXED: tuple[str, ...] = ()  # Those that decide the texture, which is always the same one.
@@ -53,12 +57,15 @@ class TextureSource(Component):
 
     @property
     def is_ready(self) -> bool:
-        """Whether the first frame is here. It never waits."""
+        """Whether the first frame has come. Asking never waits."""
         return self._texture is not None or not self._opened().is_empty
 
     @property
     def texture(self) -> moderngl.Texture:
-        """Always the same RGBA texture. It waits for the first frame, and raises if that cannot be had."""
+        """Its RGBA texture, which is always the same object.
+
+        Asking waits for the first frame, and raises an error if there can be none.
+        """
         feed = self._opened()
         if self._texture is None:
             feed.wait()
@@ -125,7 +132,8 @@ def is_loading(source: TextureSource) -> bool:
 
 
 class _DecodedSource(TextureSource):
-    max_side: int | None = None  # A larger picture is shrunk to this. None is the most that the device takes.
+    max_side: int | None = None
+    """A picture with a longer side is shrunk to this many pixels. None means the most that the device takes."""
 
     def _begin(self) -> None:
         largest = self.app.context.info["GL_MAX_TEXTURE_SIZE"]
@@ -137,6 +145,7 @@ class _DecodedSource(TextureSource):
 
 class _FileSource(_DecodedSource):
     path: str | os.PathLike[str] | None = None
+    """The file to show."""
 
     _FIXED = ("max_side", "path")
     _found: Path | None = None
@@ -149,17 +158,22 @@ class _FileSource(_DecodedSource):
 
 
 class PictureSource(_FileSource):
-    """A picture file, upright and in sRGB."""
+    """Shows a picture file as a texture, turned upright and converted to sRGB."""
 
     def _frames(self, max_side: int) -> Frames:
         return (Frame(AT_ONCE, read_picture(path, max_side)) for path in [self._file()])
 
 
 class VideoSource(_FileSource):
-    """A video file or an animated picture, played by the scene's time, with no sound. Disable it to pause."""
+    """Plays a video or an animated picture into a texture, by the scene's time and with no sound.
+
+    Disable it to pause. A video needs the `video` extra.
+    """
 
     loop: bool = True
+    """Whether it starts again at its end."""
     speed: float = 1.0
+    """How fast it plays, where 1 is its own speed."""
 
     _LIVE = ("on_failed", "loop", "speed")
     _controls: Controls | None = None
@@ -214,11 +228,14 @@ class VideoSource(_FileSource):
 
 
 class WebcamSource(_DecodedSource):
-    """The newest picture from a camera."""
+    """Keeps the newest picture from a camera in a texture. It needs the `video` extra."""
 
-    device: int | str = 0  # Its number, or the system's name for it.
-    size: tuple[int, int] | None = None  # What to ask it for.
+    device: int | str = 0
+    """The camera's number from 0, or the system's name for it."""
+    size: tuple[int, int] | None = None
+    """The (width, height) to ask the camera for. None leaves the choice to the camera."""
     mirror: bool = False
+    """Whether left and right are swapped, as in a mirror."""
 
     _LIVE = ("on_failed", "mirror")
     _FIXED = ("max_side", "device", "size")
@@ -236,11 +253,14 @@ class WebcamSource(_DecodedSource):
 
 
 class ArraySource(TextureSource):
-    """The newest of the arrays that it is given, by `push` or from `frames`. The top row comes first."""
+    """Keeps the newest array from `push` or `frames` in a texture. An array's first row is the top."""
 
-    frames: Iterable[ArrayLike] | None = None  # Read on a thread, as fast as they come.
-    channel_order: Literal["RGB", "BGR"] = "RGB"  # OpenCV gives BGR. A fourth channel is alpha.
-    size: tuple[int, int] | None = None  # None takes the first frame's. With a size it starts black.
+    frames: Iterable[ArrayLike] | None = None
+    """Arrays to show. They are read on a thread, as fast as they come."""
+    channel_order: Literal["RGB", "BGR"] = "RGB"
+    """The order of the arrays' colours. OpenCV gives "BGR". A fourth channel is alpha."""
+    size: tuple[int, int] | None = None
+    """The (width, height) of every frame. With a size it starts black, and None takes that of the first frame."""
 
     _LIVE = ("on_failed", "channel_order")
     _FIXED = ("frames", "size")
@@ -252,7 +272,7 @@ class ArraySource(TextureSource):
             self._start_black()
 
     def push(self, frame: ArrayLike) -> None:
-        """From any thread. The array is copied."""
+        """Show a copy of an array of (height, width, channels). You can call this from any thread."""
         self._opened().put(self._frame(frame))
 
     def _is_fixed(self, name: str) -> bool:
@@ -292,7 +312,10 @@ def _read_arrays(arrays: Iterable[ArrayLike], converter: Callable[[], Callable[[
 
 
 def source_for(name: str | os.PathLike[str] | int, *, max_side: int | None = None) -> TextureSource:
-    """The right source for what a user typed or dropped: a picture, a video, `camera`, `camera:1` or a number."""
+    """Make the right source for what a user typed or dropped.
+
+    `name` is the path of a picture or a video, "camera", "camera:1", or a camera's number.
+    """
     if not isinstance(name, str | os.PathLike | Integral | int):
         raise InputError(f"source_for takes a path, 'camera' or a camera's number, not {name!r:.80}.")
     text = os.fspath(name) if isinstance(name, os.PathLike) else str(name)

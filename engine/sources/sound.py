@@ -48,6 +48,7 @@ class _SoundSource(SampleSource):
     """It starts its thread when it is added. A failure calls `on_failed`, or is raised as any script's would be."""
 
     on_failed: Callable[[Exception], object] | None = None
+    """A function that is called with the error if it fails. Without one, the error is raised as a script's is."""
 
     _LIVE: tuple[str, ...] = ("on_failed",)  # The inputs that can change at any time.
     _FIXED: tuple[str, ...] = ("sample_rate", "max_backlog")
@@ -68,12 +69,12 @@ class _SoundSource(SampleSource):
 
     @property
     def samples(self) -> Samples:
-        """Those that came in its latest `update`."""
+        """The samples that came in this frame's `update`, as one channel of floats from -1 to 1."""
         return self._samples
 
     @property
     def seconds(self) -> float:
-        """How much sound it has given."""
+        """How many seconds of sound it has given."""
         return self._count / self.sample_rate
 
     @property
@@ -129,8 +130,11 @@ class AudioSource(_SoundSource):
     """
 
     path: str | os.PathLike[str] | None = None
+    """Any sound or video file that FFmpeg reads. It needs the `video` extra."""
     loop: bool = False
-    realtime: bool = True  # Without it, the file goes as fast as the models that listen can take it.
+    """Whether the file starts again at its end."""
+    realtime: bool = True
+    """Whether it keeps the scene's time. If not, it goes as fast as the models that listen can take it."""
 
     _LIVE = ("on_failed", "realtime")
     _FIXED = ("sample_rate", "max_backlog", "path", "loop")
@@ -158,9 +162,10 @@ class AudioSource(_SoundSource):
 
 
 class MicrophoneSource(_SoundSource):
-    """What a microphone hears. Disabling it lets go of the device."""
+    """The sound from a microphone, for models and scripts. Disabling it lets go of the device."""
 
-    device: int | str | None = None  # Its number, or the system's name for it. None is the system's choice.
+    device: int | str | None = None
+    """The microphone's number, or the system's name for it. None leaves the choice to the system."""
 
     _FIXED = ("sample_rate", "max_backlog", "device")
 

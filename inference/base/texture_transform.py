@@ -16,22 +16,35 @@ Layout = Literal["NCHW", "NHWC"]
 
 @dataclass(frozen=True, kw_only=True)
 class TextureTransform:
-    """Row 0 of a tensor is always the top of the picture."""
+    """Says how a texture's pixels and a tensor's elements correspond.
+
+    Row 0 of a tensor is always the top of the picture.
+    """
 
     layout: Layout = "NCHW"
-    # The texture's first row: the bottom as GL renders it, or the top if it came straight from Pillow or OpenCV.
+    """The order of the tensor's axes. "NCHW" has the channels before the rows, and "NHWC" has them last."""
     origin: Literal["bottom_left", "top_left"] = "bottom_left"
-    # The colour that each of the tensor's channels holds.
+    """Where the texture's first row lies. OpenGL draws from the bottom, and Pillow and OpenCV start at the top."""
     channel_order: str = "RGBA"
-    # Whether a source of one channel is grey, and fills red, green and blue.
+    """The colour that each of the tensor's channels holds, such as "BGR" or "A"."""
     broadcast: bool = True
-    # In either direction, destination = source * scale + bias. One number, or one for each of the tensor's channels.
+    """Whether a source of one channel is grey, and so fills red, green and blue."""
     scale: float | Sequence[float] = 1.0
+    """In either direction, destination = source × scale + bias.
+
+    Give one number, or one for each of the tensor's channels.
+    """
     bias: float | Sequence[float] = 0.0
-    # The tensor's colours: as they are stored, linear for an sRGB texture, or sRGB for a linear texture.
+    """What is added after `scale`. Give one number, or one for each of the tensor's channels."""
     color_space: Literal["stored", "linear", "srgb"] = "stored"
+    """The colours that the tensor holds.
+
+    "stored" converts nothing. Use "linear" for linear colours from an sRGB texture, and "srgb" for the reverse.
+    """
     filter: Literal["linear", "nearest"] = "linear"
+    """How the picture is resampled. "linear" blends four pixels, and "nearest" takes one."""
     batch_index: int = 0
+    """Which picture of the tensor's batch is read or written."""
 
     def __post_init__(self) -> None:
         check_choice("layout", self.layout, "NCHW", "NHWC")

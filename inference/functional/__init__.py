@@ -1,4 +1,12 @@
-"""PyTorch's functions, on the tensors of a `FunctionalGraph` or at once on concrete tensors."""
+"""Functions of tensors, with the names and meanings that they have in PyTorch.
+
+On the tensors of a `framefit.inference.FunctionalGraph`, they build a model. On a `framefit.inference.Tensor`, they run
+at once and give a new one. Arrays, lists and numbers can stand for tensors, and shapes broadcast as they do in NumPy.
+No function changes its arguments.
+
+A `dim` is the number of an axis, and a negative one counts from the end. With `keepdim`, an axis that is reduced stays,
+with a length of 1. Random functions draw new numbers in each run, and with a `seed` a new worker repeats the same runs.
+"""
 
 # isort: skip_file
 # Each `as` tells a type checker that the name is exported.

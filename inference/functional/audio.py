@@ -38,7 +38,10 @@ def melscale_fbanks(
     norm: str | None = None,
     mel_scale: str = "htk",
 ) -> FunctionalTensor:
-    """torchaudio's (n_freqs, n_mels) triangles. With the norm "slaney" they have equal areas, not equal heights."""
+    """Make torchaudio's triangular mel filters, as a matrix of (n_freqs, n_mels).
+
+    `mel_scale` is "htk" or "slaney". With `norm="slaney"` the triangles have equal areas, and not equal heights.
+    """
     choice("norm", norm, None, "slaney")
     choice("mel_scale", mel_scale, "htk", "slaney")
     if not 0 <= f_min < f_max:
@@ -61,7 +64,10 @@ def spectrogram(
     center: bool = True,
     pad_mode: str = "reflect",
 ) -> FunctionalTensor:
-    """Magnitudes to a power, as from torchaudio's `Spectrogram`. By default a Hann window moves by half its length."""
+    """Give the magnitudes of `stft`, raised to `power`, as torchaudio's `Spectrogram` does.
+
+    The result is (..., frequency, frame). By default a Hann window moves by half its length.
+    """
     if not power > 0:
         raise InputError(f"power is above 0, not {power}. For complex numbers, use stft.")
     x, length = floating(x), n_fft if win_length is None else win_length
@@ -89,7 +95,11 @@ def mel_spectrogram(
     norm: str | None = None,
     mel_scale: str = "htk",
 ) -> FunctionalTensor:
-    """As from torchaudio's `MelSpectrogram`. librosa's has "slaney" for `norm` and `mel_scale`, and pads with zeros."""
+    """Give a spectrogram in mel bands, as torchaudio's `MelSpectrogram` does.
+
+    The result is (..., band, frame). To match librosa, give "slaney" for `norm` and `mel_scale`, and "constant" for
+    `pad_mode`.
+    """
     bins = spectrogram(x, n_fft, win_length, hop_length, window=window, power=power, center=center, pad_mode=pad_mode)
     f_max = sample_rate // 2 if f_max is None else f_max
     bands = melscale_fbanks(n_fft // 2 + 1, f_min, f_max, n_mels, sample_rate, norm, mel_scale)
@@ -99,7 +109,10 @@ def mel_spectrogram(
 
 @function
 def power_to_db(x: Operand, ref: float = 1.0, amin: float = 1e-10, top_db: float | None = 80.0) -> FunctionalTensor:
-    """librosa's decibels. Nothing is more than `top_db` below the peak of its own spectrogram, the last two axes."""
+    """Convert a power spectrogram to decibels, as librosa does.
+
+    No result is more than `top_db` below the peak of its own spectrogram, which is the last two axes.
+    """
     if not amin > 0 or (top_db is not None and top_db < 0):
         raise InputError(f"amin is above 0, and top_db is None or from 0 up. They are {amin} and {top_db}.")
     levels: FunctionalTensor = 10 * log10(clamp(floating(x), amin)) - 10 * math.log10(max(amin, ref))
@@ -110,6 +123,9 @@ def power_to_db(x: Operand, ref: float = 1.0, amin: float = 1e-10, top_db: float
 
 @function
 def whisper_log_mel(x: Operand, n_mels: int = 80) -> FunctionalTensor:
-    """Whisper's input, from sound at 16 kHz: a frame for each 160 samples. Its large-v3 models have 128 bands."""
+    """Make Whisper's input from sound at 16 kHz, with a frame for each 160 samples.
+
+    Whisper's large-v3 models need `n_mels=128`.
+    """
     bands = mel_spectrogram(x, hop_length=160, n_mels=n_mels, norm="slaney", mel_scale="slaney")
     return power_to_db(bands[..., :-1]) / 40 + 1

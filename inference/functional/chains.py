@@ -36,9 +36,9 @@ def _check_rows(x: FunctionalTensor, columns: int, name: str) -> None:
 
 @function
 def ssd_anchors(size: Dims, strides: Dims, per_cell: Dims = 1) -> FunctionalTensor:
-    """The centres of a detector's anchors, as (N, 2), for an input of `size`, which is (height, width).
+    """Give the centres of a detector's anchors in pixels, as (N, 2), for an input whose `size` is (height, width).
 
-    Each stride has a grid, whose cells go row by row and each give `per_cell` anchors.
+    Each stride has a grid. Its cells go row by row, and each gives `per_cell` anchors.
     """
     (height, width), grids = _counts(size, 2, "size"), []
     strides = _counts(strides, np.size(strides) or 1, "strides")
@@ -51,9 +51,10 @@ def ssd_anchors(size: Dims, strides: Dims, per_cell: Dims = 1) -> FunctionalTens
 
 @function
 def decode_anchors(offsets: Operand, anchors: Operand) -> FunctionalTensor:
-    """Rows of a box's corners and then key points, from rows of its centre, its size and key points.
+    """Turn a detector's raw rows into boxes and key points, in pixels.
 
-    The centre and the key points of `offsets` are measured from each row's anchor.
+    A row of `offsets` holds a box's centre, its size, and then any key points. The centre and the key points are
+    measured from that row's anchor. A row of the result holds the box's corners and then the key points.
     """
     rows, centers = floats(offsets, anchors)
     _check_rows(centers, 2, "anchors")
@@ -68,9 +69,10 @@ def decode_anchors(offsets: Operand, anchors: Operand) -> FunctionalTensor:
 def weighted_nms(
     rows: Operand, scores: Operand, iou_threshold: Operand, *, score_threshold: Operand = 0.0, max_output: int = 1
 ) -> tuple[FunctionalTensor, FunctionalTensor]:
-    """The best rows, each averaged by score with those that it overlaps, and their scores.
+    """Give the best rows and their scores. Each row is averaged, by score, with those that it overlaps.
 
-    A row starts with a box's corners. There are always `max_output` rows, and those left over are zeros that score 0.
+    A row starts with a box's corners. There are always `max_output` rows, at most 64, and those left over are zeros
+    that score 0.
     """
     table, left = floats(rows, scores)
     if (table.ndim, left.ndim) != (2, 1) or extent(table, 1) < 4:
@@ -96,9 +98,11 @@ def weighted_nms(
 def turned_regions(
     boxes: Operand, start: Operand, end: Operand, scale: float = 1.0, angle: float = 0.0
 ) -> FunctionalTensor:
-    """A square region around each box, `scale` times its longer side.
+    """Give a square region around each box, `scale` times as wide as the box's longer side.
 
-    It is turned so that in a crop the line from `start` to `end` points `angle` degrees clockwise of the right.
+    A region is a row of five numbers: its centre's x and y, its width, its height, and the degrees by which it is
+    turned clockwise. It is turned so that in a crop the line from `start` to `end` points `angle` degrees clockwise of
+    the right.
     """
     corners, first, second = floats(boxes, start, end)
     for x, columns, name in (corners, 4, "boxes"), (first, 2, "start"), (second, 2, "end"):
@@ -110,7 +114,10 @@ def turned_regions(
 
 @function
 def uncrop_points(points: Operand, regions: Operand, size: Dims) -> FunctionalTensor:
-    """From (N, P, 2) places in crops of `size` back to the picture. A third column is a depth, scaled as x is."""
+    """Move points from the crops that `turned_crops` made back to the whole picture, in pixels.
+
+    `points` is (N, P, 2), and `size` is the crops' (height, width). A third column is a depth, and is scaled as x is.
+    """
     places, rows = floats(points, regions)
     _check_rows(rows, 5, "regions")
     if places.ndim != 3 or extent(places, 2) not in (2, 3):
@@ -125,7 +132,11 @@ def uncrop_points(points: Operand, regions: Operand, size: Dims) -> FunctionalTe
 
 @function
 def turned_crops(x: Operand, regions: Operand, size: Dims, padding_mode: str = "zeros") -> FunctionalTensor:
-    """Each region of one picture, (1, C, H, W), as (N, C, height, width). The modes are those of `grid_sample`."""
+    """Cut regions, such as those from `turned_regions`, out of one picture.
+
+    `x` is (1, C, H, W), `size` is (height, width), and the result is (N, C, height, width). `padding_mode` is as in
+    `grid_sample`.
+    """
     picture, (height, width) = lift(x), _counts(size, 2, "size")
     if picture.ndim != 4 or extent(picture, 0) != 1:
         raise InputError(f"It needs one picture, as (1, C, H, W), and has {picture}.")

@@ -32,9 +32,10 @@ R = TypeVar("R")
 
 
 def register_operator(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Decorates a function of functional tensors, which then serves for a model's nodes of the type "domain.Name".
+    """Make a decorator that registers a function of tensors as the operator `name`, such as "com.example.Swish".
 
-    Its positional parameters are a node's inputs, and the others its attributes. It returns one tensor, or several.
+    The function then serves for such nodes in any model. Its positional parameters are a node's inputs, and its
+    keyword-only parameters are the attributes. It returns one tensor, or several.
     """
 
     def register(body: Callable[P, R]) -> Callable[P, R]:
@@ -60,11 +61,14 @@ def register_operator(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
 def register_kernel(
     name: str, source: str, *, cpu: Callable[..., Array] | None = None, operations: int = 16
 ) -> Callable[[Callable[P, Any]], Callable[P, FunctionalTensor]]:
-    """Make an operator "domain.Name" from GLSL, whose `compute(int index)` gives one element of the result.
+    """Make a decorator that registers GLSL as the operator `name`, such as "com.example.Edges".
 
-    The decorated function has the operator's inputs, and its attributes as keyword-only parameters. It returns any
-    tensor of the result's shape and type, which is never computed. `cpu` takes the same arguments as arrays, and gives
-    the result in NumPy. `operations` for each element is the budget's first guess, before it has measured.
+    `source` defines `compute(int index)`, which gives one element of the result. The decorated function takes the
+    operator's inputs, and its attributes as keyword-only parameters. It returns any tensor of the result's shape and
+    type, which is never computed.
+
+    `cpu` is the same operator on NumPy arrays, and the CPU backend needs it. `operations` is the budget's first guess
+    at the cost of one element.
     """
     if not isinstance(source, str) or not re.search(r"\bcompute\s*\(", source):
         raise InputError(f"The source of {name} is GLSL text that defines compute(int index).")

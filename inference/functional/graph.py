@@ -21,7 +21,10 @@ DeclaredShape = Sequence[int | str | None] | None
 
 
 class FunctionalGraph:
-    """Declare inputs, pass them through `functional`'s functions, and compile the results into a `Model`."""
+    """Builds a model out of the functions in `framefit.inference.functional`.
+
+    Declare inputs with `add_input`, compute with them, and give the results to `compile`.
+    """
 
     def __init__(self) -> None:
         self._inputs: dict[Symbol, str] = {}
@@ -34,9 +37,10 @@ class FunctionalGraph:
     def add_input(
         self, name: str | TensorInfo, shape: DeclaredShape = None, dtype: DTypeLike | None = None
     ) -> FunctionalTensor:
-        """An input of floats unless `dtype` says otherwise. A dynamic axis is a name or None.
+        """Declare an input, and return the tensor that stands for it.
 
-        Given one of a model's `inputs`, it is like that one, at another shape if there is one.
+        It holds float32 unless `dtype` says otherwise. A dynamic axis is a name or None. In place of a name you can
+        give one of a model's `inputs`, whose name, shape and type are then copied. `shape` overrides its shape.
         """
         if isinstance(name, TensorInfo):
             return self.add_input(name.name, name.shape if shape is None else shape, dtype or name.dtype or "f4")
@@ -46,11 +50,11 @@ class FunctionalGraph:
         return FunctionalTensor(symbol)
 
     def add_output(self, tensor: Operand, name: str | None = None) -> None:
-        """With no name, the first is `output_0`."""
+        """Make a tensor an output of the model. Outputs with no name are called `output_0`, `output_1` and so on."""
         self._add(self._outputs, tensor, name)
 
     def compile(self, *outputs: Operand, name: str = "the functional model") -> Model:
-        """A model of the outputs that were added, and then these. The graph can go on being used."""
+        """Make a model whose outputs are those that were added, and then these. The graph can still be used."""
         named = dict(self._outputs)
         for tensor in outputs:
             self._add(named, tensor, None)
@@ -87,7 +91,7 @@ def _checked_shape(shape: DeclaredShape) -> DynamicShape:
 
 @eager
 def forward(model: Model, *inputs: Operand) -> list[FunctionalTensor]:
-    """The outputs of a model, as a list, for its inputs in order."""
+    """Call a model inside a graph. Give its inputs in order, and get a list of its outputs."""
     if not isinstance(model, Model):
         raise InputError(f"It needs a Model from load_model, not a {type(model).__name__}.")
     check_supported(model)

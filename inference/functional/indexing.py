@@ -45,6 +45,7 @@ from framefit.inference.tensors.tensor import FUNCTIONS
 
 @function
 def narrow(x: Operand, dim: int, start: int, length: int) -> FunctionalTensor:
+    """Take `length` elements along `dim`, from `start` on."""
     x = lift(x)
     whole = x.shape[axis(dim, x.ndim)]
     first = start + whole if start < 0 and isinstance(whole, int) else start
@@ -55,6 +56,7 @@ def narrow(x: Operand, dim: int, start: int, length: int) -> FunctionalTensor:
 
 @function
 def select(x: Operand, dim: int, index: int) -> FunctionalTensor:
+    """Take the slice at `index` along `dim`, and drop that axis."""
     x = lift(x)
     place = _checked(x, dim, index)
     if not isinstance(x.shape[dim], int):
@@ -64,6 +66,7 @@ def select(x: Operand, dim: int, index: int) -> FunctionalTensor:
 
 @function
 def index_select(x: Operand, dim: int, index: Operand) -> FunctionalTensor:
+    """Take the slices along `dim` that `index` lists."""
     return emit("Gather", x, _checked(lift(x), dim, index), axis=dim)
 
 
@@ -78,22 +81,25 @@ def _checked(x: FunctionalTensor, dim: int, index: Operand) -> FunctionalTensor:
 
 @function
 def embedding(x: Operand, weight: Operand) -> FunctionalTensor:
+    """Look up a row of `weight` for each index in `x`."""
     return index_select(weight, 0, x)
 
 
 @function
 def take(x: Operand, index: Operand) -> FunctionalTensor:
+    """Take the elements that `index` lists from the flattened tensor. The result has the shape of `index`."""
     return index_select(flatten(x), 0, index)
 
 
 @function
 def gather(x: Operand, dim: int, index: Operand) -> FunctionalTensor:
+    """Pick elements along `dim`. For a matrix and a `dim` of 1, `result[i, j]` is `x[i, index[i, j]]`."""
     return emit("GatherElements", x, _checked(lift(x), dim, index), axis=dim)
 
 
 @function
 def take_along_dim(x: Operand, indices: Operand, dim: int | None = None) -> FunctionalTensor:
-    """Like `gather`, with the other axes broadcast."""
+    """Pick elements as `gather` does, with the other axes broadcast. With no `dim`, `x` is flattened first."""
     if dim is None:
         return take(x, flatten(indices))
     x, index = lift(x), lift(indices)
@@ -117,17 +123,25 @@ def _scattered(x: Operand, dim: int, index: Operand, src: Operand, reduction: st
 
 @function
 def scatter(x: Operand, dim: int, index: Operand, src: Operand) -> FunctionalTensor:
+    """Give a copy of `x` with `src` written along `dim`.
+
+    For a matrix and a `dim` of 1, `result[i, index[i, j]]` is `src[i, j]`. `src` can also be one number.
+    """
     return _scattered(x, dim, index, src, "none")
 
 
 @function
 def scatter_add(x: Operand, dim: int, index: Operand, src: Operand) -> FunctionalTensor:
+    """Work as `scatter` does, but add `src` to what is there."""
     return _scattered(x, dim, index, src, "add")
 
 
 @function
 def scatter_reduce(x: Operand, dim: int, index: Operand, src: Operand, reduce: str) -> FunctionalTensor:
-    """The elements of `x` take part."""
+    """Work as `scatter` does, but combine `src` with what is there.
+
+    `reduce` is "sum", "prod", "mean", "amax" or "amin". The elements of `x` always take part.
+    """
     reductions = {"sum": "add", "prod": "mul", "amax": "max", "amin": "min", "mean": "add"}
     choice("reduce", reduce, *reductions)
     result = _scattered(x, dim, index, src, reductions[reduce])
@@ -139,6 +153,7 @@ def scatter_reduce(x: Operand, dim: int, index: Operand, src: Operand, reduce: s
 
 @function
 def index_add(x: Operand, dim: int, index: Operand, source: Operand, *, alpha: float = 1) -> FunctionalTensor:
+    """Give a copy of `x` with `alpha * source` added to the slices along `dim` that `index` lists."""
     x = lift(x)
     source = lift(source, x.dtype) * alpha
     rows = unsqueeze(_checked(x, dim, index), -1)
@@ -149,6 +164,7 @@ def index_add(x: Operand, dim: int, index: Operand, source: Operand, *, alpha: f
 def slice_scatter(
     x: Operand, src: Operand, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> FunctionalTensor:
+    """Give a copy of `x` with `src` in place of the slice `start:end:step` along `dim`."""
     x = lift(x)
     dim, whole = axis(dim, x.ndim), extent(x, dim)
     places = range(whole)[start:end:step]
@@ -162,6 +178,7 @@ def slice_scatter(
 
 @function
 def select_scatter(x: Operand, src: Operand, dim: int, index: int) -> FunctionalTensor:
+    """Give a copy of `x` with `src` in place of the slice at `index` along `dim`."""
     x = lift(x)
     part = broadcast_to(lift(src, x.dtype), sizes(select(x, dim, index)))
     return slice_scatter(x, unsqueeze(part, dim), dim, index, index + 1 or None)
@@ -169,34 +186,39 @@ def select_scatter(x: Operand, src: Operand, dim: int, index: int) -> Functional
 
 @function
 def masked_select(x: Operand, mask: Operand) -> FunctionalTensor:
+    """Give the elements where `mask` is true, as a vector. Its length depends on the data."""
     x, mask = broadcast_tensors(x, mask)
     return emit("Compress", flatten(x), flatten(lift(mask, bool)), axis=0)
 
 
 @function
 def nonzero(x: Operand) -> FunctionalTensor:
-    """A row of coordinates for each."""
+    """Give a row of coordinates for each element that is not 0. The number of rows depends on the data."""
     x = lift(x)
     return with_shape(emit("NonZero", x).T, (None, x.ndim))
 
 
 @function
 def one_hot(x: Operand, num_classes: int) -> FunctionalTensor:
+    """Turn each index into a row of `num_classes` zeros, with a 1 at that index."""
     return lift(unsqueeze(indices(x), -1) == arange(num_classes), np.int64)
 
 
 @function
 def tril(x: Operand, diagonal: int = 0) -> FunctionalTensor:
+    """Set the elements above the diagonal of each matrix to 0. A positive `diagonal` moves that line up."""
     return emit("Trilu", x, indices(diagonal), upper=0)
 
 
 @function
 def triu(x: Operand, diagonal: int = 0) -> FunctionalTensor:
+    """Set the elements below the diagonal of each matrix to 0. A positive `diagonal` moves that line up."""
     return emit("Trilu", x, indices(diagonal), upper=1)
 
 
 @function
 def diagonal(x: Operand, offset: int = 0, dim1: int = 0, dim2: int = 1) -> FunctionalTensor:
+    """Give the diagonal of the axes `dim1` and `dim2`, as the last axis. A positive `offset` moves it up."""
     x = movedim(x, (dim1, dim2), (-2, -1))
     rows, columns = extent(x, -2), extent(x, -1)
     top, left = max(0, -offset), max(0, offset)
@@ -206,7 +228,7 @@ def diagonal(x: Operand, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Funct
 
 @function
 def as_strided(x: Operand, size: Sequence[int], stride: Sequence[int], storage_offset: int = 0) -> FunctionalTensor:
-    """The strides are over `x` in row-major order."""
+    """Copy out a tensor of the shape `size`. The strides and the offset count elements of the flattened `x`."""
     places = lift(storage_offset)
     for count, step in zip(size, each_of(stride, len(size), "stride"), strict=True):
         places = unsqueeze(places, -1) + arange(count) * step
@@ -248,7 +270,7 @@ FUNCTIONS["__getitem__"] = eager(_index, "indexing")
 
 @function
 def index_put(x: Operand, indices: Sequence[Any], values: Operand) -> FunctionalTensor:
-    """A copy of `x` after `x[indices] = values`."""
+    """Give a copy of `x` as it would be after `x[indices] = values`."""
     x = lift(x)
     parts, values = _parts(x, tuple(indices)), lift(values, x.dtype)
     tensors = [each for each in parts if isinstance(each, FunctionalTensor)]

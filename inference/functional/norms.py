@@ -51,6 +51,7 @@ def batch_norm(
     *,
     eps: float = 1e-5,
 ) -> FunctionalTensor:
+    """Normalise each channel by a stored mean and variance. Then multiply by `weight` and add `bias`."""
     x = floating(x)
     return emit("BatchNormalization", x, *_per_channel(x, weight, bias, running_mean, running_var), epsilon=float(eps))
 
@@ -59,6 +60,7 @@ def batch_norm(
 def instance_norm(
     x: Operand, *, weight: Operand | None = None, bias: Operand | None = None, eps: float = 1e-5
 ) -> FunctionalTensor:
+    """Normalise each channel of each sample by its own mean and variance. Then apply `weight` and `bias`."""
     x = floating(x)
     return emit("InstanceNormalization", x, *_per_channel(x, weight, bias), epsilon=float(eps))
 
@@ -67,6 +69,7 @@ def instance_norm(
 def group_norm(
     x: Operand, num_groups: int, weight: Operand | None = None, bias: Operand | None = None, eps: float = 1e-5
 ) -> FunctionalTensor:
+    """Normalise each of `num_groups` groups of a sample's channels. Then apply `weight` and `bias`."""
     x = floating(x)
     result = emit("GroupNormalization", x, *_per_channel(x, weight, bias), num_groups=num_groups, epsilon=float(eps))
     return with_shape(result, x.shape)
@@ -76,6 +79,7 @@ def group_norm(
 def layer_norm(
     x: Operand, normalized_shape: Dims, weight: Operand | None = None, bias: Operand | None = None, eps: float = 1e-5
 ) -> FunctionalTensor:
+    """Normalise over the last axes, whose shape is `normalized_shape`. Then apply `weight` and `bias`."""
     x = floating(x)
     shape = _last_axes(x, normalized_shape)
     gain, shift = _parameter(weight, 1, x, shape), None if bias is None else _parameter(bias, 0, x, shape)
@@ -86,6 +90,7 @@ def layer_norm(
 def rms_norm(
     x: Operand, normalized_shape: Dims, weight: Operand | None = None, eps: float = 2**-23
 ) -> FunctionalTensor:
+    """Divide by the root mean square of the last axes, whose shape is `normalized_shape`. Then apply `weight`."""
     x = floating(x)
     shape, wide = _last_axes(x, normalized_shape), lift(x, "float32") if x.dtype.itemsize < 4 else x
     result = lift(wide * rsqrt(mean(square(wide), range(-len(shape), 0), True) + eps), x.dtype)
@@ -96,18 +101,21 @@ def rms_norm(
 def local_response_norm(
     x: Operand, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> FunctionalTensor:
-    """ONNX's own operator leans an even window the other way."""
+    """Divide each element by `(k + alpha * m) ** beta`, where m is the mean square of the `size` channels around it."""
     x = floating(x)
+    # ONNX's own operator leans an even window the other way.
     squares = pad(unsqueeze(flatten(square(x), 2), 1), (0, 0, size // 2, (size - 1) // 2))
     return with_shape(x / (reshape(avg_pool2d(squares, (size, 1), 1), sizes(x)) * alpha + k) ** beta, x.shape)
 
 
 @function
 def normalize(x: Operand, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> FunctionalTensor:
+    """Scale the vectors along `dim` to a `p`-norm of 1. A norm below `eps` counts as `eps`."""
     return floating(x) / clamp(norm(x, p, dim, True), eps)
 
 
 @function
 def cosine_similarity(x1: Operand, x2: Operand, dim: int = 1, eps: float = 1e-8) -> FunctionalTensor:
+    """Give the cosine of the angle between the vectors of `x1` and `x2` along `dim`."""
     a, b = lift(x1).broadcast_tensors(x2)
     return sum(normalize(a, 2, dim, eps) * normalize(b, 2, dim, eps), dim)

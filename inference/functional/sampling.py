@@ -31,11 +31,13 @@ def _drawn(op: str, size: Sequence[Extent], dtype: DTypeLike, seed: int | None) 
 
 @function
 def rand(*size: Extent | Sequence[Extent], dtype: DTypeLike = np.float32, seed: int | None = None) -> FunctionalTensor:
+    """Draw numbers evenly from 0 up to 1, in a tensor of the shape `size`."""
     return _drawn("RandomUniformLike", unpacked(size), dtype, seed)
 
 
 @function
 def randn(*size: Extent | Sequence[Extent], dtype: DTypeLike = np.float32, seed: int | None = None) -> FunctionalTensor:
+    """Draw numbers from the standard normal distribution, in a tensor of the shape `size`."""
     return _drawn("RandomNormalLike", unpacked(size), dtype, seed)
 
 
@@ -48,7 +50,7 @@ def randint(
     dtype: DTypeLike = np.int64,
     seed: int | None = None,
 ) -> FunctionalTensor:
-    """`randint(low, high, size)` or `randint(high, size)`. `high` is never drawn."""
+    """Draw whole numbers from `low` up to `high`, which is never drawn. `randint(high, size)` starts from 0."""
     if isinstance(high, Sequence):
         return randint(0, low, high, dtype=dtype, seed=seed)
     if size is None or not 0 < high - low <= _EXACT_IN_A_FLOAT:
@@ -58,12 +60,14 @@ def randint(
 
 @function
 def rand_like(x: Operand, *, dtype: DTypeLike | None = None, seed: int | None = None) -> FunctionalTensor:
+    """Draw as `rand` does, with the shape and type of `x`."""
     x = lift(x)
     return with_shape(rand(sizes(x), dtype=dtype or x.dtype, seed=seed), x.shape)
 
 
 @function
 def randn_like(x: Operand, *, dtype: DTypeLike | None = None, seed: int | None = None) -> FunctionalTensor:
+    """Draw as `randn` does, with the shape and type of `x`."""
     x = lift(x)
     return with_shape(randn(sizes(x), dtype=dtype or x.dtype, seed=seed), x.shape)
 
@@ -72,6 +76,7 @@ def randn_like(x: Operand, *, dtype: DTypeLike | None = None, seed: int | None =
 def randint_like(
     x: Operand, low: int, high: int | None = None, *, dtype: DTypeLike | None = None, seed: int | None = None
 ) -> FunctionalTensor:
+    """Draw as `randint` does, with the shape and type of `x`. `randint_like(x, high)` starts from 0."""
     x, (low, high) = lift(x), (0, low) if high is None else (low, high)
     return with_shape(randint(low, high, sizes(x), dtype=dtype or x.dtype, seed=seed), x.shape)
 
@@ -80,6 +85,7 @@ def randint_like(
 def normal(
     mean: Operand, std: Operand = 1.0, size: Sequence[Extent] | None = None, *, seed: int | None = None
 ) -> FunctionalTensor:
+    """Draw numbers from normal distributions with the given means and standard deviations."""
     centre, spread = floats(mean, std)
     size = sizes(broadcast_tensors(centre, spread)[0]) if size is None else size
     return add(randn(size, dtype=centre.dtype, seed=seed) * spread, centre)
@@ -87,11 +93,13 @@ def normal(
 
 @function
 def randperm(n: Extent, *, seed: int | None = None) -> FunctionalTensor:
+    """Give the numbers from 0 to `n - 1` in a random order."""
     return argsort(rand(n, seed=seed))
 
 
 @function
 def bernoulli(x: Operand, *, seed: int | None = None) -> FunctionalTensor:
+    """Draw 1 or 0 for each element of `x`, which is the chance of a 1."""
     x = floating(x)
     return lift(rand_like(x, dtype=np.float32, seed=seed) < x, x.dtype)
 
@@ -100,7 +108,10 @@ def bernoulli(x: Operand, *, seed: int | None = None) -> FunctionalTensor:
 def multinomial(
     x: Operand, num_samples: int, replacement: bool = False, *, seed: int | None = None
 ) -> FunctionalTensor:
-    """Indices, drawn in proportion to the weights in a vector, or in each row of a matrix."""
+    """Draw `num_samples` indices, in proportion to the weights in a vector or in each row of a matrix.
+
+    An index can be drawn twice only with `replacement`.
+    """
     x = lift(x, np.float32)
     if not replacement:  # The order in which exponential clocks ring.
         return topk(log(x) - log(abs(log(rand_like(x, seed=seed)))), num_samples).indices
@@ -111,6 +122,7 @@ def multinomial(
 
 @function
 def dropout(x: Operand, p: float = 0.5, training: bool = True, *, seed: int | None = None) -> FunctionalTensor:
+    """Set each element to 0 with the chance `p`, and divide the rest by `1 - p`. `training=False` changes nothing."""
     x = floating(x)
     if not 0 <= p <= 1:
         raise InputError(f"The probability {p} is not from 0 to 1.")

@@ -58,7 +58,10 @@ def sliced(x: FunctionalTensor, dim: int, start: int, stop: int = END, step: int
 
 @function
 def size(x: Operand, dim: int | None = None) -> Any:
-    """The extent of an axis: a number, or a tensor of rank 0 if it is dynamic. With no `dim`, a tuple of them."""
+    """Give the length of the axis `dim`, or with no `dim` a tuple of all the lengths.
+
+    The length of a dynamic axis is a tensor of rank 0, which can be used in any shape.
+    """
     x = lift(x)
     if dim is None:
         return tuple(sizes(x))
@@ -70,11 +73,13 @@ def size(x: Operand, dim: int | None = None) -> Any:
 
 @function
 def numel(x: Operand) -> Any:
+    """Give the number of elements. It is a tensor of rank 0 if an axis is dynamic."""
     return math.prod(sizes(lift(x)))
 
 
 @function
 def reshape(x: Operand, *shape: Extent | Sequence[Extent]) -> FunctionalTensor:
+    """Give the same elements in another shape. One length may be -1, and is then worked out."""
     extents = unpacked(shape)
     result = emit("Reshape", x, shape_tensor(extents), allowzero=1)
     return with_shape(result, fixed_part(extents))
@@ -82,6 +87,7 @@ def reshape(x: Operand, *shape: Extent | Sequence[Extent]) -> FunctionalTensor:
 
 @function
 def flatten(x: Operand, start_dim: int = 0, end_dim: int = -1) -> FunctionalTensor:
+    """Join the axes from `start_dim` to `end_dim` into one."""
     x = lift(x)
     first, last = axis(start_dim, x.ndim), axis(end_dim, x.ndim)
     if first > last:
@@ -92,6 +98,7 @@ def flatten(x: Operand, start_dim: int = 0, end_dim: int = -1) -> FunctionalTens
 
 @function
 def unflatten(x: Operand, dim: int, sizes: Sequence[int]) -> FunctionalTensor:
+    """Split the axis `dim` into axes of the lengths `sizes`. One of them may be -1."""
     x = lift(x)
     dim = axis(dim, x.ndim)
     if isinstance(x.shape[dim], int):
@@ -113,7 +120,10 @@ def _regrouped(x: FunctionalTensor, start: int, stop: int, middle: Sequence[int]
 
 @function
 def squeeze(x: Operand, dim: Dims | None = None) -> FunctionalTensor:
-    """An axis that is not of extent 1 stays. So does a dynamic one, unless it is named."""
+    """Drop the axes of length 1, or only those among them that `dim` names.
+
+    A dynamic axis is dropped only if `dim` names it.
+    """
     x = lift(x)
     named = [] if dim is None or not x.ndim else axes(dim, x.ndim)
     ones = [
@@ -126,29 +136,34 @@ def squeeze(x: Operand, dim: Dims | None = None) -> FunctionalTensor:
 
 @function
 def unsqueeze(x: Operand, dim: int) -> FunctionalTensor:
+    """Insert an axis of length 1 at `dim`."""
     return emit("Unsqueeze", x, indices([dim]))
 
 
 @function
 def atleast_1d(x: Operand) -> FunctionalTensor:
+    """Turn a tensor of rank 0 into a vector, and leave any other as it is."""
     x = lift(x)
     return x if x.ndim else unsqueeze(x, 0)
 
 
 @function
 def atleast_2d(x: Operand) -> FunctionalTensor:
+    """Add axes of length 1 in front until the rank is at least 2."""
     x = atleast_1d(x)
     return x if x.ndim > 1 else unsqueeze(x, 0)
 
 
 @function
 def atleast_3d(x: Operand) -> FunctionalTensor:
+    """Add axes of length 1 until the rank is at least 3. (N,) becomes (1, N, 1), and (M, N) becomes (M, N, 1)."""
     x = atleast_2d(x)
     return x if x.ndim > 2 else unsqueeze(x, 2)
 
 
 @function
 def permute(x: Operand, *dims: Dims) -> FunctionalTensor:
+    """Put the axes in the order `dims`."""
     x = lift(x)
     order = axes(unpacked(dims), x.ndim)
     if len(order) != x.ndim:
@@ -158,6 +173,7 @@ def permute(x: Operand, *dims: Dims) -> FunctionalTensor:
 
 @function
 def transpose(x: Operand, dim0: int, dim1: int) -> FunctionalTensor:
+    """Swap the axes `dim0` and `dim1`."""
     x = lift(x)
     first, second = axis(dim0, x.ndim), axis(dim1, x.ndim)
     return permute(x, [{first: second, second: first}.get(each, each) for each in range(x.ndim)])
@@ -165,6 +181,7 @@ def transpose(x: Operand, dim0: int, dim1: int) -> FunctionalTensor:
 
 @function
 def movedim(x: Operand, source: Dims, destination: Dims) -> FunctionalTensor:
+    """Move the axes `source` to the places `destination`. The others keep their order."""
     x = lift(x)
     sources, places = axes(source, x.ndim), axes(destination, x.ndim)
     if len(sources) != len(places):
@@ -175,7 +192,7 @@ def movedim(x: Operand, source: Dims, destination: Dims) -> FunctionalTensor:
 
 @function
 def broadcast_to(x: Operand, *shape: Extent | Sequence[Extent]) -> FunctionalTensor:
-    """An extent of -1 keeps that axis as it is."""
+    """Repeat `x` along new axes and those of length 1, to fill `shape`. A length of -1 keeps an axis as it is."""
     x, extents = lift(x), unpacked(shape)
     result = emit("Expand", x, shape_tensor([1 if isinstance(n, int) and n == -1 else n for n in extents]))
     wanted = fixed_part(extents)
@@ -187,6 +204,7 @@ def broadcast_to(x: Operand, *shape: Extent | Sequence[Extent]) -> FunctionalTen
 
 @function
 def broadcast_tensors(*tensors: Operand) -> tuple[FunctionalTensor, ...]:
+    """Broadcast all the tensors to one shape."""
     found = [lift(each) for each in tensors]
     whole = emit("Sum", *(lift(each, np.float32) for each in found))
     return tuple(with_shape(broadcast_to(each, sizes(whole)), whole.shape) for each in found)
@@ -194,6 +212,7 @@ def broadcast_tensors(*tensors: Operand) -> tuple[FunctionalTensor, ...]:
 
 @function
 def tile(x: Operand, *dims: Dims) -> FunctionalTensor:
+    """Repeat the whole tensor, as many times along each axis as `dims` says."""
     x, repeats = lift(x), unpacked(dims)
     x = emit("Unsqueeze", x, list(range(len(repeats) - x.ndim))) if len(repeats) > x.ndim else x
     return emit("Tile", x, indices([1] * (x.ndim - len(repeats)) + repeats))
@@ -201,6 +220,7 @@ def tile(x: Operand, *dims: Dims) -> FunctionalTensor:
 
 @function
 def repeat_interleave(x: Operand, repeats: int | Sequence[int], dim: int | None = None) -> FunctionalTensor:
+    """Repeat each element along `dim`, or in the flattened tensor. `repeats` is one count, or one for each."""
     x, dim = (flatten(x), 0) if dim is None else (lift(x), dim)
     dim = axis(dim, x.ndim)
     if not isinstance(repeats, int):
@@ -212,6 +232,7 @@ def repeat_interleave(x: Operand, repeats: int | Sequence[int], dim: int | None 
 
 @function
 def cat(tensors: Sequence[Operand], dim: int = 0) -> FunctionalTensor:
+    """Join tensors along the axis `dim`, which they already have."""
     if not len(tensors):
         raise InputError("It needs at least one tensor.")
     return emit("Concat", *promote(*tensors), axis=dim)
@@ -219,27 +240,32 @@ def cat(tensors: Sequence[Operand], dim: int = 0) -> FunctionalTensor:
 
 @function
 def stack(tensors: Sequence[Operand], dim: int = 0) -> FunctionalTensor:
+    """Join tensors of one shape along a new axis, `dim`."""
     return cat([unsqueeze(each, dim) for each in (promote(*tensors) if len(tensors) else ())], dim)
 
 
 @function
 def hstack(tensors: Sequence[Operand]) -> FunctionalTensor:
+    """Join tensors along their second axis. Vectors are joined end to end."""
     found = [atleast_1d(each) for each in tensors]
     return cat(found, int(any(each.ndim > 1 for each in found)))
 
 
 @function
 def vstack(tensors: Sequence[Operand]) -> FunctionalTensor:
+    """Join tensors along their first axis. A vector counts as one row."""
     return cat([atleast_2d(each) for each in tensors])
 
 
 @function
 def dstack(tensors: Sequence[Operand]) -> FunctionalTensor:
+    """Join tensors along their third axis, after `atleast_3d`."""
     return cat([atleast_3d(each) for each in tensors], 2)
 
 
 @function
 def split(x: Operand, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[FunctionalTensor, ...]:
+    """Cut `x` along `dim` into parts of one length, of which the last may be shorter, or of the listed lengths."""
     x, sections = lift(x), split_size_or_sections
     if not isinstance(sections, Sequence):
         if sections < 1:
@@ -250,16 +276,19 @@ def split(x: Operand, split_size_or_sections: int | Sequence[int], dim: int = 0)
 
 @function
 def chunk(x: Operand, chunks: int, dim: int = 0) -> tuple[FunctionalTensor, ...]:
+    """Cut `x` along `dim` into at most `chunks` parts of one length. The last may be shorter."""
     return split(x, math.ceil(extent(lift(x), dim) / chunks) if chunks > 0 else chunks, dim)
 
 
 @function
 def unbind(x: Operand, dim: int = 0) -> tuple[FunctionalTensor, ...]:
+    """Give all the slices along `dim`, each without that axis."""
     return tuple(squeeze(each, dim) for each in split(x, 1, dim)) if extent(lift(x), dim) else ()
 
 
 @function
 def flip(x: Operand, *dims: Dims) -> FunctionalTensor:
+    """Reverse the order of the elements along each of `dims`."""
     x = lift(x)
     for dim in axes(unpacked(dims), x.ndim):
         x = with_shape(sliced(x, dim, -1, -END, -1), x.shape)
@@ -268,22 +297,26 @@ def flip(x: Operand, *dims: Dims) -> FunctionalTensor:
 
 @function
 def fliplr(x: Operand) -> FunctionalTensor:
+    """Reverse the order of the columns, which are the second axis."""
     return flip(x, 1)
 
 
 @function
 def flipud(x: Operand) -> FunctionalTensor:
+    """Reverse the order of the rows, which are the first axis."""
     return flip(x, 0)
 
 
 @function
 def rot90(x: Operand, k: int = 1, dims: tuple[int, int] = (0, 1)) -> FunctionalTensor:
+    """Turn by `k` quarter turns, from the first of `dims` towards the second. By default that is anticlockwise."""
     turned = flip(x, [[], [dims[1]], list(dims), [dims[0]]][k % 4])
     return transpose(turned, *dims) if k % 2 else turned
 
 
 @function
 def roll(x: Operand, shifts: Dims, dims: Dims | None = None) -> FunctionalTensor:
+    """Shift the elements along `dims`, or in the flattened tensor. Those that leave one end come in at the other."""
     x = lift(x)
     if dims is None:
         return reshape(roll(flatten(x), shifts, 0), sizes(x))
@@ -296,7 +329,11 @@ def roll(x: Operand, shifts: Dims, dims: Dims | None = None) -> FunctionalTensor
 
 @function
 def pad(x: Operand, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> FunctionalTensor:
-    """`pad` is pairs of widths, before and after, from the last axis backwards. A negative one crops."""
+    """Add elements at the ends of axes.
+
+    `pad` holds pairs of widths, before and after, from the last axis backwards. A negative width crops. `mode` is
+    "constant", which fills with `value` or 0, or else "reflect", "replicate" or "circular".
+    """
     modes = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
     choice("mode", mode, *modes)
     x = lift(x)

@@ -52,24 +52,29 @@ def _transform(x: FunctionalTensor, n: int | None, dim: int, norm: str | None, *
 
 @function
 def fft(x: Operand, n: int | None = None, dim: int = -1, norm: str | None = None) -> FunctionalTensor:
-    """From complex to complex."""
+    """Give the Fourier transform of a complex signal along `dim`.
+
+    A complex tensor has a last axis of two, for the real and imaginary parts, and `dim` does not count that axis. The
+    signal is first cut or padded with zeros to `n` points. `norm` is "backward", "ortho" or "forward".
+    """
     return _transform(_complex(x), n, dim, norm)
 
 
 @function
 def ifft(x: Operand, n: int | None = None, dim: int = -1, norm: str | None = None) -> FunctionalTensor:
+    """Give the inverse Fourier transform of a complex spectrum. The arguments are those of `fft`."""
     return _transform(_complex(x), n, dim, norm, inverse=1)
 
 
 @function
 def rfft(x: Operand, n: int | None = None, dim: int = -1, norm: str | None = None) -> FunctionalTensor:
-    """From a real signal to the first half of its spectrum."""
+    """Give the first half of the spectrum of a real signal. The result is complex, as that of `fft` is."""
     return _transform(unsqueeze(floating(x), -1), n, dim, norm, onesided=1)
 
 
 @function
 def irfft(x: Operand, n: int | None = None, dim: int = -1, norm: str | None = None) -> FunctionalTensor:
-    """The other half of the spectrum is the first's mirror image."""
+    """Undo `rfft`, and give a real signal of `n` points. Give `n` if the signal's length was odd."""
     x = _complex(x)
     dim = axis(dim, x.ndim - 1)
     n = 2 * (extent(x, dim) - 1) if n is None else n
@@ -90,7 +95,10 @@ def stft(
     normalized: bool = False,
     onesided: bool = True,
 ) -> FunctionalTensor:
-    """From a real signal, or a batch of them, to (..., frequency, frame, 2)."""
+    """Give the spectrum of each window of a real signal, or of a batch of signals.
+
+    The result's shape is (..., frequency, frame, 2). By default the window is flat, and moves by `n_fft // 4`.
+    """
     x = floating(x)
     length = n_fft if win_length is None else win_length
     window = ones(length, dtype=x.dtype) if window is None else lift(window, x.dtype)
@@ -113,6 +121,7 @@ def _cosine_window(length: int, periodic: bool, dtype: DTypeLike, *weights: floa
 
 @function
 def hann_window(window_length: int, periodic: bool = True, *, dtype: DTypeLike = np.float32) -> FunctionalTensor:
+    """Make a Hann window. A `periodic` one suits `stft`, and the other kind is symmetric."""
     return _cosine_window(window_length, periodic, dtype, 0.5, -0.5)
 
 
@@ -120,9 +129,11 @@ def hann_window(window_length: int, periodic: bool = True, *, dtype: DTypeLike =
 def hamming_window(
     window_length: int, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, *, dtype: DTypeLike = np.float32
 ) -> FunctionalTensor:
+    """Make a Hamming window. A `periodic` one suits `stft`, and the other kind is symmetric."""
     return _cosine_window(window_length, periodic, dtype, alpha, -beta)
 
 
 @function
 def blackman_window(window_length: int, periodic: bool = True, *, dtype: DTypeLike = np.float32) -> FunctionalTensor:
+    """Make a Blackman window. A `periodic` one suits `stft`, and the other kind is symmetric."""
     return _cosine_window(window_length, periodic, dtype, 0.42, -0.5, 0.08)

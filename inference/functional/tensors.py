@@ -67,7 +67,11 @@ def _unary_operator(name: str) -> Callable[[FunctionalTensor], FunctionalTensor]
 
 
 class FunctionalTensor:
-    """A type and a shape with no contents. It takes Python's operators and slices, and the functions as methods."""
+    """Stands for a value in a `FunctionalGraph`. It has a type and a shape, but no contents yet.
+
+    It takes Python's operators and indexing. Every function of `framefit.inference.functional` is also a method of it,
+    so `x.relu()` is `functional.relu(x)`.
+    """
 
     __array_ufunc__ = None  # So that an array on the left of an operator defers to it.
 
@@ -76,25 +80,28 @@ class FunctionalTensor:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of its elements."""
         return self._symbol.dtype
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        """A dynamic axis is its name, or None."""
+        """The length of each axis. A dynamic axis is given as its name, or as None."""
         if self._symbol.shape is None:
             raise InputError(f"The rank of {self} is not known. Declare the input's shape, or reshape it.")
         return self._symbol.shape
 
     @property
     def ndim(self) -> int:
+        """The number of its axes."""
         return len(self.shape)
 
     @property
     def T(self) -> FunctionalTensor:
+        """The tensor with its axes in reverse order."""
         return emit("Transpose", self)
 
     def numpy(self) -> Array:
-        """The contents of a tensor that depends on no input."""
+        """Compute the contents of a tensor that depends on no input, and return them as an array."""
         if self._symbol.needs_input:
             raise InputError(f"{self} has no contents until its graph is compiled and run.")
         if self._symbol.array is not None:

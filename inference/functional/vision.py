@@ -52,7 +52,11 @@ def interpolate(
     *,
     antialias: bool = False,
 ) -> FunctionalTensor:
-    """Resize every axis after the batch and the channel."""
+    """Resize every axis after the batch and the channel, to `size` or by `scale_factor`.
+
+    `mode` is "nearest", "nearest-exact", "area", "linear", "bilinear", "trilinear" or "bicubic". `align_corners` and
+    `antialias` are for the last four, and cannot be used together.
+    """
     choice("mode", mode, "nearest", "nearest-exact", "area", *_FILTERS)
     x = lift(x)
     rank = x.ndim - 2
@@ -109,6 +113,11 @@ def _resize(
 def grid_sample(
     x: Operand, grid: Operand, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool = False
 ) -> FunctionalTensor:
+    """Read `x` at the places in `grid`, which run from -1 at the left or top to 1 at the right or bottom.
+
+    For pictures of (N, C, H, W), `grid` is (N, height, width, 2), with x before y. `mode` is "bilinear", "nearest" or
+    "bicubic". `padding_mode` says what lies outside the picture, and is "zeros", "border" or "reflection".
+    """
     choice("mode", mode, "bilinear", "nearest", "bicubic")
     choice("padding_mode", padding_mode, "zeros", "border", "reflection")
     settings = {"padding_mode": padding_mode, "align_corners": int(bool(align_corners))}
@@ -117,18 +126,21 @@ def grid_sample(
 
 @function
 def affine_grid(theta: Operand, size: Sequence[Extent], align_corners: bool = False) -> FunctionalTensor:
+    """Make a grid for `grid_sample` from a batch of affine matrices. `size` is the shape of the sampled result."""
     result = emit("AffineGrid", floating(theta), shape_tensor(size), align_corners=int(bool(align_corners)))
     return with_shape(result, (*fixed_part(size[:1]), *fixed_part(size[2:]), len(size) - 2))
 
 
 @function
 def pixel_shuffle(x: Operand, upscale_factor: int) -> FunctionalTensor:
+    """Turn channels into blocks of pixels. With a factor r, (C × r², H, W) becomes (C, H × r, W × r)."""
     blocks = movedim(unflatten(x, -3, (-1, upscale_factor, upscale_factor)), (-4, -3), (-3, -1))
     return flatten(flatten(blocks, -2), -3, -2)
 
 
 @function
 def pixel_unshuffle(x: Operand, downscale_factor: int) -> FunctionalTensor:
+    """Turn blocks of pixels into channels, which undoes `pixel_shuffle`."""
     blocks = unflatten(unflatten(x, -2, (-1, downscale_factor)), -1, (-1, downscale_factor))
     return flatten(movedim(blocks, (-3, -1), (-4, -3)), -5, -3)
 
@@ -142,7 +154,11 @@ def nms(
     score_threshold: Operand | None = None,
     max_output: int | None = None,
 ) -> FunctionalTensor:
-    """The indices of the boxes to keep, best first. `boxes` is (N, 4) corners, and `scores` is (N,)."""
+    """Give the indices of the boxes that non-maximum suppression keeps, best first.
+
+    `boxes` is (N, 4) corners, and `scores` is (N,). A box is dropped if it overlaps a kept one by more than
+    `iou_threshold`. `score_threshold` drops weak boxes, and `max_output` limits how many are kept.
+    """
     boxes, scores = lift(boxes, np.float32), lift(scores, np.float32)
     if (boxes.ndim, scores.ndim, boxes.shape[-1:]) != (2, 1, (4,)):
         raise InputError(f"It needs boxes of (N, 4) and scores of (N,), and has {boxes} and {scores}.")
@@ -161,7 +177,7 @@ def batched_nms(
     score_threshold: Operand | None = None,
     max_output: int | None = None,
 ) -> FunctionalTensor:
-    """As `nms`, but a box suppresses only those of its own class in `idxs`."""
+    """Work as `nms` does, but let a box suppress only those of its own class. `idxs` holds each box's class."""
     boxes = lift(boxes, np.float32)
     apart = boxes + unsqueeze(lift(idxs, np.float32), -1) * ((amax(boxes) - amin(boxes)) * 1.5)
     return nms(apart, scores, iou_threshold, score_threshold=score_threshold, max_output=max_output)
@@ -169,7 +185,7 @@ def batched_nms(
 
 @function
 def box_convert(boxes: Operand, in_fmt: str, out_fmt: str) -> FunctionalTensor:
-    """Between corners ("xyxy"), a corner and a size ("xywh"), and a centre and a size ("cxcywh")."""
+    """Convert between corners ("xyxy"), a corner and a size ("xywh"), and a centre and a size ("cxcywh")."""
     for name, given in ("in_fmt", in_fmt), ("out_fmt", out_fmt):
         choice(name, given, "xyxy", "xywh", "cxcywh")
     first, second = split(boxes, [2, 2], -1)
@@ -180,7 +196,7 @@ def box_convert(boxes: Operand, in_fmt: str, out_fmt: str) -> FunctionalTensor:
 
 @function
 def box_iou(boxes1: Operand, boxes2: Operand) -> FunctionalTensor:
-    """Intersection over union for each pair, from corners."""
+    """Give the intersection over union of each box of `boxes1` with each of `boxes2`. A box is its corners."""
     a, b = floats(boxes1, boxes2)
     (low_a, high_a), (low_b, high_b) = split(unsqueeze(a, -2), [2, 2], -1), split(unsqueeze(b, -3), [2, 2], -1)
     shared = prod(clamp(minimum(high_a, high_b) - maximum(low_a, low_b), 0), -1)
@@ -196,7 +212,11 @@ def roi_align(
     sampling_ratio: int = -1,
     aligned: bool = False,
 ) -> FunctionalTensor:
-    """A row of `boxes` is a picture's index and then corners. It stays on the GPU with a positive `sampling_ratio`."""
+    """Crop boxes out of a batch of pictures, and resample each to `output_size`.
+
+    A row of `boxes` is a picture's index and then the corners. The work stays on the GPU only if `sampling_ratio` is
+    positive.
+    """
     data, rows = floats(x, boxes)
     height, width = each_of(output_size, 2, "output_size")
     return emit(

@@ -79,7 +79,11 @@ def _conv(
     dilation: Dims = 1,
     groups: int = 1,
 ) -> FunctionalTensor:
-    """`weight` is (outputs, inputs / groups, ...). `padding` may be "valid" or "same"."""
+    """Convolve `x` with `weight`, and add `bias`.
+
+    `x` is (batch, channels, ...), and may leave out the batch. `weight` is (outputs, inputs / groups, ...). `padding`
+    can also be "valid" or "same".
+    """
     x, kernel, offset = floats(x, weight, bias)
     _check_channels(x, kernel, offset, groups, is_transposed=False)
     window = _window(x, stride, 0 if isinstance(padding, str) else padding, dilation)
@@ -103,7 +107,10 @@ def _conv_transpose(
     groups: int = 1,
     dilation: Dims = 1,
 ) -> FunctionalTensor:
-    """`weight` is (inputs, outputs / groups, ...)."""
+    """Apply a transposed convolution, which makes `x` larger by about `stride`.
+
+    `x` is (batch, channels, ...), and may leave out the batch. `weight` is (inputs, outputs / groups, ...).
+    """
     x, kernel, offset = floats(x, weight, bias)
     _check_channels(x, kernel, offset, groups, is_transposed=True)
     extra, window = each_of(output_padding, x.ndim - 2, "output_padding"), _window(x, stride, padding, dilation)
@@ -126,6 +133,7 @@ def _max_pool(
     dilation: Dims = 1,
     ceil_mode: bool = False,
 ) -> FunctionalTensor:
+    """Give the largest element of each window in each channel. By default `stride` is `kernel_size`."""
     return _pool("MaxPool", x, kernel_size, stride, padding, dilation, ceil_mode=ceil_mode)
 
 
@@ -137,11 +145,13 @@ def _avg_pool(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> FunctionalTensor:
+    """Give the mean of each window in each channel. By default `stride` is `kernel_size`."""
     settings = {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad}
     return _pool("AveragePool", x, kernel_size, stride, padding, 1, **settings)
 
 
 def _lp_pool(x: FunctionalTensor, norm_type: float, kernel_size: Dims, stride: Dims | None = None) -> FunctionalTensor:
+    """Give `sum(x ** norm_type) ** (1 / norm_type)` over each window in each channel."""
     area = int(np.prod(each_of(kernel_size, x.ndim - 2, "kernel_size")))
     return (_avg_pool(x**norm_type, kernel_size, stride) * area) ** (1 / norm_type)
 
@@ -172,10 +182,12 @@ def _adaptive(x: FunctionalTensor, output_size: Any, largest: bool) -> Functiona
 
 
 def adaptive_avg_pool(x: FunctionalTensor, output_size: Any) -> FunctionalTensor:
+    """Divide each channel into `output_size` windows, and give the mean of each."""
     return _adaptive(x, output_size, largest=False)
 
 
 def _adaptive_max_pool(x: FunctionalTensor, output_size: Any) -> FunctionalTensor:
+    """Divide each channel into `output_size` windows, and give the largest element of each."""
     return _adaptive(x, output_size, largest=True)
 
 

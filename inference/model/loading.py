@@ -34,7 +34,10 @@ _LARGEST_FILE = 2**31 - 1
 
 @preparing
 def load_model(source: ModelSource) -> Model:
-    """Read an ONNX or TensorFlow Lite model from a path, bytes or a ModelProto. External weights lie beside it."""
+    """Read an ONNX or TensorFlow Lite model from a path, from bytes or from an `onnx.ModelProto`.
+
+    External weights must be in the file's folder or below it. A file that cannot be used raises a `ModelError`.
+    """
     return complete(loading_steps(source))
 
 

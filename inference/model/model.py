@@ -16,19 +16,18 @@ from framefit.inference.model.onnx_types import NUMPY_TYPES, tensor_array, type_
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """An input or output as the file declares it.
-
-    A dynamic axis is its name, or None if it has none. `shape` is None for a dynamic rank, and `dtype` is None
-    for a type that is not declared or not numeric.
-    """
+    """Describes an input or an output of a model, as its file declares it."""
 
     name: str
+    """The name by which workers and placeholders know it."""
     dtype: np.dtype[Any] | None
+    """The NumPy type of its elements. It is None if the type is not declared, or is not numeric."""
     shape: tuple[int | str | None, ...] | None
+    """The length of each axis. A dynamic axis is its name or None, and a dynamic rank makes the whole shape None."""
 
     @property
     def fixed_shape(self) -> tuple[int, ...] | None:
-        """The shape, if nothing in it is dynamic."""
+        """The shape if nothing in it is dynamic, and otherwise None."""
         extents = tuple(extent for extent in self.shape or () if isinstance(extent, int))
         return extents if extents == self.shape else None
 
@@ -39,21 +38,28 @@ class TensorInfo:
 
 @dataclass(frozen=True)
 class LayerInfo:
-    """One node of the file. `inputs` and `outputs` are the names of values; an omitted one is empty."""
+    """Describes one node of a model's file."""
 
     name: str
+    """The node's name, which may be empty."""
     type: str
+    """The node's operator, such as "Conv"."""
     inputs: tuple[str, ...]
+    """The names of the values that it reads. An input that is left out has an empty name."""
     outputs: tuple[str, ...]
+    """The names of the values that it writes."""
 
 
 class Metadata(Mapping[str, str]):
-    """The file's metadata pairs, with who made it and its version of the standard operators."""
+    """Maps the keys of a model's metadata to their values, and says what made the file."""
 
     def __init__(self, proto: onnx.ModelProto) -> None:
         self.producer: str = proto.producer_name
+        """The name of the program that wrote the file."""
         self.producer_version: str = proto.producer_version
+        """The version of the program that wrote the file."""
         self.opset: int = max((entry.version for entry in proto.opset_import if is_standard(entry.domain)), default=0)
+        """The version of ONNX's standard operators that the model uses."""
         self._pairs: dict[str, str] = {pair.key: pair.value for pair in proto.metadata_props}
 
     def __getitem__(self, key: str) -> str:
@@ -83,19 +89,27 @@ class Contents:
 
 
 class Model:
-    """An ONNX graph. It never changes, so any number of workers can share it. Get one from `load_model`."""
+    """A neural network, held as an ONNX graph. Get one from `load_model` or `FunctionalGraph.compile`.
+
+    It never changes, so any number of workers can share it.
+    """
 
     def __init__(self, proto: onnx.ModelProto, name: str, weights: Mapping[str, NDArray[Any]] | None = None) -> None:
         """`weights` holds the contents of the initializers that are only stubs, so that models can share them."""
         self.name = name
+        """What messages call it."""
         self.metadata = Metadata(proto)
+        """The file's metadata."""
         self._contents = contents = Contents(proto, weights or {})
         # Old exporters list every weight as an input too.
         self.inputs = tuple(describe(value) for value in proto.graph.input if value.name not in contents.initializers)
+        """A `TensorInfo` for each input, in order."""
         self.outputs = tuple(describe(value) for value in proto.graph.output)
+        """A `TensorInfo` for each output, in order."""
 
     @cached_property
     def layers(self) -> tuple[LayerInfo, ...]:
+        """The nodes of its graph, as they are in the file. A worker fuses them into fewer layers."""
         nodes = self._contents.proto.graph.node
         return tuple(LayerInfo(node.name, node.op_type, tuple(node.input), tuple(node.output)) for node in nodes)
 

@@ -46,9 +46,10 @@ Users = Mapping[str, list[tuple[onnx.NodeProto, int]]]
 
 
 def quantize_weights(model: Model, dtype: str) -> Model:
-    """A copy whose weights are stored as "float16", or as "uint8" with a scale and a zero for each output channel.
+    """Give a smaller copy of a model, whose weights are stored as "float16" or as "uint8".
 
-    Only the weights of convolutions, products and embeddings are changed. The model computes as it did before.
+    "uint8" has a scale and a zero for each output channel. Only the large weights of convolutions, products, recurrent
+    layers and embeddings are changed. The model still computes in the types that it did before.
     """
     if not isinstance(model, Model):
         raise InputError(f"quantize_weights needs a Model from load_model, not a {type(model).__name__}.")

@@ -24,7 +24,10 @@ _LARGE, _LARGE_ALIGNMENT, _ALIGNMENT = 1 << 20, 1 << 16, 64
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
-    """Over 64 MiB, the weights go first to a file beside it. The model's file is replaced in one step."""
+    """Write a model as an ONNX file. An existing file is replaced in one step, so it is never left half written.
+
+    If the model is over 64 MiB, its weights go into a second file beside it.
+    """
     if not isinstance(model, Model):
         raise InputError(f"save_model needs a Model and then a path, not a {type(model).__name__}.")
     path = Path(path)

@@ -18,21 +18,26 @@ def check_limits(ms: float | None, layers: int | None) -> None:
 
 
 class Run:
-    """From `Worker.start_manual_schedule`. Iterating submits a layer at a time, and gives each one's description."""
+    """One run of a model, which you submit a piece at a time. Get it from `Worker.start_manual_schedule`.
+
+    Call `advance` in each frame. Or iterate over it, which submits one layer at a time and gives that layer's
+    description.
+    """
 
     def __init__(self, job: Job) -> None:
         self._job = job
 
     @property
     def progress(self) -> float:
-        """0 at the start, and 1 when all is submitted."""
+        """The share of the run that has been submitted, from 0 to 1."""
         return self._job.progress
 
     def advance(self, ms: float | None = None, layers: int | None = None) -> bool:
-        """Submit about `ms` of device time or `layers` layers, whichever ends first. True once all is submitted.
+        """Submit about `ms` of device time or `layers` layers, whichever ends first, and return whether all is done.
 
-        It never waits: it returns False while a value that it needs is on its way. With no limit it submits all.
-        With `ms`, the CPU backend also returns False until its thread has computed the outputs.
+        It returns True once the whole run has been submitted. With no limit it submits all that it can. It never waits,
+        so it returns False while a value that it needs is on its way. With `ms`, the CPU backend also returns False
+        until its thread has computed the outputs.
         """
         check_limits(ms, layers)
         poll_readbacks()
@@ -44,7 +49,7 @@ class Run:
         return True
 
     def cancel(self) -> None:
-        """Drop what is not yet submitted. A finished run stays as it is."""
+        """Drop the part that has not been submitted. A finished run stays as it is."""
         self._job.cancel()
 
     def __iter__(self) -> Self:

@@ -1,6 +1,5 @@
 """Whether the CPU backend uses ONNX Runtime, and with which of its execution providers."""
 
-import importlib
 import importlib.util
 import re
 from collections.abc import Mapping, Sequence
@@ -77,7 +76,7 @@ def _package() -> Any:
     if importlib.util.find_spec("onnxruntime") is None:
         return "ONNX Runtime is not installed"
     try:
-        package = importlib.import_module("onnxruntime")
+        import onnxruntime as package  # type: ignore[import-untyped]
     except (ImportError, OSError) as error:
         return f"ONNX Runtime cannot be imported: {error}"
     # Uninstalling one variant takes the files of another, and may leave an empty folder.

@@ -4,7 +4,7 @@ import math
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from itertools import chain
 
 import moderngl
@@ -173,8 +173,11 @@ class Runner:
             return False
         self._let_go("another run started")
         job, self.job = self.job, None
-        with nullcontext() if WORKERS.observer is None else self.meter.batch():
+        if WORKERS.observer is None:
             started = repeat.shortcut(arrays)
+        else:
+            with self.meter.batch():
+                started = repeat.shortcut(arrays)
         if started is not None:
             self.job, self._started, self._repeat, self.inputs = job, [started], repeat, dict(enumerate(arrays))
             self._note_runtime()

@@ -59,13 +59,14 @@ class Gpu(Device):
             raise StateError("OpenGL works on one thread. Make this call from the thread that made the context.")
         if self.is_closed:
             raise StateError("The GL context that this belongs to has been closed.")
-        if not self._make_current():
+        if current_context_handle() != self.handle and not self._make_current():
             raise StateError(
                 "This belongs to a GL context that is not the current one. "
                 "Open the window first, and make workers and tensors after it."
             )
         self.gl.check_not_lost(lately=True)
-        self._collect_garbage()
+        if self._garbage:
+            self._collect_garbage()
 
     def has_its_mark(self) -> bool:
         """Whether the current context is really this one."""

@@ -325,16 +325,9 @@ class GL:
     def draw_framebuffer(self) -> int:
         return self._integers(_DRAW_FRAMEBUFFER_BINDING)[0]
 
-    @contextmanager
-    def host_state(self) -> Iterator[None]:
+    def host_state(self) -> "_HostState":
         """Put back the program and the active texture unit, which hosts such as SDL's renderer assume unchanged."""
-        program, unit = self._integers(_CURRENT_PROGRAM)[0], self._integers(_ACTIVE_TEXTURE)[0]
-        try:
-            yield
-        finally:
-            self.active_texture(unit)
-            if not program or self._is_program(program):  # A deleted one lasts only until it is replaced.
-                self.use_program(program)
+        return _HostState(self, self._get_integers, self._is_program)
 
     def attach_color(self, texture: int) -> bool:
         """Attach a texture, or 0 for none, to the bound draw framebuffer, and say whether it can be drawn to."""
@@ -393,6 +386,27 @@ class GL:
         values = (c_int * 4)()
         self._get_integers(name, values)
         return tuple(values)
+
+
+class _HostState:
+    """Every run enters this, and a brief one would notice the cost of a generator."""
+
+    def __init__(self, calls: GL, get_integers: Callable[..., None], is_program: Callable[[int], int]) -> None:
+        self._calls, self._get_integers, self._is_program = calls, get_integers, is_program
+
+    def __enter__(self) -> None:
+        self._get_integers(_CURRENT_PROGRAM, value := _OneInteger())
+        self._program = value[0]
+        self._get_integers(_ACTIVE_TEXTURE, value)
+        self._unit = value[0]
+
+    def __exit__(self, *exception: object) -> None:
+        self._calls.active_texture(self._unit)
+        if not self._program or self._is_program(self._program):  # A deleted one lasts only until it is replaced.
+            self._calls.use_program(self._program)
+
+
+_OneInteger = c_int * 1
 
 
 def current_context_handle() -> int:

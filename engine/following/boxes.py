@@ -28,8 +28,8 @@ def moved_boxes(boxes: Floats, now: Floats, trust: Floats) -> Floats:
     extent = boxes[:, 2:] - boxes[:, :2]
     shifts = (now - places_in(boxes)) / np.maximum(extent, 1e-6)[:, None]
     trust = np.where(np.isfinite(shifts).all(axis=2), trust, 0)
-    is_lost = ~trust.any(axis=1)
-    shifts, trust = np.where(trust[..., None] > 0, shifts, 0), trust + is_lost[:, None]
+    is_lost = ~trust.any(axis=1, keepdims=True)
+    shifts, trust = np.where(trust[..., None] > 0, shifts, 0), trust + is_lost
     # The fit starts from the shift that is nearest to all the others.
     apart = np.abs(shifts[:, :, None] - shifts[:, None]).sum(axis=3)
     errors = np.square(apart[np.arange(len(boxes)), (apart @ trust[..., None])[..., 0].argmin(axis=1)])
@@ -40,4 +40,4 @@ def moved_boxes(boxes: Floats, now: Floats, trust: Floats) -> Floats:
         fit = np.linalg.solve(weighted @ _TERMS + _STIFFNESS, weighted @ shifts)
         errors = np.square(shifts - _TERMS @ fit).sum(axis=2)
     shift, growth = fit[:, 2] * extent, fit[:, (0, 1), (0, 1)] * extent / 2
-    return np.where(is_lost[:, None], np.nan, boxes + np.concatenate([shift - growth, shift + growth], axis=1))
+    return np.where(is_lost, np.nan, boxes + np.concatenate([shift - growth, shift + growth], axis=1))

@@ -82,8 +82,10 @@ for color in ("red", "blue"):
 
 def test_the_install_that_keeps_pygame_lists_every_other_dependency():
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    names = " ".join(each.partition(">")[0] for each in needed if not each.startswith("pygame"))
-    assert f"pip install {names}\n" in (ROOT / "docs/own-loop.md").read_text(encoding="utf-8")
+    names = " ".join(each.partition(">")[0] for each in needed if not (each.startswith("pygame") or ";" in each))
+    page = (ROOT / "docs/own-loop.md").read_text(encoding="utf-8")
+    assert f"pip install {names}\n" in page
+    assert all(f"pip install {each.partition(';')[0]}  # On " in page for each in needed if ";" in each)
 
 
 @pytest.mark.parametrize("package", [framefit.engine, framefit.inference], ids=lambda package: package.__name__)

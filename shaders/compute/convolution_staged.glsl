@@ -11,10 +11,10 @@
 const int STAGED = PART_STEPS * TAPS * LANES * QUADS;
 shared vec4 weights[STAGED];
 
-{# With no loop, since llvmpipe would run its body once more than it needs to. #}
+{# With no loop, since llvmpipe would run its body once more than it needs to. virgl cannot compile a signed `min` of THREAD. #}
 {% macro stage(array, count) %}
 {% for start in range(0, count, threads) %}
-    item = min({{ start }} + THREAD, {{ count - 1 }});
+    item = int(min(uint({{ start }} + THREAD), {{ count - 1 }}u));
     if (THREAD < {{ count - start }}) {{ array }}[item] = {{ caller() }};
 {% endfor %}
 {% endmacro %}

@@ -55,7 +55,7 @@ def test_landmarks_are_mediapipes_however_the_picture_lies_and_no_face_gives_non
     tracker = track(show(astronaut), smoothing=0)
     for picture, expected, roll in cases:
         tracker.source = show(picture)
-        app.run(10)
+        app.run(7)
         (face,) = tracker.faces
         assert face.landmarks.shape == (468, 3) and error_of(face, tracker.source, expected) < 0.02
         assert (face.pose.yaw, face.pose.pitch, face.pose.roll) == pytest.approx((0, -3.5, roll), abs=2.5)
@@ -83,7 +83,7 @@ def test_two_faces_keep_their_ids_as_they_move_and_after_a_moment_out_of_sight(a
 
     source, found, lost = show(frame(0)), [], []
     tracker = track(source, max_faces=2, smoothing=0, on_face_found=found.append, on_face_lost=lost.append)
-    app.run(22)
+    app.run(8)
     upper, lower = sorted(tracker.faces, key=lambda face: face.box[1])
     for step in range(1, 21):
         source.push(frame(step))
@@ -96,7 +96,8 @@ def test_two_faces_keep_their_ids_as_they_move_and_after_a_moment_out_of_sight(a
     app.run(2)
     assert [face.id for face in tracker.faces] == [upper.id] and [face.id for face in lost] == [lower.id]
     source.push(frame(19))
-    app.run(40)
+    while len(found) < 3 and app.time.frame < 100:
+        app.step()
     assert {(face.id, face.index) for face in tracker.faces} == {(face.id, face.index) for face in (upper, lower)}
     assert len(found) == 3
 

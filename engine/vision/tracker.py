@@ -25,6 +25,7 @@ from framefit.inference import Backend, InputError, Model, StateError
 from framefit.inference.embedding import Providers, Steps, checked_providers, idle_until
 
 _HANDED_ON = ("budget", "priority", "render_order")
+_WHILE_LOADING = Budget.auto(min_ms=12)  # At the default's least, a busy frame would take half a minute to load.
 
 
 class Tracker(settings.Checked, Prepass):
@@ -100,6 +101,9 @@ class Tracker(settings.Checked, Prepass):
         self._delta = self.time.unscaled_delta or state_of(self).loop.period()  # A driven clock may stand still.
         self._seconds += self._delta
         self._connect()
+        for ml, _ in self._runs if self._is_loaded() else ():
+            if ml.budget is _WHILE_LOADING:
+                ml.budget = self.budget
         self._pace()
         if self._error is not None and not self._has_reported:
             self._has_reported = True
@@ -139,6 +143,8 @@ class Tracker(settings.Checked, Prepass):
         handed_on = {name: getattr(self, name) for name in (*_HANDED_ON, "backend", "providers")}
         ml = MLComponent(placeholders=placeholders, auto_build=False, **handed_on)
         ml.model, ml.enabled = LateModel(model), self.enabled  # type: ignore[assignment]
+        if self.budget is not None and self.budget is type(self).budget and self.budget.is_auto:
+            ml.budget = _WHILE_LOADING
         ml.on_loading_failed = ml.on_running_failed = self._fail
         self.app.scene.create_object(name, parent=self.scene_object).add_component(ml)
         state_of(self).loop[Budgets].pools[ml] = self

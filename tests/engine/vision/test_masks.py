@@ -101,6 +101,11 @@ def test_until_there_is_a_mask_nothing_of_the_room_shows(app, add, show, stand_i
     mask, effect = add(PersonMask(models=stand_in)), add(BackgroundReplace(background="blue"))
     app.step()
     assert not mask.is_ready and (picture_of(effect.texture) == (0, 0, 255, 255)).all()
+    ml = app.scene.find_component(MLComponent)
+    assert ml.budget.min_ms > mask.budget.min_ms
+    mask.wait_on_loading()
+    app.step()
+    assert ml.budget is mask.budget
 
 
 def test_mistakes_are_named(app, add, show):

@@ -72,13 +72,14 @@ def width_of(points: Points) -> float:
 
 
 def center_of(points: NDArray[np.floating]) -> NDArray[np.float64]:
-    return np.add(*(points[index] for index in _BESIDE_THE_EARS), dtype=np.float64) / 2
+    left, right = _BESIDE_THE_EARS
+    return np.asarray(points[left] + points[right], np.float64) / 2
 
 
 def _pose_of(points: Points, size: tuple[int, int]) -> HeadPose:
     center, to_gl = center_of(points), (1, -1, -1)
     right = glm.normalize(glm.vec3(*(points[_ACROSS[:, 1]] - points[_ACROSS[:, 0]]).sum(0) * to_gl))
     up = glm.normalize(glm.cross(glm.vec3(*(points[_ROOT_AND_BASE_OF_THE_NOSE, :].mean(0) - center) * to_gl), right))
-    rotation = glm.quat_cast(glm.mat3(right, up, glm.cross(right, up)))
+    rotation = glm.quat_cast(glm.mat3(*right, *up, *glm.cross(right, up)))
     x, y = (center[:2] / size).tolist()
     return HeadPose((x, y), width_of(points) / size[0], rotation)

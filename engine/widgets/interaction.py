@@ -77,7 +77,8 @@ class Widget(Drawn):
         self.mark_drawn(box)
         interaction = interaction_of(self)
         is_hovered = interaction.hovered is self
-        self.paint(painter, box, is_hovered or self.has_focus, is_hovered and interaction.grabbed is self)
+        is_lit = self.has_focus or (is_hovered and not _keeps_focus(self))  # In a menu, the focus follows the mouse.
+        self.paint(painter, box, is_lit, is_hovered and interaction.grabbed is self)
 
     def paint(self, painter: Painter, box: Box, is_lit: bool, is_down: bool) -> None:
         if self.has_focus:

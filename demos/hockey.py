@@ -50,6 +50,26 @@ class Rink:
         return hit.max(0), wall
 
 
+class Backdrop(ff.Component):
+    """The table never moves, so it is drawn once for each size of window: large, and then shrunk to smooth it."""
+
+    camera: ff.Camera
+
+    def awake(self) -> None:
+        add = self.scene_object.add_component
+        self.large = add(ff.Camera(near=1, far=20, background="#070a16", layers=["table"], render_order=-2))
+        self.small = add(ff.Camera(layers=[], render_order=-1))
+
+    def update(self) -> None:
+        width, height = size = self.app.size
+        self.large.enabled = self.small.enabled = self.small.target is None or self.small.target.size != size
+        if self.small.enabled:
+            times = 2 if max(size) <= 2048 else 1
+            self.large.target = self.small.background = ff.RenderTarget((times * width, times * height))
+            self.small.target = self.camera.background = ff.RenderTarget(size)
+            self.large.field_of_view = self.camera.field_of_view = min(30 * max(1, 16 / 9 * height / width), 100)
+
+
 class Hockey(ff.Component):
     skill: int = 3  # From 1 to 5. It sets how fast the network's mallet can move.
     camera: ff.Camera
@@ -59,7 +79,7 @@ class Hockey(ff.Component):
         add, table = self.scene_object.add_component, self.app.scene.load_object(HOCKEY / "table.glb")
         self.pieces = {each.name: each.transform for each in table.children}
         for renderer in table.get_components_in_children(ff.MeshRenderer):
-            renderer.gloss = 0.5 * (renderer.scene_object.name != "table")
+            renderer.layer, renderer.gloss = ("table", 0) if renderer.scene_object.name == "table" else ("pieces", 0.5)
         self.sounds = {
             name: add(ff.SoundEffect(path=HOCKEY / f"{name}.wav")) for name in ("hit", "wall", "goal", "miss")
         }
@@ -71,7 +91,9 @@ class Hockey(ff.Component):
         add = self.app.scene.create_object("menu").add_component
         self.menu = add(ff.Menu(title="Air hockey", position=(0.5, 0.57), accent=BLUE))
         self.menu.text = f"The first to {WINNING_SCORE} goals wins."
-        self.resume = add(ff.Button(text="Go on", on_click=lambda: setattr(self.menu, "enabled", False), enabled=False))
+        self.resume = add(
+            ff.Button(text="Resume", on_click=lambda: setattr(self.menu, "enabled", False), enabled=False)
+        )
         add(ff.Button(text="New game", on_click=self.begin))
         self.level = add(ff.Slider(text="The network's speed", value=self.skill, minimum=1, maximum=5, step=1))
         add(ff.Slider(text="Volume", value=1, step=0.05, on_change=lambda value: setattr(self.app, "volume", value)))
@@ -93,7 +115,6 @@ class Hockey(ff.Component):
             self.play(min(self.time.delta, 0.05))
         for name, (place,) in zip(("puck", "you", "network"), (self.rink.puck, *self.rink.mallets), strict=True):
             self.pieces[name].position = (place.real, 0, place.imag)
-        self.camera.field_of_view = 30 * max(1, 16 / 9 * self.app.size[1] / self.app.size[0]) ** 0.95
 
     def steer(self, seconds: float) -> Any:
         """The velocity of your mallet, by whichever of the mouse, the keys and the stick you used last."""
@@ -170,7 +191,8 @@ class Hockey(ff.Component):
 def setup(app: ff.App) -> None:
     eye = app.scene.create_object("camera", position=(0, 3.7, 2.5))
     eye.transform.look_at((0, 0, 0))
-    camera = eye.add_component(ff.Camera(near=1, far=20, background="#070a16"))
+    camera = eye.add_component(ff.Camera(layers=["pieces"]))
+    eye.add_component(Backdrop(camera=camera))
     lamp = app.scene.create_object("lamp", position=(-1.5, 4, 1))
     lamp.transform.look_at((0, 0, 0))
     lamp.add_component(ff.Light(color=(0.6, 0.6, 0.6), ambient=(0.5, 0.5, 0.5)))

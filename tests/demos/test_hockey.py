@@ -59,6 +59,9 @@ def test_the_table_and_each_piece_are_drawn_where_the_physics_has_them(app):
     hockey.setup(app)
     app.scene.find_component(hockey.Hockey).menu.enabled = False
     frame, camera = app.capture_frame(), app.scene.find_component(Camera)
+    for z in (-0.915, 0.915):  # The rails.
+        column, row = camera.world_to_screen((0.7, 0.06, z)).astype(int)
+        assert frame[row - 1 : row + 2, column, 0].max() > 150
     for x, order in (-1.3, [0, 1, 2]), (0, [2, 1, 0]), (1.3, [1, 2, 0]):  # Blue, yellow and pink.
         column, row = camera.world_to_screen((x, 0.04, 0.03)).astype(int)
         assert frame[row, column].argsort().tolist() == order and frame[row, column].max() > 120

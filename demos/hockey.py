@@ -80,9 +80,7 @@ class Hockey(ff.Component):
         self.pieces = {each.name: each.transform for each in table.children}
         for renderer in table.get_components_in_children(ff.MeshRenderer):
             renderer.layer, renderer.gloss = ("table", 0) if renderer.scene_object.name == "table" else ("pieces", 0.5)
-        self.sounds = {
-            name: add(ff.SoundEffect(path=HOCKEY / f"{name}.wav")) for name in ("hit", "wall", "goal", "miss")
-        }
+        self.sounds = {path.stem: add(ff.SoundEffect(path=path)) for path in HOCKEY.glob("*.wav")}
         music = add(ff.Music(path=HOCKEY / "music.ogg", volume=0.35))
         self.rink, self.score, self.rng = Rink(), [0, 0], np.random.default_rng(0)
         self.sparks: list[tuple[float, complex, Any, str]] = []  # When and where each burst began, and how it flies.
@@ -91,9 +89,8 @@ class Hockey(ff.Component):
         add = self.app.scene.create_object("menu").add_component
         self.menu = add(ff.Menu(title="Air hockey", position=(0.5, 0.57), accent=BLUE))
         self.menu.text = f"The first to {WINNING_SCORE} goals wins."
-        self.resume = add(
-            ff.Button(text="Resume", on_click=lambda: setattr(self.menu, "enabled", False), enabled=False)
-        )
+        self.resume = add(ff.Button(text="Resume", enabled=False))
+        self.resume.on_click = lambda: setattr(self.menu, "enabled", False)
         add(ff.Button(text="New game", on_click=self.begin))
         self.level = add(ff.Slider(text="The network's speed", value=self.skill, minimum=1, maximum=5, step=1))
         add(ff.Slider(text="Volume", value=1, step=0.05, on_change=lambda value: setattr(self.app, "volume", value)))

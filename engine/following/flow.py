@@ -121,7 +121,7 @@ class FlowMark(Mark):
 
     def _traced(self, then: Floats) -> Floats:
         """What the trace holds at each point, by a linear filter."""
-        if (trace := self._download and self._download.latest()) is None:
+        if self._download is None or (trace := self._download.latest()) is None:
             return np.tile([0.0, 0, 1, 0], (len(then), 1))
         size = np.array(trace.shape[1::-1])
         places = np.clip(then * size - 0.5, 0, size - 1)

@@ -141,7 +141,7 @@ class Passes:
         units = first_unit
         try:
             for name, value in values.items():
-                if (member := program.get(name, None)) is None:
+                if not isinstance(member := program.get(name, None), moderngl.Uniform):
                     continue
                 if isinstance(value, Surface | moderngl.Texture):
                     value = Sampled(value, is_linear=True)

@@ -191,7 +191,7 @@ class SceneMark(Mark):
 
     def _seen(self, places: Floats) -> Floats | None:
         """The depth, mesh and instance at each place. It is None until those have reached the CPU."""
-        survey = self._survey and self._survey.latest()
+        survey = None if self._survey is None else self._survey.latest()
         if survey is None or self.pose is None or not self.pose.has_rows:
             return None
         size = np.array(survey.shape[1::-1])

@@ -49,7 +49,8 @@ class Result:
     @cached_property
     def matrices(self) -> dict[str, Floats]:
         to_source, to_window = self.overlap.to_source[:2], self.overlap.to_window[:2]
-        return {"to_source": to_source, "to_window": to_window, "to_result": np.linalg.inv(to_source[:, :2])}
+        to_result = np.linalg.inv(to_source[:, :2]).astype(np.float64)
+        return {"to_source": to_source, "to_window": to_window, "to_result": to_result}
 
     @cached_property
     def motion_size(self) -> Size:

@@ -48,7 +48,7 @@ class GlyphAtlas:
         if radius not in self._discs:
             place, steps = self._reserve(2 * radius, 2 * radius), np.arange(-radius, radius) + 0.5
             cover = np.clip(radius + 0.5 - np.hypot(steps, steps[:, None]), 0, 1)
-            self.texture.write((255 * cover).round().astype(np.uint8), (*place, *cover.shape))
+            self.texture.write((255 * cover).round().astype(np.uint8), (*place, 2 * radius, 2 * radius))
             self._discs[radius] = place[0] / _SIDE, place[1] / _SIDE
         (left, top), side = self._discs[radius], radius / _SIDE
         return [(left + x, top + y, side, side) for y in (0, side) for x in (0, side)]

@@ -39,7 +39,11 @@ _LEAST_FPS = 0.001
 
 
 class App:
-    """A window, a scene, and the loop that drives them. `fps` is the rate that `run` holds; 0 is unpaced."""
+    """A window, a scene, and the loop that drives them. Use it in a `with` block, or call `close` at the end.
+
+    `window` is "pygame", "glfw" or "headless", and `size` is (width, height). An app belongs to the thread that made
+    it.
+    """
 
     def __init__(
         self,
@@ -57,8 +61,10 @@ class App:
         window, size, self.fps = self._host.settings(window, size, fps)
         self._errors = ScriptErrors()
         self.on_error = on_error
-        self.fullscreen = fullscreen  # It applies at the top of the next frame. F11 switches it.
-        self.title = self._shown_title = _checked_title(title)  # It too applies at the top of the next frame.
+        self.fullscreen = fullscreen
+        """Whether the window covers the screen. A change applies from the next frame, and F11 switches it."""
+        self.title = self._shown_title = _checked_title(title)
+        """The window's title. A change applies from the next frame."""
         self._clock = Clock() if clock is None else clock
         if isinstance(clock, type) or not (hasattr(self._clock, "now") and hasattr(self._clock, "wait_until")):
             raise InputError(f"clock is an instance of a Clock, not {clock!r}.")
@@ -77,18 +83,25 @@ class App:
         self._input_state = InputState()
 
         self.time = loop.time
+        """The `Time` of the current frame."""
         self.input = Input(self._input_state)
+        """The `Input` from the keys, the mouse and the gamepads."""
         self._widgets = loop.add(Interaction(loop, self.input, self._input_state))
         self.scene = Scene(self, self._hierarchy, partial(read_object, self._gpu))
+        """The `Scene`, which holds all the objects and their components."""
         self.draw = self._gpu.service(Draw)
+        """The `Draw` that puts pictures, rectangles and text over the frame, from a script's `on_render`."""
         self.profiler = Profiler(self._recorder)
+        """The `Profiler`, which measures what each frame costs."""
         self._overlay_view, self._error_panel = OverlayView(self, loop), ErrorPanel(self._errors, self.draw)
         self.overlay = Overlay(self._overlay_view)
+        """The `Overlay`, which is the profiler on screen. F3 shows it."""
         self._shape_window()
         join(self._host, self, loop)
 
     @property
     def context(self) -> moderngl.Context:
+        """The window's moderngl context, for drawing of your own."""
         return self._window.context
 
     @property
@@ -103,7 +116,7 @@ class App:
 
     @property
     def density(self) -> float:
-        """Pixels for each of the desktop's points: 2 on a typical dense screen."""
+        """How many pixels there are for each of the desktop's points. It is 2 on a typical dense screen."""
         return self._window.density
 
     @property
@@ -113,7 +126,7 @@ class App:
 
     @property
     def vsync(self) -> bool:
-        """Whether presenting waits for the screen. False if that was asked for and the driver refused."""
+        """Whether presenting waits for the screen. It is False if that was asked for and the driver refused."""
         return self._window.vsync
 
     @vsync.setter
@@ -122,6 +135,7 @@ class App:
 
     @property
     def fps(self) -> float:
+        """The frames a second that `run` holds. With 0 it goes as fast as it can."""
         return self._fps
 
     @fps.setter
@@ -134,7 +148,7 @@ class App:
 
     @property
     def volume(self) -> float:
-        """From 0 to 1. It multiplies the volume of every sound effect, and of the music."""
+        """The volume of all sound effects and music, from 0 to 1. It multiplies their own."""
         return self._volume
 
     @volume.setter
@@ -143,7 +157,10 @@ class App:
 
     @property
     def on_error(self) -> OnError:
-        """What an exception in a script does: "raise" out of `step` and `run`, or "show" and stop only that script."""
+        """What an exception in a script does.
+
+        With "raise" it comes out of `step` or `run`. With "show" it is shown on screen, and stops only that script.
+        """
         return self._errors.on_error
 
     @on_error.setter
@@ -154,7 +171,7 @@ class App:
 
     @property
     def ml_budget(self) -> Budget | None:
-        """Shared by all ML components, on top of their own budgets."""
+        """One budget that all the ML components share, on top of their own. None sets no such limit."""
         return self._ml.budgets.shared
 
     @ml_budget.setter
@@ -163,16 +180,16 @@ class App:
 
     @property
     def is_running(self) -> bool:
-        """False once the user has closed the window, or a script has called `quit`."""
+        """Whether it goes on. It is False once the user has closed the window, or a script has called `quit`."""
         return not (self._quitting or self._closing)
 
     def step(self) -> None:
-        """Run one frame, unpaced."""
+        """Run one frame, with no wait for the frame rate."""
         self._host.before_frames()
         self._frame()
 
     def run(self, frames: int | None = None) -> None:
-        """Run frames at the target rate: that many, or until the app quits."""
+        """Run frames at the rate `fps` until the app quits, or until that many `frames` have run."""
         if not (frames is None or (isinstance(frames, Real) and frames >= 0)):
             raise InputError(f"frames is a number from 0 up, or None to run until the app quits, not {frames!r}.")
         last = math.inf if frames is None else self.time.frame + frames
@@ -188,7 +205,7 @@ class App:
         return captured[0]
 
     def capture_frame_async(self) -> Readback:
-        """The next frame to be drawn, as `capture_frame` gives it. It runs no frame, and never waits."""
+        """Give a future of the next frame's picture, as `capture_frame` gives it. It runs no frame, and never waits."""
         self._loop.check_open()
         return self._pipeline.capture_async()
 
@@ -197,7 +214,7 @@ class App:
         self._quitting = True
 
     def close(self) -> None:
-        """Destroy the scene and close the window. Twice is fine."""
+        """Destroy the scene and close the window. A second call does nothing."""
         if self._closing:
             return
         self._loop.check_thread()

@@ -19,10 +19,15 @@ class _Player(Component):
     """Disabling it pauses its sound, and destroying it stops it."""
 
     path: str | os.PathLike[str] | None = None
-    volume: float = 1.0  # From 0 to 1.
+    """A file in WAV, AIFF, Ogg Vorbis, Opus, FLAC or MP3."""
+    volume: float = 1.0
+    """How loud it is, from 0 to 1. It can change while the sound plays."""
     loop: bool = False
-    auto_play: bool = False  # Whether it plays from its first frame.
+    """Whether the sound repeats until it is stopped."""
+    auto_play: bool = False
+    """Whether it starts to play in its first frame."""
     on_failed: Callable[[Exception], object] | None = None
+    """A function that is called with the error if the file cannot be decoded. Without one, the error is raised."""
 
     _IS_STREAMED = False
     _clip: Clip | None = None
@@ -39,10 +44,11 @@ class _Player(Component):
 
     @property
     def is_playing(self) -> bool:
-        """Also true while it is paused."""
+        """Whether a sound has started and not yet ended. It stays true while the component is paused."""
         return self._clip is not None and not all(voice.is_over for voice in self._voices)
 
     def stop(self) -> None:
+        """End whatever it is playing. To pause instead, disable the component."""
         if self._clip is not None:
             for voice in self._voices:
                 voice.is_over = True
@@ -107,10 +113,11 @@ class _Player(Component):
 class SoundEffect(_Player):
     """A short sound, which is held in memory. It can play over itself."""
 
-    pan: float = 0.0  # From -1, which is the left, to 1.
+    pan: float = 0.0
+    """Which side it comes from. The left is -1, the middle is 0, and the right is 1."""
 
     def play(self, volume: float = 1.0, pan: float = 0.0) -> None:
-        """For this one playing, `volume` multiplies the component's own, and `pan` adds to it."""
+        """Play the sound. For this one playing, `volume` multiplies the component's own, and `pan` adds to its own."""
         self._play(checked_between("The volume of play", volume, 0, 1), checked_between("The pan of play", pan, -1, 1))
 
     def _gains(self, volume: float, pan: float) -> tuple[float, float]:

@@ -92,19 +92,26 @@ class InputState:
 
 
 class Input:
-    """What the user did, which changes only between frames.
+    """What the user did. You get it as `app.input`, or as `self.input` in a component.
 
-    Windows report events with `press`, `release`, `move_mouse`, `scroll`, `type_text`, `drop_file` and the gamepads'
-    own calls. A test, a script or another thread may call those too. With no `gamepad`, a question is about any of
-    them, and an event is of number 0.
+    It changes only between frames. A key is named by its position on a US keyboard, such as "a", "space" or "left".
+    Buttons have names such as "mouse_left" and "gamepad_a". With no `gamepad`, a question is about any of them.
+
+    A test or another thread can play the user's part with `press`, `move_mouse` and the like. What it does shows in the
+    next frame.
     """
 
     def __init__(self, state: InputState) -> None:
-        self.mouse_position = (0.0, 0.0)  # In the pixels of `app.size`, from the top left.
+        self.mouse_position = (0.0, 0.0)
+        """The pointer's (x, y), in pixels from the top left."""
         self.mouse_delta = (0.0, 0.0)
-        self.mouse_wheel = (0.0, 0.0)  # Notches in this frame. Right and away from the user are positive.
-        self.text = ""  # What was typed in this frame, by the user's own layout.
-        self.dropped_files: tuple[Path, ...] = ()  # In this frame.
+        """How far the pointer moved in this frame, in pixels."""
+        self.mouse_wheel = (0.0, 0.0)
+        """The (x, y) notches that the wheel turned in this frame. Right and away from the user are positive."""
+        self.text = ""
+        """What was typed in this frame, in the user's own layout."""
+        self.dropped_files: tuple[Path, ...] = ()
+        """The paths of the files that were dropped on the window in this frame."""
         self._state, self._has_position, self._dead_zone = state, False, 0.2
 
     @property
@@ -122,64 +129,75 @@ class Input:
         self._dead_zone = checked_between("input.dead_zone", value, 0, 0.9)
 
     def is_held(self, name: str, gamepad: int | None = None) -> bool:
+        """Tell whether a key or a button is down."""
         return _checked(name, gamepad) in self._state.held
 
     def was_pressed(self, name: str, gamepad: int | None = None) -> bool:
-        """True for the one frame in which it went down."""
+        """Tell whether a key or a button went down in this frame."""
         return _checked(name, gamepad) in self._state.pressed
 
     def was_released(self, name: str, gamepad: int | None = None) -> bool:
+        """Tell whether a key or a button came up in this frame."""
         return _checked(name, gamepad) in self._state.released
 
     def axis(self, negative: str, positive: str, gamepad: int | None = None) -> int:
-        """-1, 0 or 1, by which of two keys is held."""
+        """Give -1 while the key `negative` is held, 1 while `positive` is held, and 0 for both or neither."""
         return self.is_held(positive, gamepad) - self.is_held(negative, gamepad)
 
     def stick(self, side: Side = "left", gamepad: int | None = None) -> tuple[float, float]:
-        """(x, y), at most 1 long. As on the screen, right and down are positive."""
+        """Give a gamepad's stick as an (x, y) that is at most 1 long. As on the screen, right and down are positive."""
         checked_side(side)
         places = (pad.sticks[side] for pad in self._chosen(gamepad))
         return past_dead_zone(*max(places, key=lambda place: math.hypot(*place), default=(0.0, 0.0)), self._dead_zone)
 
     def trigger(self, side: Side, gamepad: int | None = None) -> float:
-        """From 0 to 1."""
+        """Tell how far a gamepad's trigger is pulled, from 0 to 1."""
         checked_side(side)
         amount = max((pad.triggers[side] for pad in self._chosen(gamepad)), default=0)
         return past_dead_zone(amount, 0, self._dead_zone)[0]
 
     def press(self, name: str, gamepad: int | None = None) -> None:
+        """Act as if a key or a button went down."""
         self._state.events.append(partial(self._state.press, _reported(name, gamepad)))
 
     def release(self, name: str, gamepad: int | None = None) -> None:
+        """Act as if a key or a button came up."""
         self._state.events.append(partial(self._state.release, _reported(name, gamepad)))
 
     def connect_gamepad(self, gamepad: int = 0, name: str = "Gamepad") -> None:
+        """Act as if a gamepad was plugged in."""
         number = checked_gamepad(gamepad)
         self._state.events.append(lambda: setattr(self._state.gamepad(number), "name", str(name)))
 
     def disconnect_gamepad(self, gamepad: int = 0) -> None:
-        """Its buttons are released, and its sticks go back to the middle."""
+        """Act as if a gamepad was unplugged. Its buttons are released, and its sticks go back to the middle."""
         self._state.events.append(partial(self._state.disconnect, checked_gamepad(gamepad)))
 
     def move_stick(self, side: Side, x: float, y: float, gamepad: int = 0) -> None:
+        """Act as if a stick moved to (x, y), each from -1 to 1."""
         place = checked_between("A stick's x", x, -1, 1), checked_between("A stick's y", y, -1, 1)
         moved, number = {checked_side(side): place}, checked_gamepad(gamepad)
         self._state.events.append(lambda: self._state.gamepad(number).sticks.update(moved))
 
     def move_trigger(self, side: Side, amount: float, gamepad: int = 0) -> None:
+        """Act as if a trigger was pulled by `amount`, from 0 to 1."""
         given = checked_side(side), checked_between("A trigger's amount", amount, 0, 1), checked_gamepad(gamepad)
         self._state.events.append(partial(self._state.move_trigger, *given))
 
     def move_mouse(self, x: float, y: float) -> None:
+        """Act as if the pointer moved to (x, y), in pixels from the top left."""
         self._state.events.append(partial(self._move, *_pair("move_mouse", x, y)))
 
     def scroll(self, x: float, y: float) -> None:
+        """Act as if the wheel turned by some notches."""
         self._state.events.append(partial(self._scroll, *_pair("scroll", x, y)))
 
     def type_text(self, text: str) -> None:
+        """Act as if some text was typed. No key goes down."""
         self._state.events.append(partial(self._type, str(text)))
 
     def drop_file(self, path: str | os.PathLike[str]) -> None:
+        """Act as if a file was dropped on the window."""
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"drop_file takes a path, not {path!r}.")
         self._state.events.append(partial(self._drop, Path(path)))

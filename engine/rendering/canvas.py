@@ -18,12 +18,13 @@ if TYPE_CHECKING:
 
 
 class Canvas(Component):
-    """Draw on `surface` with pygame, in any kind of window. It starts clear, and keeps what is drawn.
+    """A picture that you draw on with pygame, in any kind of window. Show it with a `ScreenImage`.
 
-    `texture` takes the surface's pixels in every frame, after `late_update`.
+    It starts clear, and keeps what is drawn.
     """
 
-    size: tuple[int, int] | None = None  # None is the app's size. It cannot change once the canvas is added.
+    size: tuple[int, int] | None = None
+    """Its (width, height) in pixels. None takes the app's size. It cannot change once the canvas is added."""
 
     def __setattr__(self, name: str, value: object) -> None:
         if name == "size" and "_surface" in vars(self) and not np.array_equal(value, self._texture.size):  # type: ignore[arg-type]
@@ -45,11 +46,13 @@ class Canvas(Component):
 
     @property
     def surface(self) -> pygame.Surface:
+        """The pygame surface to draw on."""
         state_of(self)  # It raises before the canvas is in a scene.
         return self._surface
 
     @property
     def texture(self) -> moderngl.Texture:
+        """The texture that takes the surface's pixels in every frame, after `late_update`."""
         state_of(self)
         return self._texture
 

@@ -23,32 +23,49 @@ from framefit.inference.embedding import is_released
 
 
 class Camera(Component):
-    """Draws the scene's meshes into its target, or with no target to the screen. Lower `render_order` draws first."""
+    """Draws the scene's meshes as they are seen from its object, which looks along its own -Z."""
 
-    field_of_view: float = 50.0  # Vertical, in degrees.
-    orthographic_size: float | None = None  # Half the height of a view with no perspective.
+    field_of_view: float = 50.0
+    """The angle from the bottom of the view to its top, in degrees."""
+    orthographic_size: float | None = None
+    """Half the height of the view, in the world's units. Setting it takes the perspective away."""
     near: float = 0.1
+    """Anything nearer than this is not drawn."""
     far: float = 500.0
-    background: Color | TextureLike | None = "black"  # None draws over what earlier cameras drew.
-    background_fit: Fit = "cover"  # How a picture of another shape fills the view.
+    """Anything farther than this is not drawn."""
+    background: Color | TextureLike | None = "black"
+    """The colour, picture or video behind the meshes. With None it draws over what earlier cameras drew."""
+    background_fit: Fit = "cover"
+    """How a picture of another shape fills the view.
+
+    "cover" cuts off its edges, "contain" shows all of it between black bars, and "stretch" changes its shape.
+    """
     target: RenderTarget | None = None
-    viewport: tuple[float, float, float, float] = (0, 0, 1, 1)  # Left, top, width and height, in fractions.
-    layers: Sequence[str] | None = None  # None sees them all.
+    """What it draws into. None means the screen."""
+    viewport: tuple[float, float, float, float] = (0, 0, 1, 1)
+    """The part of the target or the screen that it fills, as (left, top, width, height) in fractions."""
+    layers: Sequence[str] | None = None
+    """The names of the layers whose meshes it draws. None means all of them."""
     render_order: int = 0
+    """Cameras with a lower number draw first."""
 
     @property
     def texture(self) -> moderngl.Texture:
+        """The texture of its `target`. A camera with no target raises an error here."""
         if (target := _checked_target(self)) is None:
             raise StateError("A camera that draws to the screen has no texture. Give it a target.")
         return target.texture
 
     @property
     def view_projection(self) -> glm.mat4:
-        """From the world to GL's clip space, for shaders of your own."""
+        """The matrix that takes points from the world to OpenGL's clip space, for shaders of your own."""
         return glm.mat4(_projection(self) @ glm.inverse(self.transform.matrix))
 
     def world_to_screen(self, points: ArrayLike) -> NDArray[np.float64]:
-        """From (..., xyz) to (..., xy), in pixels from the top left of what it draws to. Behind the camera is NaN."""
+        """Convert points of the world to (x, y) in pixels, from the top left of what it draws into.
+
+        It takes one point or an array of them. A point behind the camera gives NaN.
+        """
         matrix = np.array(self.view_projection.to_list())
         clip = _points("world_to_screen", points, 3) @ matrix[:3] + matrix[3]
         left, top, width, height = camera_area(self)
@@ -56,7 +73,10 @@ class Camera(Component):
         return np.asarray((flat * (0.5, -0.5) + 0.5) * (width, height) + (left, top))
 
     def screen_to_world(self, points: ArrayLike, depth: ArrayLike) -> NDArray[np.float64]:
-        """From (..., xy) in pixels to (..., xyz): the places that are seen there, `depth` in front of the camera."""
+        """Give the places in the world that are seen at some pixels, and lie `depth` in front of the camera.
+
+        It takes one (x, y) or an array of them.
+        """
         left, top, width, height = camera_area(self)
         flat = (_points("screen_to_world", points, 2) - (left, top)) / (max(width, 1), max(height, 1))
         depths = checked_array("The depth of screen_to_world", depth, np.float64)
@@ -69,7 +89,10 @@ class Camera(Component):
         return np.asarray(local @ matrix[:3] + matrix[3])
 
     def pick(self, point: Sequence[float] | None = None) -> Hit | None:
-        """The nearest mesh under the mouse, or under a point in pixels. It never waits for the GPU."""
+        """Find the nearest mesh under the mouse, or under a point in pixels. It gives None if there is none.
+
+        It never waits for the GPU.
+        """
         x, y = checked_numbers("A point", self.input.mouse_position if point is None else point, POINT)
         left, top, width, height = camera_area(self)
         if not (left <= x < left + width and top <= y < top + height):
@@ -80,7 +103,7 @@ class Camera(Component):
 
     @property
     def background_rect(self) -> tuple[int, int, int, int] | None:
-        """Where the whole background picture lies, in pixels of what the camera draws to. None while it has none."""
+        """Where the whole background picture lies, as (left, top, width, height) in pixels, or None without one."""
         if (picture := background_picture(self)) is None:
             return None
         left, top, across, down = area = camera_area(self)
@@ -88,7 +111,7 @@ class Camera(Component):
         return left + (across - width) // 2, top + (down - height) // 2, width, height
 
     def background_to_screen(self, points: ArrayLike) -> NDArray[np.float64]:
-        """From (..., xy) in fractions of the background picture, from its top left, to pixels."""
+        """Convert points from fractions of the background picture, counted from its top left, to pixels."""
         if (rect := self.background_rect) is None:
             raise StateError("This camera has no background picture yet.")
         return np.asarray(_points("background_to_screen", points, 2) * rect[2:] + rect[:2])
@@ -146,10 +169,12 @@ def camera_area(camera: Camera) -> tuple[int, int, int, int]:
 
 
 class Light(Component):
-    """Parallel light, shining the way that its object faces. With no light, meshes show their own colours."""
+    """Parallel light, which shines the way that its object faces. With no light, meshes show their own colours."""
 
     color: Color = "white"
+    """The colour of the light that falls on what faces it."""
     ambient: Color = (0.25, 0.25, 0.25)
+    """The colour of the light that falls on everything, from all sides."""
 
 
 def seen_by(camera: Camera, lifecycle: Lifecycle) -> list[MeshRenderer]:

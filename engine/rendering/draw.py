@@ -34,7 +34,10 @@ _ALIGNMENTS = {"left": 0.0, "center": 0.5, "right": 1.0}
 
 
 class Draw:
-    """`app.draw`, for use in `on_render` and `on_render_image`. Places are in pixels from the top left."""
+    """Draws over the frame. You get it as `app.draw`, and it works in `on_render` and `on_render_image`.
+
+    Places are in pixels from the top left, and a rectangle is (left, top, width, height).
+    """
 
     def __init__(self, gpu: Gpu) -> None:
         self._context, self._gl = gpu.context, gpu.gl
@@ -67,9 +70,10 @@ class Draw:
         color: Color = "white",
         blend: bool = False,
     ) -> Rect | None:
-        """Show a texture, or the `region` of it given in fractions from its top left. No `rect` fills the target.
+        """Draw a texture into `rect`, or over the whole frame.
 
-        `color` multiplies it. Returns where the whole region lies, or None if there is no picture yet.
+        `region` is the part to show, in fractions from its top left, and `color` multiplies it. This returns the
+        rectangle where the whole region lies, or None if there is no picture yet.
         """
         size, shown, tint = self._target_size(), current_texture(texture), rgba(color)
         check_choice("fit", str(fit), *get_args(Fit))
@@ -92,7 +96,7 @@ class Draw:
         return whole
 
     def rect(self, rect: Rect, color: Color, *, radius: float = 0) -> None:
-        """A `radius` rounds its corners, and puts its edges on whole pixels."""
+        """Fill a rectangle with a colour. `radius` rounds its corners."""
         place, tint = checked_numbers("A rectangle", rect, RECT), rgba(color)
         radius = checked_between("A rectangle's radius", radius, 0, LARGEST_RADIUS)
         if radius >= 1 and math.isfinite(sum(place)) and min(place[2:]) >= 2:
@@ -101,7 +105,7 @@ class Draw:
             self._queue(_QUAD.pack(*place, *GlyphAtlas.WHITE, *tint))
 
     def rects(self, rects: ArrayLike, color: Color) -> None:
-        """Many rectangles of one colour, from an array of shape (count, 4)."""
+        """Fill many rectangles with one colour. They are the rows of an array of (count, 4)."""
         places = checked_array("Rectangles", rects, np.float32)
         if places.size and places.shape[-1:] != (4,):
             raise InputError(f"Rectangles are an array of shape (count, 4), not {places.shape}.")
@@ -111,7 +115,7 @@ class Draw:
         self._queue(quads.tobytes())
 
     def outline(self, rect: Rect, color: Color, width: float = 1) -> None:
-        """A frame just inside a rectangle."""
+        """Draw a frame just inside a rectangle, `width` pixels thick."""
         left, top, across, down = checked_numbers("A rectangle", rect, RECT)
         width = min(checked_number("An outline's width", width), across / 2, down / 2)
         bars = [(left, y, across, width) for y in (top, top + down - width)]
@@ -127,7 +131,10 @@ class Draw:
         align: Alignment = "left",
         font: Font = None,
     ) -> None:
-        """Text with its top at `position`. Each line is aligned by itself. `font` is a .ttf or .otf file."""
+        """Draw text with its top at `position`. Each line is aligned by itself.
+
+        `size` is in pixels, up to 128, and `font` is the path of a TrueType or OpenType file.
+        """
         x, y = checked_numbers("The position of text", position, POINT)
         if not math.isfinite(x + y):
             raise InputError(f"The position of text is two finite numbers, not {position!r}.")
@@ -147,11 +154,15 @@ class Draw:
             self._queue(self._placed[key])
 
     def text_width(self, text: str, size: int = 14, *, font: Font = None) -> float:
+        """Give the width in pixels of the longest line of some text."""
         path = font_path(font) or self._font
         return max((self._line(line, size, path)[1] for line in str(text).splitlines()), default=0.0)
 
     def flush(self) -> None:
-        """Draw the rectangles and text so far. Only needed before drawing over them with moderngl in the same hook."""
+        """Draw the rectangles and text so far.
+
+        Call it only before you draw over them with moderngl in the same hook.
+        """
         if self._pending:
             quads = b"".join(self._pending)
             self._pending.clear()

@@ -27,15 +27,18 @@ _LOG_LINE = re.compile(r"^(?:ERROR: )?\d+[:(](\d+)\)?(?:\(\d+\))? ?: ?(?!warning
 
 
 class PostEffect(Component):
-    """Runs a fragment shader over the frame. Give it a file, `shader`, which reloads when it is saved, or `code`.
+    """Runs a GLSL fragment shader over the frame. Give it either `shader` or `code`.
 
-    The shader has `source`, `uv`, `resolution` and `time`, and writes `color`. With a `#version` line it declares
-    those that it uses. Until all of its textures have a picture, the frame passes unchanged.
+    The shader has `source`, `uv`, `resolution` and `time`, and writes `color`. One with a `#version` line must declare
+    those that it uses. Until all its textures have a picture, the frame passes unchanged.
     """
 
     shader: str | os.PathLike[str] | None = None
+    """The path of the shader's file, which is reloaded when it is saved."""
     code: str | None = None
+    """The shader's text."""
     uniforms: Mapping[str, UniformValue] = {}
+    """The values of the shader's own uniforms, by name. Each is numbers, an array, a colour or a texture."""
 
     _program: "_Program | None" = None
     _watch: FileWatch | None = None

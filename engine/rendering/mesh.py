@@ -22,11 +22,10 @@ _bounds: WeakKeyDictionary[Mesh, tuple[glm.vec3, glm.vec3]] = WeakKeyDictionary(
 
 
 class Mesh:
-    """Triangles. It never changes: each method returns a new mesh.
+    """A shape made of triangles. It never changes, so each method returns a new mesh.
 
-    `triangles` is (count, 3 corners, xyz), anticlockwise seen from outside. `colors` is RGB from 0 to 1, `normals` is
-    xyz, and `uvs` is places in a texture from its bottom left. Each is broadcast to one for every corner. With no
-    normals each face is flat. With no uvs a texture lies on each side of the unit cube.
+    Start from a file with `load`, from a shape such as `cube`, or from arrays. The shapes are centred on the origin,
+    and are one unit across. `colors`, `normals` and `uvs` are broadcast to one for every corner.
     """
 
     def __init__(
@@ -40,14 +39,18 @@ class Mesh:
         if isinstance(triangles, np.ndarray):  # Before it is copied.
             check_triangles(triangles.size // 9)
         self.triangles: NDArray[np.float32] = checked_array("A mesh's triangles", triangles, np.float32).copy()
+        """The corners, as an array of (count, 3, 3). Each triangle goes anticlockwise when seen from outside."""
         if self.triangles.shape[1:] != (3, 3) or not len(self.triangles):
             raise InputError(f"A mesh's triangles have the shape (count, 3, 3), not {self.triangles.shape}.")
         self.triangles.flags.writeable = False
         self.colors = self._for_each_corner("Colours", colors, 3)
+        """The red, green and blue of each corner, from 0 to 1."""
         self.normals = self._for_each_corner(
             "Normals", _faces(self.triangles) if normals is None else _unit(normals), 3
         )
+        """The direction that the surface faces at each corner. By default each triangle is flat."""
         self.uvs = self._for_each_corner("UVs", _box_uvs(self.triangles) if uvs is None else uvs, 2)
+        """Each corner's place in a texture, from its bottom left. By default a texture covers each side of a cube."""
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in ("triangles", "colors", "normals", "uvs") and self in _drawn:
@@ -57,7 +60,7 @@ class Mesh:
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Mesh:
-        """Everything in a glTF, GLB or OBJ file as one mesh, in its colours. `scene.load_object` keeps textures too."""
+        """Read a glTF, GLB or OBJ file as one mesh, in its colours. `Scene.load_object` keeps its textures too."""
         with reading(path) as contents:
             placed = zip(contents.nodes, contents.world_matrices(), strict=True)
             parts = [(part, matrix) for node, matrix in placed for part in node.parts]
@@ -86,24 +89,28 @@ class Mesh:
     # Each of these shapes is centred on the origin, and one unit across.
     @staticmethod
     def quad() -> Mesh:
-        """A square that faces +Z."""
+        """Make a square that faces +Z."""
         corners = np.array([(-0.5, -0.5, 0), (0.5, -0.5, 0), (0.5, 0.5, 0), (-0.5, 0.5, 0)])
         return Mesh(corners[[[0, 1, 2], [0, 2, 3]]])
 
     @staticmethod
     def cube() -> Mesh:
+        """Make a cube."""
         return Mesh.lathe([(0, -0.5), (0.5**0.5, -0.5), (0.5**0.5, 0.5), (0, 0.5)], 4)
 
     @staticmethod
     def cylinder(sides: int = 16) -> Mesh:
+        """Make a cylinder that stands along Y."""
         return Mesh.lathe([(0, -0.5), (0.5, -0.5), (0.5, 0.5), (0, 0.5)], sides)
 
     @staticmethod
     def cone(sides: int = 16) -> Mesh:
+        """Make a cone that points up, along +Y."""
         return Mesh.lathe([(0, -0.5), (0.5, -0.5), (0, 0.5)], sides)
 
     @staticmethod
     def sphere(sides: int = 16) -> Mesh:
+        """Make a sphere with flat faces. Call `smoothed` on it to make it look round."""
         sides = _checked_sides(sides)
         check_triangles(2 * sides * (sides // 2 - 1))
         angles = np.linspace(0, np.pi, max(2, sides // 2) + 1)
@@ -111,7 +118,7 @@ class Mesh:
 
     @staticmethod
     def combine(*meshes: Mesh) -> Mesh:
-        """One mesh, and so one draw call, from many."""
+        """Join several meshes into one, which is quicker to draw."""
         if not meshes:
             raise InputError("There are no meshes to combine.")
         for mesh in meshes:
@@ -123,10 +130,11 @@ class Mesh:
         return Mesh(triangles, colors, normals=normals, uvs=uvs)
 
     def painted(self, color: Color) -> Mesh:
+        """Give a copy in one colour."""
         return Mesh(self.triangles, rgba(color)[:3], normals=self.normals, uvs=self.uvs)
 
     def smoothed(self) -> Mesh:
-        """Shaded as a curved surface: faces that meet at a corner share a normal there."""
+        """Give a copy that is shaded as a curved surface. Faces that meet at a corner share a normal there."""
         _, corner = np.unique(self.triangles.reshape(-1, 3).round(5), axis=0, return_inverse=True)
         sums = np.zeros((corner.max() + 1, 3))
         np.add.at(sums, corner.reshape(-1, 3), _faces(self.triangles))
@@ -138,7 +146,7 @@ class Mesh:
         scale: Sequence[float] | float = 1,
         rotation: Sequence[float] = (0, 0, 0),
     ) -> Mesh:
-        """Scaled, then turned (in degrees about X, Y and Z), then moved."""
+        """Give a copy that is scaled, then turned by degrees about X, Y and Z, and then moved."""
         turn = np.array(glm.mat3_cast(euler_rotation(*_three("rotation", rotation, or_one=False))).to_list())
         x, y, z = _three("scale", scale)
         triangles = (self.triangles * (x, y, z)) @ turn + _offsets(position, self.triangles.shape)

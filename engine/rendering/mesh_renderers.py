@@ -15,25 +15,43 @@ class MeshRenderer(Component):
     """Shows a mesh at its object's place."""
 
     mesh: Mesh | None = None
-    color: Color = "white"  # Multiplies the mesh's colours, as the texture does.
+    """The shape to show. With None it shows nothing."""
+    color: Color = "white"
+    """A colour that multiplies the mesh's own."""
     texture: TextureLike | None = None
+    """A picture that multiplies the mesh's colours. It is a texture, or anything that has one."""
     lit: bool = True
-    gloss: float = 0.0  # The strength of highlights.
+    """Whether lights shade it. If not, it shows its plain colours."""
+    gloss: float = 0.0
+    """The strength of its highlights."""
     layer: str = "default"
-    alpha_mode: AlphaMode = "mask"  # A mask cuts out where the texture's alpha is under `alpha_cutoff`.
+    """The name of its layer. A camera can be given the `layers` that it draws."""
+    alpha_mode: AlphaMode = "mask"
+    """What alpha does.
+
+    "mask" cuts the mesh out where its texture's alpha is under `alpha_cutoff`. "blend" lets what is behind show
+    through, and "opaque" ignores alpha.
+    """
     alpha_cutoff: float = 0.5
-    double_sided: bool = False  # Whether the backs of triangles show too.
-    occluder: bool = False  # It is not seen, and hides the meshes behind it, as a real thing in the background would.
-    pickable: bool = True  # Whether `Camera.pick` can find it.
+    """The alpha under which a "mask" cuts the mesh out."""
+    double_sided: bool = False
+    """Whether the backs of its triangles show too."""
+    occluder: bool = False
+    """Whether it is unseen and yet hides the meshes behind it, as a real thing in the background would."""
+    pickable: bool = True
+    """Whether `Camera.pick` can find it."""
 
 
 class InstanceRenderer(MeshRenderer):
-    """Shows its mesh once for each row of a float32 tensor. A GPU tensor is drawn from where it lies.
-
-    `columns` names what a row holds: the place `x y z`, the heading `dx dy dz` that the mesh's -Z turns to, `scale`,
-    the colour `r g b`, and `_` for anything else.
-    """
+    """Shows its mesh once for each row of a tensor, in one draw call."""
 
     tensor: Tensor | None = None
+    """The rows, as float32. A tensor on the GPU is drawn from where it lies."""
     columns: str = "x y z"
-    pickable: bool = False  # Picking needs the rows on the CPU, so True reads them back in every frame.
+    """The names of what a row holds, in order, with spaces between them.
+
+    `x y z` is the place, `dx dy dz` is the heading that the mesh's -Z turns to, `scale` is the size, and `r g b` is the
+    colour. Write `_` for any other column.
+    """
+    pickable: bool = False
+    """Whether `Camera.pick` can find the instances. If so, the rows are read back in every frame."""

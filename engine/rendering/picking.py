@@ -18,14 +18,20 @@ Matrix = NDArray[np.float64]  # It is for rows of (x, y, z, 1).
 
 @dataclass(frozen=True)
 class Hit:
-    """What `Camera.pick` has found. The point and the normal are in the world."""
+    """What `Camera.pick` has found."""
 
     scene_object: SceneObject
+    """The object that was hit. In a loaded file, this is the part and not the whole."""
     renderer: MeshRenderer
+    """The component that shows the mesh that was hit."""
     point: glm.vec3
-    normal: glm.vec3  # Of the triangle, on the side that is seen.
-    depth: float  # How far in front of the camera the point is.
-    instance: int | None  # The row of an `InstanceRenderer`.
+    """The place that was hit, in the world."""
+    normal: glm.vec3
+    """The direction that the triangle faces in the world, on the side that is seen."""
+    depth: float
+    """How far in front of the camera the point is."""
+    instance: int | None
+    """The number of the row, if an `InstanceRenderer` was hit. Otherwise it is None."""
 
 
 @np.errstate(all="ignore")  # Rows and triangles that are not finite are not drawn, and never hit.

@@ -13,17 +13,26 @@ _MOST_SCREENS = 8  # A place may be off the screen. One further than this was me
 
 
 class ScreenImage(Component):
-    """Shows a texture over what the cameras drew, and under the post effects. Lower `render_order` draws first."""
+    """Shows a picture over what the cameras drew, and under the post effects."""
 
     texture: TextureLike | None = None
-    rect: tuple[float, float, float, float] = (0, 0, 1, 1)  # Left, top, width and height, in fractions of the screen.
+    """The picture. It is a texture, or anything that has one."""
+    rect: tuple[float, float, float, float] = (0, 0, 1, 1)
+    """Where it goes, as (left, top, width, height) in fractions of the screen."""
     fit: Fit = "contain"
-    color: Color = "white"  # Multiplies the picture.
-    blend: bool = True  # False ignores the picture's alpha, which is quicker.
+    """How a picture of another shape fills `rect`.
+
+    "contain" shows all of it, "cover" cuts off its edges, and "stretch" changes its shape.
+    """
+    color: Color = "white"
+    """A colour that multiplies the picture."""
+    blend: bool = True
+    """Whether the picture's alpha lets what is behind show through. Drawing is quicker without that."""
     render_order: int = 0
+    """Pictures with a lower number are drawn first."""
 
     def screen_to_texture(self, point: tuple[float, float]) -> tuple[float, float]:
-        """The texture's pixel that lies under one of the screen's, such as the mouse. Both are from the top left."""
+        """Give the texture's pixel that lies under a pixel of the screen, such as the mouse's. Both start top left."""
         x, y = checked_numbers("A point", point, POINT)
         if (texture := current_texture(self.texture)) is None:
             raise StateError("This ScreenImage has no picture yet.")
@@ -35,11 +44,17 @@ class ScreenText(Component):
     """Shows text over everything else."""
 
     text: str = ""
-    position: tuple[float, float] = (0.02, 0.02)  # Of its top, in fractions of the screen.
-    size: int = 20  # In the desktop's points, so that it is as easy to read on a dense screen.
+    """What it says. It can have several lines."""
+    position: tuple[float, float] = (0.02, 0.02)
+    """The (x, y) of its top, in fractions of the screen."""
+    size: int = 20
+    """The size of its letters in the desktop's points, so that it is as easy to read on a dense screen."""
     color: Color = "white"
+    """The colour of its letters."""
     align: Alignment = "left"
+    """Which part of each line lies at `position`."""
     font: Font = None
+    """The path of a TrueType or OpenType file. None takes `Draw.font`."""
 
     def on_render(self) -> None:
         place = _in_pixels("A ScreenText's position", self.position, POINT, self.app.size)

@@ -14,15 +14,16 @@ _KNOB = 14  # In points.
 
 
 class Button(Widget):
-    """Something to click."""
+    """Something to press, with the mouse, the keyboard or a gamepad. A `Menu` on the same object lays it out."""
 
     on_click: Callable[[], object] | None = None
+    """A function that is called, with no arguments, when it is pressed."""
 
     _clicked_frame = -1
 
     @property
     def was_clicked(self) -> bool:
-        """True for the one frame in which it was."""
+        """Whether it was pressed in this frame."""
         return self._clicked_frame == self.time.frame
 
     def activate(self) -> None:
@@ -35,10 +36,12 @@ class Button(Widget):
 
 
 class Toggle(Widget):
-    """A switch. `on_change` is called when the user changes `value`, and not when a script does."""
+    """A switch that the user turns on and off. A `Menu` on the same object lays it out."""
 
     value: bool = False
+    """Whether it is on."""
     on_change: Callable[[bool], object] | None = None
+    """A function that is called with the new value when the user changes it, but not when a script does."""
 
     def activate(self) -> None:
         self.value = not self.value
@@ -60,13 +63,21 @@ class Toggle(Widget):
 
 
 class Slider(Widget):
-    """A number in a range. `on_change` is called when the user changes `value`, and not when a script does."""
+    """A number that the user chooses from a range. A `Menu` on the same object lays it out."""
 
     value: float = 0.0
+    """The number that is chosen."""
     minimum: float = 0.0
+    """The value at its left end."""
     maximum: float = 1.0
-    step: float = 0.0  # With a whole minimum and a whole step, the values are ints. 0 allows any value.
+    """The value at its right end."""
+    step: float = 0.0
+    """The gap between the values that can be chosen, or 0 for any value.
+
+    If `minimum` and `step` are whole numbers, the values are ints.
+    """
     on_change: Callable[[float], object] | None = None
+    """A function that is called with the new value when the user changes it, but not when a script does."""
 
     HEIGHT = 48
 
@@ -83,6 +94,7 @@ class Slider(Widget):
         return True
 
     def value_text(self) -> str:
+        """Give the value as it is shown. @private"""
         is_large = abs(self.value) >= 100 and self.step % 1 == 0
         return format(self.value, ",.0f" if is_large else ".6g" if self.step else ".3g")
 

@@ -29,12 +29,19 @@ class _Row(NamedTuple):
 
 
 class Inspector(Component):
-    """Has a row for each of the target's annotated fields that is a flag, a number, a choice, text or a few numbers."""
+    """A panel that edits a component's annotated fields while the game runs.
+
+    It has a row for each field that is a flag, a number, a choice, text or a few numbers.
+    """
 
     target: Component | None = None
-    ranges: Mapping[str, _Range] | None = None  # The ends of a field's slider, by its name.
-    position: tuple[float, float] = (1, 0)  # Of its middle, in fractions of the window. It stays inside the window.
+    """The component to edit."""
+    ranges: Mapping[str, _Range] | None = None
+    """The (least, most) of each field's slider, by the field's name."""
+    position: tuple[float, float] = (1, 0)
+    """The place of its middle, in fractions of the window. It always stays inside the window."""
     width: float = 280
+    """Its width in the desktop's points."""
 
     _card: SceneObject | None = None
     _built_for: object = None

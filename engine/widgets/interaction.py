@@ -21,9 +21,12 @@ _REPEAT_AFTER, _REPEAT_EVERY = 0.35, 0.07  # In seconds.
 class Drawn(Component):
     """Something that hides the game from the mouse."""
 
-    position: tuple[float, float] = (0.5, 0.5)  # Of its middle, in fractions of the window.
-    width: float = 260  # In the desktop's points.
+    position: tuple[float, float] = (0.5, 0.5)
+    """The place of its middle, in fractions of the window. It always stays inside the window."""
+    width: float = 260
+    """Its width in the desktop's points, from 80 up."""
     accent: Color = look.ACCENT
+    """The colour of the parts that stand out."""
 
     execution_order = look.ORDER
     _box: Box | None = None
@@ -31,29 +34,34 @@ class Drawn(Component):
 
     @property
     def rect(self) -> Box | None:
-        """Where it was last drawn, as (left, top, width, height) in pixels. None while it is not shown."""
+        """Where it was last drawn, as (left, top, width, height) in pixels. It is None while it is not shown."""
         if not self.is_active or self._frame < self.time.frame - 1:
             return None
         holder = self.get_component(Holder)
         return self._box if holder is None or holder.is_active else None
 
     def mark_drawn(self, box: Box) -> None:
+        """Record where it is in this frame. @private"""
         self._box, self._frame = box, self.time.frame
 
 
 class Holder(Drawn):
     """It lays out and draws the widgets of its object."""
 
-    auto_focus: bool = True  # Whether it has the keys and the gamepads whenever it is shown.
+    auto_focus: bool = True
+    """Whether it takes the keys and the gamepads whenever it is shown."""
 
     def scroll(self, rows: int) -> None:
+        """Move down by some rows, or up by a negative number, if they do not all fit in the window."""
         raise NotImplementedError
 
 
 class Widget(Drawn):
     text: str = ""
+    """Its label."""
 
     HEIGHT = 38
+    """The height of its row, in points. @private"""
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("on_click", "on_change") and not (value is None or callable(value)):
@@ -62,6 +70,7 @@ class Widget(Drawn):
 
     @property
     def has_focus(self) -> bool:
+        """Whether the keys and the gamepads go to it."""
         return interaction_of(self).focused is self
 
     def focus(self) -> None:
@@ -74,6 +83,7 @@ class Widget(Drawn):
             self.show(painter, painter.placed(self.position, self.width, self.HEIGHT))
 
     def show(self, painter: Painter, box: Box) -> None:
+        """Draw it in a box. @private"""
         self.mark_drawn(box)
         interaction = interaction_of(self)
         is_hovered = interaction.hovered is self
@@ -81,6 +91,7 @@ class Widget(Drawn):
         self.paint(painter, box, is_lit, is_hovered and interaction.grabbed is self)
 
     def paint(self, painter: Painter, box: Box, is_lit: bool, is_down: bool) -> None:
+        """Draw its own look. @private"""
         if self.has_focus:
             painter.box(box, painter.accent)
             painter.box(box.inset(painter.pixels(2)), look.LIT_ROW, look.RADIUS - 2)
@@ -88,20 +99,21 @@ class Widget(Drawn):
             painter.box(box, look.LIT_ROW if is_lit else look.ROW)
 
     def activate(self) -> None:
-        """It was clicked, or accepted with a key or a button."""
+        """It was clicked, or accepted with a key or a button. @private"""
 
     def nudge(self, direction: int) -> bool:
-        """Left is -1 and right is 1. It says whether it has a use for them."""
+        """Left is -1 and right is 1. It says whether it has a use for them. @private"""
         return False
 
     def drag(self, x: float) -> None:
-        """The mouse went down on it, and is now at x."""
+        """The mouse went down on it, and is now at x. @private"""
 
     def take_text(self, events: Input) -> bool:
-        """It says whether it is being typed in, and so needs every key."""
+        """It says whether it is being typed in, and so needs every key. @private"""
         return False
 
     def notify(self, callback: Callable[..., object] | None, *arguments: object) -> None:
+        """Call a script's function, if there is one. @private"""
         if callback is not None:
             state_of(self).call_back(callback, *arguments)
 

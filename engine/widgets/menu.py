@@ -10,10 +10,15 @@ _GAP, _TITLE, _TEXT = 6, 42, 26  # In points.
 
 
 class Menu(Holder):
-    """Shows the widgets of its object in the order that they were added. It scrolls if the window is too low."""
+    """Shows the widgets of its object in a column, in the order that they were added.
+
+    Its position, width and accent apply to every row. It scrolls if it is too tall for the window.
+    """
 
     title: str = ""
-    text: str = ""  # A smaller line under the title.
+    """The heading at its top."""
+    text: str = ""
+    """A smaller line under the title."""
     width: float = 300
 
     _first = 0

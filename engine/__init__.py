@@ -1,4 +1,11 @@
-"""A frame loop with scene objects and components, which runs models within a budget."""
+"""A frame loop with scene objects and components, which runs models within a budget.
+
+Start with `App`. Its `Scene` holds objects, and each `SceneObject` carries components. Subclass `Component` for your
+scripts, and add an `MLComponent` to run a model. A component takes its fields by keyword, as in `Camera(far=100)`.
+
+A colour is a CSS name, "#rrggbb", "#rrggbbaa", or three or four numbers from 0 to 1. A `TextureLike` is a moderngl
+texture or anything that has one, such as a source, a canvas, a render target or a model's output.
+"""
 
 from typing import TYPE_CHECKING
 

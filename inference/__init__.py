@@ -1,4 +1,7 @@
-"""Run ONNX models as GLSL compute shaders: in framefit's frame loop, in your own, or with no window."""
+"""Run ONNX models as GLSL compute shaders: in framefit's frame loop, in your own, or with no window.
+
+`load_model` reads a `Model`, a `Worker` runs it, and each output is a `Tensor`. A `FunctionalGraph` builds a new model.
+"""
 
 from framefit.inference import functional
 from framefit.inference.base.errors import (

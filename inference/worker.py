@@ -37,11 +37,11 @@ class _NeedsContents(InputError):
 
 
 class Worker:
-    """Runs one model, one run at a time.
+    """Runs one model, one run at a time. Use it from the thread that made it.
 
-    With no `context` it uses the current GL context, or else a headless one that all workers share.
-    `cpu_fallback=False` refuses a model that has a layer with no GPU kernel.
-    On the CPU backend, `providers` names ONNX Runtime's execution providers, and `()` chooses NumPy.
+    With no `context` it uses the current OpenGL context, or else a headless one that all workers share.
+    `precision="float16"` halves its memory on the GPU. `cpu_fallback=False` refuses a model that has a layer with no
+    GPU kernel. On the CPU backend, `providers` names ONNX Runtime's execution providers, and `()` chooses NumPy.
     """
 
     @preparing
@@ -63,16 +63,17 @@ class Worker:
 
     @property
     def model(self) -> Model:
+        """The model that it runs."""
         return self._runner.model
 
     @property
     def backend(self) -> Backend:
-        """`GPU` or `CPU`: what `auto` came to."""
+        """Where it runs. This is `Backend.GPU` or `Backend.CPU`, also if it was made with "auto"."""
         return self._runner.device.backend
 
     @property
     def schedule_progress(self) -> float:
-        """0 after starting, and 1 when all is submitted."""
+        """The share of the latest run that has been submitted, from 0 to 1."""
         return 0.0 if self._runner.job is None else self._runner.job.progress
 
     @overload
@@ -80,7 +81,11 @@ class Worker:
     @overload
     def set_input(self, name: str | int, value: InputValue) -> None: ...
     def set_input(self, name: Any = _NOTHING, value: Any = _NOTHING) -> None:
-        """Set an input, or with no name the first, for this and later runs. Each reads it as it starts."""
+        """Set an input by its name or index, or the first one if you give only a value.
+
+        The value is a `Tensor`, an array of the input's type, or a list. It stays set, and each run reads it as it
+        starts.
+        """
         runner = runner_of(self)
         if value is _NOTHING or name is _NOTHING:
             name, value = 0, name if value is _NOTHING else value
@@ -88,16 +93,19 @@ class Worker:
         runner.inputs[index] = checked_input(self.model, index, value)
 
     def schedule(self, inputs: Inputs | None = None) -> Self:
-        """Submit a whole run, without waiting for it."""
+        """Submit a whole run without waiting for it, and return the worker.
+
+        `inputs` is one value, or a dictionary of them by name.
+        """
         runner = runner_of(self)
         poll_readbacks()
         runner.run_whole(inputs)
         return self
 
     def start_manual_schedule(self, inputs: Inputs | None = None, *, wait_for_plan: bool = True) -> Run:
-        """Capture the inputs and return a run that has submitted nothing yet. An unfinished run is cancelled.
+        """Capture the inputs, and return a `Run` that has submitted nothing yet. An unfinished run is cancelled.
 
-        With `wait_for_plan=False`, planning and compiling for a new shape are the run's first steps, and `advance`
+        With `wait_for_plan=False`, planning and compiling for a new shape are the run's first steps, and `Run.advance`
         raises their errors.
         """
         runner = runner_of(self)
@@ -115,10 +123,12 @@ class Worker:
     def prepare_for_input(
         self, shapes: Sequence[int] | Array | Mapping[str, Sequence[int] | Array] | None = None, *, up_to: bool = False
     ) -> None:
-        """Plan, compile, allocate and warm up for one shape, or for a dict of them. Fixed shapes can be left out.
+        """Plan, compile, allocate and warm up now, so that the first run at these shapes does not have to.
 
-        An input whose contents decide a shape, such as the sizes of a Resize, is given as an array of them.
-        With `up_to` the shapes are the largest that will come, and one plan serves all that are smaller.
+        Give one shape, or a dictionary of them by name. Fixed shapes can be left out. If an input's contents decide a
+        shape, as the sizes of a Resize do, give an array of those contents.
+
+        With `up_to`, the shapes are the largest that will come, and one plan serves all that are smaller.
         """
         runner = runner_of(self)
         given: dict[int, Any] = {
@@ -141,14 +151,20 @@ class Worker:
             runner.program = program
 
     def peek_output(self, name_or_index: str | int = 0, *, prefetch: bool = False) -> Tensor:
-        """An output, borrowed until the next run starts. `prefetch` starts its readback."""
+        """Lend an output of the latest run, with no copy. It can be used until the next run starts.
+
+        With `prefetch`, its contents start on their way to the CPU.
+        """
         tensor = runner_of(self).output(index_of(self.model, "output", name_or_index))
         if prefetch:
             tensor.readback_request()
         return tensor
 
     def copy_output(self, name_or_index: str | int = 0, into: Tensor | None = None) -> Tensor:
-        """An output that outlives later runs and this worker. With `into`, that tensor takes it, and its shape."""
+        """Give a copy of an output, which outlives later runs and this worker.
+
+        With `into`, the contents go into that tensor, which takes the output's shape.
+        """
         output = self.peek_output(name_or_index)
         if into is None:
             return copy_of(output, self._runner.device)
@@ -159,11 +175,11 @@ class Worker:
         return into
 
     def summary(self) -> str:
-        """The layers, fusions, kernels, memory and measured times of the latest run or preparation."""
+        """Describe the layers, fusions, kernels, memory and measured times of the latest run or preparation."""
         return summarize(runner_of(self))
 
     def dispose(self) -> None:
-        """Free everything. Twice is fine."""
+        """Free all that it holds, as the end of a `with` block does. A second call does nothing."""
         self._runner.free()
 
     def __enter__(self) -> Self:

@@ -22,20 +22,25 @@ _MOST_TAPS = 6
 class _MaskEffect(settings.Checked, Prepass):
     """Until there is a mask, everything counts as background, so that a room is never shown by accident."""
 
-    mask: TextureLike | None = None  # Its red is 1 where the source stays. None takes the object's own PersonMask.
-    source: TextureLike | None = None  # None takes the PersonMask's.
+    mask: TextureLike | None = None
+    """A picture whose red is 1 where the source stays. None takes the `PersonMask` on the same object.
+
+    Until there is a mask, everything counts as background, so that a room is never shown by accident.
+    """
+    source: TextureLike | None = None
+    """The picture to change. None takes the source of the `PersonMask`."""
 
     _RULES: ClassVar[dict[str, settings.Rule]] = {"mask": settings.PICTURE, "source": settings.PICTURE}
     _drawn: DrawnTexture | None = None
 
     @property
     def is_ready(self) -> bool:
-        """Whether it has drawn a picture. It never waits."""
+        """Whether it has drawn a picture. Asking never waits."""
         return self._drawn is not None and self._drawn.is_ready
 
     @property
     def texture(self) -> moderngl.Texture | None:
-        """It is the same one while the source keeps its size. It waits for the source's first picture."""
+        """The result, which is the same object while the source keeps its size. Asking waits for the first picture."""
         picture = first_picture(self._source())
         return None if picture is None or self._drawn is None else self._drawn.sized(picture.size).texture
 
@@ -83,9 +88,10 @@ class _MaskEffect(settings.Checked, Prepass):
 
 
 class BackgroundBlur(_MaskEffect):
-    """The source, with what is behind the mask out of focus."""
+    """Makes a texture from a picture by blurring what is behind a mask. Use it as a camera's background."""
 
-    radius: float = 0.02  # It is the blur's standard deviation, as a fraction of the picture's shorter side.
+    radius: float = 0.02
+    """The blur's standard deviation, as a fraction of the picture's shorter side."""
 
     _RULES: ClassVar[dict[str, settings.Rule]] = _MaskEffect._RULES | {"radius": settings.number(0, 1)}  # noqa: SLF001
 
@@ -112,11 +118,15 @@ class BackgroundBlur(_MaskEffect):
 
 
 class BackgroundReplace(_MaskEffect):
-    """The source, with a colour, a picture or a video in place of what is behind the mask."""
+    """Makes a texture from a picture by replacing what is behind a mask. Use it as a camera's background."""
 
     background: Color | TextureLike = (
         "#00b140"  # A picture keeps its shape and fills the frame, and is black until then.
     )
+    """The colour, picture or video to put there.
+
+    A picture keeps its shape and fills the frame. It is black until its first frame has come.
+    """
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "background" and not is_texture_like(value):

@@ -20,9 +20,12 @@ _ROOT_AND_BASE_OF_THE_NOSE = (168, 2)  # Midway between them is straight ahead o
 class HeadPose:
     """How a head looks to a camera that points straight at it."""
 
-    center: tuple[float, float]  # It lies between the ears, in fractions of the source from its top left.
-    width: float  # From ear to ear, in fractions of the source's width. Turning the head does not change it.
-    rotation: glm.quat  # It turns a head that has +Y up, and looks along +Z at the viewer.
+    center: tuple[float, float]
+    """The point between the ears, in fractions of the source from its top left."""
+    width: float
+    """The distance from ear to ear, as a fraction of the source's width. Turning the head does not change it."""
+    rotation: glm.quat
+    """The head's rotation. With none, it has +Y up and looks along +Z at the viewer."""
 
     @property
     def yaw(self) -> float:
@@ -45,13 +48,18 @@ class HeadPose:
 
 @dataclass(frozen=True, eq=False)
 class Face:
-    """One face in one frame. Places are in fractions of the source, from its top left."""
+    """One face in one frame, from `FaceTracker.faces`. Places are in fractions of the source, from its top left."""
 
-    id: int  # It lasts as long as the face is tracked, and is never given to another.
-    index: int  # This is its place among the tracker's `max_faces`, by which a `FaceAnchor` chooses it.
-    box: tuple[float, float, float, float]  # Left, top, right and bottom.
-    landmarks: NDArray[np.float32]  # They are (468, xyz). z grows away from the viewer, in the units of x.
+    id: int
+    """A number that lasts as long as the face is tracked."""
+    index: int
+    """Its place among the tracker's `max_faces`, by which a `FaceAnchor` chooses it."""
+    box: tuple[float, float, float, float]
+    """The left, top, right and bottom of the box around it."""
+    landmarks: NDArray[np.float32]
+    """MediaPipe's 468 points, each a row of x, y and z. z grows away from the viewer, in the units of x."""
     pose: HeadPose
+    """Where the head is, and which way it is turned."""
 
 
 def face_from(identity: int, index: int, points: Points, size: tuple[int, int]) -> Face:

@@ -46,12 +46,18 @@ class FaceAnchor(settings.Checked, Prepass):
     While there is no such face, the object waits out of sight behind the camera.
     """
 
-    tracker: FaceTracker | None = None  # None takes the scene's only one.
-    camera: Camera | None = None  # None takes the first that has a picture as its background.
-    point: FacePoint | int = "head"  # A number is a landmark. "top" is where a hat's band goes.
-    offset: tuple[float, float, float] = (0, 0, 0)  # From the point, along the head's axes.
-    index: int = 0  # Which of the tracker's `max_faces`.
-    occludes: bool = True  # The head hides meshes that are behind it, such as the back of a brim.
+    tracker: FaceTracker | None = None
+    """The tracker whose faces it uses. None takes the scene's only one."""
+    camera: Camera | None = None
+    """The camera that shows the face. None takes the first that has a picture as its background."""
+    point: FacePoint | int = "head"
+    """The part of the face that it stays on. "top" is where a hat's band goes, and a number is a landmark."""
+    offset: tuple[float, float, float] = (0, 0, 0)
+    """How far it is from that point along the head's axes, in widths of the face."""
+    index: int = 0
+    """Which of the tracker's `max_faces` it stays on, from 0."""
+    occludes: bool = True
+    """Whether an unseen head hides the meshes behind it, such as the back of a hat's brim."""
 
     _RULES: ClassVar[dict[str, settings.Rule]] = {
         "tracker": settings.one(FaceTracker),
@@ -66,7 +72,7 @@ class FaceAnchor(settings.Checked, Prepass):
 
     @property
     def face(self) -> Face | None:
-        """The one that the object is on."""
+        """The face that the object is on, or None while there is none."""
         return self._face
 
     def awake(self) -> None:

@@ -49,10 +49,15 @@ class FaceTracker(Tracker):
     """Finds faces with a detector, and then tracks each from its own landmarks for as long as it is in view."""
 
     max_faces: int = 1
-    far: bool = False  # Use the detector for small faces, which costs more and misses those that fill the picture.
-    smoothing: float = 1.0  # More is steadier and later, and 0 is none.
+    """How many faces it can track at once, from 1 to 8."""
+    far: bool = False
+    """Whether to use the detector for small faces, which costs more and misses those that fill the picture."""
+    smoothing: float = 1.0
+    """How much the landmarks are steadied. More is steadier and later, and 0 is none."""
     on_face_found: Callable[[Face], object] | None = None
+    """A function that is called with each new `Face`."""
     on_face_lost: Callable[[Face], object] | None = None
+    """A function that is called with each `Face` that is no longer tracked."""
 
     _RULES: ClassVar[dict[str, settings.Rule]] = Tracker._RULES | {  # noqa: SLF001
         "max_faces": settings.whole_number(1, MOST_FACES),
@@ -67,7 +72,10 @@ class FaceTracker(Tracker):
 
     @property
     def faces(self) -> list[Face]:
-        """Those in the picture that was drawn last, the longest known first. They are renewed before the cameras."""
+        """The faces in the picture that was drawn last, with the longest known first.
+
+        The list is renewed before the cameras draw, so in `update` it is one frame old.
+        """
         return list(self._faces)
 
     def prepare(self) -> None:

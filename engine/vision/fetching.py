@@ -30,7 +30,10 @@ _latest: list[Download] = []  # All who need models share one. It also stands in
 
 
 def fetch_model(name: str, folder: Folder | None = None) -> Model:
-    """One of MediaPipe's models, such as "face_landmark". It waits, for a download too if one is needed."""
+    """Load one of MediaPipe's models, such as "face_landmark". It waits for a download if one is needed.
+
+    It looks in `folder` first, and then in your cache.
+    """
     if name not in _NAMES:
         raise InputError(f"There is no model {name!r} to fetch.{suggestion(str(name), _NAMES)}")
     return complete(fetching_steps(name, folder))

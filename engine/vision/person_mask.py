@@ -25,10 +25,11 @@ _FOLLOWED_ON_SOFTWARE = {"selfie_segmentation_landscape": (128, 72, 1), "selfie_
 
 
 class PersonMask(Tracker):
-    """A texture that is white on people and black elsewhere. Between results it follows its source."""
+    """Makes a texture that is white on people and black elsewhere. Between results it moves with its source."""
 
     budget: Budget | None = Budget.auto(min_ms=5)
-    refine: bool = True  # Fit the mask's edge to the picture's, in every frame.
+    refine: bool = True
+    """Whether the mask's edge is fitted to the edges of the picture, in every frame."""
 
     _RULES: ClassVar[dict[str, settings.Rule]] = Tracker._RULES | {"refine": settings.FLAG}  # noqa: SLF001
     _SOFTWARE_RATE = 7.5
@@ -36,12 +37,15 @@ class PersonMask(Tracker):
 
     @property
     def is_ready(self) -> bool:
-        """Whether the first mask is here. It never waits."""
+        """Whether the first mask has come. Asking never waits."""
         return self._drawn is not None and self._drawn.is_ready
 
     @property
     def texture(self) -> moderngl.Texture | None:
-        """It is the same one while the source keeps its size, and black at first. It waits for the source's picture."""
+        """The mask, which is black at first.
+
+        It is the same object while the source keeps its size. Asking waits for the source's first picture.
+        """
         picture = first_picture(source_of(self))
         return None if picture is None else self._target(picture).texture
 

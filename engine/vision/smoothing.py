@@ -14,7 +14,9 @@ Floats = NDArray[np.float64]
 class OneEuroFilter:
     """Steadies values that are at rest, and keeps up with those that move. Each element is filtered by itself.
 
-    Its cutoff, in hertz, is `min_cutoff` plus `beta` times the speed, which is itself filtered at `speed_cutoff`.
+    Call it with an array and the seconds since the last call. Its cutoff, in hertz, is `min_cutoff` plus `beta` times
+    the speed, which is itself filtered at `speed_cutoff`. Lower `min_cutoff` until a still object stops shaking, and
+    then raise `beta` until a moving one stops lagging.
     """
 
     def __init__(self, min_cutoff: float = 1.0, beta: float = 0.0, speed_cutoff: float = 1.0) -> None:
@@ -23,13 +25,14 @@ class OneEuroFilter:
         self.reset()
 
     def reset(self) -> None:
-        """The next values pass unchanged, and may have another shape."""
+        """Forget the past. The next values pass unchanged, and may have another shape."""
         self._last: tuple[Floats, Floats] | None = None  # The values and their speeds.
 
     def __call__(self, values: ArrayLike, seconds: float, scale: float = 1.0) -> Floats:
-        """`seconds` have passed since the last call. Speed is counted in `scale`s, such as an object's width, a second.
+        """Filter new values, `seconds` after the last ones. @public
 
-        An element that is not finite passes through, and starts afresh with its next value.
+        Speed is counted in units of `scale`, such as an object's width, a second. An element that is not finite passes
+        through, and starts afresh with its next value.
         """
         self._check()
         new = checked_array("A filter's values", values, np.float64)

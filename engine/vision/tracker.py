@@ -34,15 +34,23 @@ class Tracker(settings.Checked, Prepass):
     A failure calls `on_failed` with the error, or with no callback is raised as any script's would be.
     """
 
-    source: TextureLike | None = None  # None takes the source that is on the same object.
+    source: TextureLike | None = None
+    """The picture to look at. None takes the source that is on the same object."""
     budget: Budget | None = Budget.auto(min_ms=3.5)
-    max_rate: float | None = None  # Results a second from each model. None sets a limit only on a software renderer.
+    """How much of each frame its models may have together. With None, every frame waits for its own results."""
+    max_rate: float | None = None
+    """The most results a second from each model. None sets a limit only on a software renderer with a budget."""
     priority: float = 0
+    """Its rank among the models, as for `MLComponent.priority`."""
     backend: Backend | str = Backend.AUTO
+    """Where its models run. It is "gpu", "cpu" or "auto"."""
     providers: Providers | None = None
-    models: str | os.PathLike[str] | None = None  # This folder is looked in first.
+    """ONNX Runtime's execution providers, for the CPU backend."""
+    models: str | os.PathLike[str] | None = None
+    """A folder in which to look for its models first. `framefit fetch FOLDER` fills one."""
     render_order: int = -20
     on_failed: Callable[[Exception], object] | None = None
+    """A function that is called with the error if it fails. Without one, the error is raised as a script's is."""
 
     _RULES: ClassVar[dict[str, settings.Rule]] = {
         "source": settings.PICTURE,
@@ -73,16 +81,16 @@ class Tracker(settings.Checked, Prepass):
 
     @property
     def loading_progress(self) -> float:
-        """From 0 to 1, a download included."""
+        """The share of the loading that is done, from 0 to 1. It includes any download."""
         return sum(ml.loading_progress for ml, _ in self._runs) / len(self._runs) if self._runs else 0.0
 
     @property
     def error(self) -> Exception | None:
-        """Why it has stopped, if it has."""
+        """The error that has stopped it, or None."""
         return self._error
 
     def wait_on_loading(self) -> None:
-        """Finish loading now, from the source's first frame to a download. It raises if that fails."""
+        """Finish loading now, waiting for the source's first frame and any download. A failure is raised here."""
         state_of(self).loop.check_open()
         if self.is_destroyed:
             raise StateError(f"This {type(self).__name__} has been destroyed.")

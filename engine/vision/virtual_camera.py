@@ -33,17 +33,24 @@ def _is_size(value: Any) -> bool:
 
 
 class VirtualCamera(settings.Checked):
-    """Sends the frame as the post effects leave it, without what `on_render` and the overlay draw. It never waits.
+    """Sends the frame to other programs as a webcam's picture, without ever waiting for the GPU.
 
-    A failure calls `on_failed` with the error, or with no callback is raised as any script's would be.
+    It sends the frame as the post effects leave it, without what `on_render` and the overlay draw. It needs the
+    `virtual-camera` extra, and a device such as OBS Studio's or v4l2loopback's.
     """
 
-    texture: TextureLike | None = None  # This is sent in place of the frame.
-    size: tuple[int, int] | None = None  # None takes that of the first picture. Other shapes get black bars.
+    texture: TextureLike | None = None
+    """A picture to send in place of the frame."""
+    size: tuple[int, int] | None = None
+    """The (width, height) to send, in even numbers. None takes the first picture's. Other shapes get black bars."""
     fps: float = 30
-    device: str | None = None  # None takes the first that there is.
-    backend: str | None = None  # This is one of pyvirtualcam's.
+    """How many frames it sends in a second."""
+    device: str | None = None
+    """The system's name for the virtual camera. None takes the first that there is."""
+    backend: str | None = None
+    """The name of one of pyvirtualcam's backends. None leaves the choice to pyvirtualcam."""
     on_failed: Callable[[Exception], object] | None = None
+    """A function that is called with the error if it fails. Without one, the error is raised as a script's is."""
 
     execution_order = 1_000_000  # It comes after the other post effects.
     _RULES: ClassVar[dict[str, settings.Rule]] = {
@@ -64,6 +71,7 @@ class VirtualCamera(settings.Checked):
 
     @property
     def frames_sent(self) -> int:
+        """How many frames it has sent."""
         return 0 if self._sender is None else self._sender.count
 
     def awake(self) -> None:

@@ -26,9 +26,14 @@ T = TypeVar("T")
 
 
 class Backend(StrEnum):
+    """Where a model runs, or where a tensor is kept. The names also work as strings in lower case."""
+
     GPU = "gpu"
+    """OpenGL's compute shaders, which need version 4.3."""
     CPU = "cpu"
-    AUTO = "auto"  # The GPU on GL 4.3 or newer, else the CPU.
+    """ONNX Runtime if it is installed, and otherwise NumPy."""
+    AUTO = "auto"
+    """The GPU with OpenGL 4.3 or newer, and otherwise the CPU."""
 
 
 class Device(ABC):

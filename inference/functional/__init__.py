@@ -1,4 +1,4 @@
-"""Functions of tensors, with the names and meanings that they have in PyTorch.
+"""Functions of tensors. Most have the names and meanings that they have in PyTorch.
 
 On the tensors of a `framefit.inference.FunctionalGraph`, they build a model. On a `framefit.inference.Tensor`, they run
 at once and give a new one. Arrays, lists and numbers can stand for tensors, and shapes broadcast as they do in NumPy.

@@ -22,7 +22,10 @@ _watched = _Watched()
 
 
 class Readback:
-    """A tensor's contents at the moment that they were asked for. Poll it, give it a callback, or await it."""
+    """A future of a tensor's contents, as they were when they were asked for.
+
+    Poll `done`, give it a callback, or await it in a component or in asyncio.
+    """
 
     def __init__(self, pending: Pending, finish: Callable[[Array], Array]) -> None:
         self._pending = pending
@@ -31,7 +34,7 @@ class Readback:
         self._callbacks: list[Callable[[Readback], object]] = []
 
     def done(self) -> bool:
-        """Never waits."""
+        """Tell whether the contents have arrived. It never waits."""
         try:
             done = self._pending.done()
         except StateError:
@@ -41,7 +44,7 @@ class Readback:
         return done
 
     def result(self) -> Array:
-        """Waits if it must. If the run failed, this raises its error."""
+        """Give the contents as an array, waiting for them if need be. If the run failed, this raises its error."""
         try:
             if self._array is None:
                 self._array = self._fetch()
@@ -50,9 +53,9 @@ class Readback:
             self._call_back()
 
     def add_done_callback(self, callback: Callable[["Readback"], object]) -> None:
-        """It is called with this future, on this thread, when something first sees that the data is here.
+        """Have a function called with this future, on this thread, once something sees that the contents are here.
 
-        An `App` looks every frame, and a worker at every `schedule` and `advance`. So does `poll_readbacks`.
+        An `App` looks in every frame, and a worker at every `schedule` and `advance`. So does `poll_readbacks`.
         """
         if not callable(callback):
             raise InputError(f"add_done_callback takes a function, not {callback!r}.")

@@ -40,7 +40,11 @@ def _arithmetic(name: str, reflected: bool = False) -> Callable[[Tensor, Any], A
 
 
 class Tensor:
-    """It copies the array that it is given. On the GPU every element has 32 bits, whatever its `dtype`."""
+    """An array on the CPU or the GPU, with up to 8 axes. It copies the array that it is given.
+
+    On the GPU every element has 32 bits, whatever its `dtype`. Arithmetic operators give new tensors, and a CPU tensor
+    can be indexed.
+    """
 
     def __init__(self, array: ArrayLike, backend: Backend | str = Backend.CPU) -> None:
         data = as_array(array)
@@ -50,6 +54,7 @@ class Tensor:
 
     @classmethod
     def zeros(cls, shape: Sequence[int], dtype: DTypeLike = np.float32, backend: Backend | str = Backend.CPU) -> Self:
+        """Make a tensor that is filled with zeros."""
         try:
             return cls(np.zeros(checked_shape(shape), np.dtype(dtype)), backend)
         except TypeError:
@@ -64,14 +69,17 @@ class Tensor:
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis."""
         return self._shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of its elements."""
         return self._dtype
 
     @property
     def size(self) -> int:
+        """The number of its elements."""
         return math.prod(self._shape)
 
     @property
@@ -81,25 +89,29 @@ class Tensor:
 
     @property
     def backend(self) -> Backend:
+        """Whether it is on the GPU or the CPU."""
         return self._backend
 
     @property
     def buffer(self) -> moderngl.Buffer:
-        """Row-major, with 32-bit elements. A CPU tensor uploads to it now, and at each later `upload`."""
+        """A moderngl buffer of its elements, in row-major order and with 32 bits each.
+
+        A CPU tensor uploads to it now, and at each later `upload`.
+        """
         return buffer_of(self).buffer
 
     @waiting
     def to(self, backend: Backend | str) -> Tensor:
-        """A copy, even on the same backend."""
+        """Give a copy on a backend. It is a copy even if the tensor is there already."""
         return copy_of(self, complete(choose_device(backend)))
 
     def take_ownership(self) -> Self:
-        """Make a borrowed output the caller's, so that it outlives later runs and its worker."""
+        """Keep an output that `Worker.peek_output` lent, so that it outlives later runs and its worker."""
         self._live()
         return self
 
     def upload(self, array: ArrayLike) -> None:
-        """Replace the contents and the shape, within `capacity`."""
+        """Replace its contents and its shape with those of an array, which must fit in `capacity`."""
         data = as_array(array, self._dtype, "This tensor")
         shape = self._fitting(data.shape)
         self._live().write(data)
@@ -107,7 +119,10 @@ class Tensor:
         self._changed()
 
     def reshape(self, shape: Sequence[int]) -> Self:
-        """In place, within `capacity`. The elements stay where they are in memory. One extent may be -1."""
+        """Change its shape in place, within `capacity`, and return it. One length may be -1.
+
+        The elements stay where they are in memory.
+        """
         memory, extents = self._live(), list(_whole_numbers(shape))
         if extents.count(-1) == 1 and (rest := -math.prod(extents)) > 0 and self.size % rest == 0:
             extents[extents.index(-1)] = self.size // rest
@@ -120,7 +135,10 @@ class Tensor:
 
     @waiting
     def numpy(self) -> Array:
-        """Waits, and gives a copy. After `readback_request` it gives what was requested then."""
+        """Wait for its contents, and give a copy as an array.
+
+        After `readback_request`, it gives what was there then.
+        """
         if self._request is None:
             array = self._live().fetch(self._shape, self._dtype).reshape(self._shape)
         else:
@@ -130,7 +148,7 @@ class Tensor:
         return array
 
     def readback_and_clone(self) -> Tensor:
-        """Waits, and gives a copy as a CPU tensor."""
+        """Wait for its contents, and give a copy as a CPU tensor."""
         return Tensor(self.numpy())
 
     @waiting
@@ -139,16 +157,20 @@ class Tensor:
         self._request = self._snapshot()
 
     def is_readback_done(self) -> bool:
-        """Whether the contents have arrived. On the GPU that takes a request. It never waits."""
+        """Tell whether the contents have reached the CPU. On the GPU, call `readback_request` first. It never waits."""
         return self._request[0].done() if self._request else self._live().is_at_hand() or self._was_read
 
     @waiting
     def readback_async(self) -> Readback:
+        """Give a future of the contents as they are now. It never waits."""
         request, shape = self._snapshot()
         return Readback(request, lambda array: array.reshape(shape))
 
     def dispose(self) -> None:
-        """Free it now. Twice is fine. An output of a command buffer or a component is freed with those instead."""
+        """Free its memory now, as the end of a `with` block does. A second call does nothing.
+
+        An output of a command buffer or of a component is freed with its owner instead.
+        """
         if self._memory is not None:
             self._memory.free()
         self._memory = self._request = None

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Set up a virtual environment in this checkout, then run `framefit` or the tests in it.
+"""Set up a virtual environment in this checkout, then run `framefit`, the tests or pdoc in it.
 
 python3 run.py demo style
 python3 run.py test [pytest's arguments]
+python3 run.py reference [FOLDER]
 """
 
 import hashlib
@@ -14,6 +15,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+# Each of these needs the extra of its own name.
+TASKS = {"test": ["-m", "pytest"], "reference": [str(ROOT / "docs/reference.py")]}
 
 
 def set_up(extra: str) -> None:
@@ -33,10 +36,10 @@ def set_up(extra: str) -> None:
 def main(arguments: "list[str]") -> int:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit(f"framefit needs Python 3.11 or newer, and this is {sys.version.split()[0]}.")
-    testing = arguments[:1] == ["test"]
-    set_up("[test]" if testing else "")
-    command = ["pytest", *arguments[1:]] if testing else ["framefit.cli", *arguments]
-    child = subprocess.Popen([str(PYTHON), "-m", *command], cwd=ROOT if testing else None)
+    task = arguments[0] if arguments and arguments[0] in TASKS else None
+    set_up(f"[{task}]" if task else "")
+    command = [*TASKS[task], *arguments[1:]] if task else ["-m", "framefit.cli", *arguments]
+    child = subprocess.Popen([str(PYTHON), *command], cwd=ROOT if task == "test" else None)
     while True:
         try:
             return child.wait()

@@ -102,3 +102,8 @@ def test_links_lead_somewhere(page):
         if heading:
             titles = re.findall(r"(?m)^#+ (.*)", path.read_text(encoding="utf-8"))
             assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"(?m)^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text(encoding="utf-8"))
+    assert sorted(listed) == [page.name for page in PAGES[1:]]

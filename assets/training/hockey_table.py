@@ -12,7 +12,7 @@ ICE, LINE, RAIL = "#16224a", "#3c529c", "#27325c"
 
 
 def rgb(color: str) -> np.ndarray:
-    return np.array(ImageColor.getrgb(color)) / 255
+    return np.array([channel / 255 for channel in ImageColor.getrgb(color)])
 
 
 def band(paths: list[np.ndarray], heights: list[float], colors: list[np.ndarray]) -> Mesh:

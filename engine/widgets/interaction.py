@@ -192,11 +192,7 @@ class Interaction:
         elif not _keeps_focus(focused) and self._swallow("escape", "gamepad_b"):
             self.focused = None
         elif direction is not None:
-            across, down = _DIRECTIONS[direction]
-            if down:
-                self._move(widgets, down)
-            else:
-                _call(focused, lambda: focused.nudge(across) or self._move(widgets, across))
+            _call(focused, self._steer, focused, widgets, *_DIRECTIONS[direction])
         self._swallow(*_DIRECTIONS, *(f"gamepad_{name}" for name in _DIRECTIONS))
 
     def _next_direction(self) -> str | None:
@@ -214,6 +210,10 @@ class Interaction:
         self._repeat_at = now + (_REPEAT_EVERY if held == self._direction else _REPEAT_AFTER)
         self._direction = held
         return held
+
+    def _steer(self, focused: Widget, widgets: list[Widget], across: int, down: int) -> None:
+        if down or not focused.nudge(across):
+            self._move(widgets, down or across)
 
     def _move(self, widgets: list[Widget], step: int) -> None:
         start = widgets.index(self.focused) if self.focused in widgets else min(0, -step)

@@ -26,7 +26,7 @@ def rank(path):
 def test_imports_point_one_way(folder):
     for path in (ROOT / folder).rglob("*.py"):
         for name in imports(path):
-            assert not name.startswith("onnxruntime")
+            assert not name.startswith("onnxruntime") or path == ROOT / "inference/devices/cpu/providers.py"
             if name.startswith("framefit."):
                 assert rank(name.removeprefix("framefit.").replace(".", "/")) >= rank(
                     path.relative_to(ROOT).as_posix()

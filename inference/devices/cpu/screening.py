@@ -172,6 +172,10 @@ def _spectrum(node: onnx.NodeProto, operands: list[Operand]) -> str:
     return "ONNX Runtime leaves noise in bins that must be real, which turns their phase"
 
 
+def _few_bits(node: onnx.NodeProto, operands: list[Operand]) -> str | None:
+    return "ONNX Runtime rounds its activations" if _attribute(node, "accuracy_level", 0) > 1 else None
+
+
 _Rule = Callable[[onnx.NodeProto, list[Operand]], str | None]
 _NAMED: dict[str, _Rule] = {
     "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike": _random,
@@ -182,5 +186,6 @@ _NAMED: dict[str, _Rule] = {
     "Resize Upsample": _resize,
     "Attention": _attention,
     "DFT STFT": _spectrum,
+    "MatMulNBits": _few_bits,
 }
 _RULES = {name: rule for names, rule in _NAMED.items() for name in names.split()}

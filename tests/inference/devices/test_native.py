@@ -131,6 +131,11 @@ LEFT_TO_NUMPY = {
     "ignores a scale": ("y = Resize(x, , s)", {"x": normal(1, 1, 6, 6)}, {"s": floats(1, 1, 1.1, 1.1)}),
     "masks its scores": ("y, , , y1 = Attention<is_causal=1>(x, x, x)", PICTURE, {}, 23),
     "must be real": ("y = DFT(x)", {"x": normal(1, 6, 1)}),
+    "rounds its activations": (
+        "y = com.microsoft.MatMulNBits<K=32, N=4, block_size=32, accuracy_level=4>(x, w, s)",
+        {"x": normal(1, 32)},
+        {"w": np.arange(64, dtype="u1").reshape(4, 1, 16), "s": floats(1, 2, 3, 4)},
+    ),
     "an input held NaN": ("y = ArgMax(x)", {"x": floats(1, np.nan, 2)}),
 }
 

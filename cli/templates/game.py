@@ -67,11 +67,11 @@ def setup(app: App) -> None:
     picture = InputPlaceholder("image", shape=(384, 216, 3))
     picture.texture = view.texture
 
-    # The network has 6 ms of each frame.
-    painting = OutputPlaceholder("styled", mode=OutputMode.TEXTURE)
-    model = MODELS / "brushwork.onnx"
+    # The network gets the time that each frame has left. Its last painting follows the scene until the next is ready.
+    painting = OutputPlaceholder("styled", mode=OutputMode.TEXTURE, follow=True)
+    model, budget = MODELS / "brushwork.onnx", Budget.auto(min_ms=4)
     painter = app.scene.create_object("painter")
-    painter.add_component(MLComponent(model, placeholders=[picture, painting], budget=Budget(ms=6), auto_run=True))
+    painter.add_component(MLComponent(model, placeholders=[picture, painting], budget=budget, auto_run=True))
     painter.add_component(ScreenImage(texture=view))  # This is on show while the network loads.
     painter.add_component(ScreenImage(texture=painting))
 

@@ -42,6 +42,7 @@ def public_api() -> dict[str, doc.Module]:
         for field in (member for member in each.own_members if isinstance(member, doc.Variable)):
             _tidy_field(field, each.obj)
     engine.get("Component.app").annotation = App
+    engine.get("Clock.now").signature = inspect.Signature(return_annotation=float)  # A built-in has none to read.
     with warnings.catch_warnings():
         # A dataclass's constructor has the annotations of its bases, whose names its own module need not import.
         warnings.filterwarnings("ignore", "Error parsing type annotation .*__init__")
@@ -71,7 +72,7 @@ def _hide_inner_bases(entry: doc.Class, classes: dict[type, doc.Class]) -> None:
         and (not each.name.startswith("_") or each.name in special)
         and each.name not in repeated
     ]
-    entry.inherited_members = {}
+    entry.members, entry.inherited_members = {each.name: each for each in entry.own_members}, {}
     foreign = [base for base in entry.bases if not base[0].startswith(("framefit", "typing"))]
     entry.bases = [(classes[public].modulename, public.__name__, public.__name__)] if public in classes else []
     entry.bases += foreign

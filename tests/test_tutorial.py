@@ -3,6 +3,7 @@
 import re
 import runpy
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -45,12 +46,11 @@ def click_play(app):
 def play_out(app, game, steer):
     click_play(app)
     assert not game["panel"].enabled and game["player"].score == game["rival"].score == 0
-    end, chimes = app.time.elapsed + 20, 0
+    end, game["chime"].play = app.time.elapsed + 40, Mock(wraps=game["chime"].play)
     while not game["panel"].enabled and app.time.elapsed < end:
         steer()
         app.run(1)
-        chimes += game["prize"].was_taken and game["chime"].is_playing
-    assert chimes >= 5
+    assert game["chime"].play.call_count >= 10
     app.run(1)
     return game["menu"].title
 

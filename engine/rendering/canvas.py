@@ -57,6 +57,6 @@ class Canvas(Component):
         return self._texture
 
     def flush(self) -> None:
-        """Bring the texture up to date now, as for a `run_immediate` on what was drawn in this same `update`."""
+        """Bring the texture up to date now. Call it if a model must see what you drew earlier in this same `update`."""
         state_of(self).loop.check_open()
         upload(self.texture, self._pixels)

@@ -9,7 +9,7 @@ from framefit.engine.ml.inputs import InputPort, TexturePair
 from framefit.engine.ml.output_placeholder import OutputMode, OutputPlaceholder
 from framefit.engine.ml.placeholders import name_of, texture_transform
 from framefit.engine.ml.shapes import layout_of, picture_shape
-from framefit.engine.ml.transformer import Framing, InverseTransformer
+from framefit.engine.ml.transformer import Framing, InverseTransformer, Transformer
 from framefit.engine.rendering.textures import BLANK
 from framefit.inference import InputError, TensorInfo, TextureTransform
 from framefit.inference.embedding import (
@@ -148,6 +148,8 @@ class TexturePort(OutputPort):
         super().__init__(placeholder, value)
         self._gpu = gpu
         self._inputs = inputs
+        self._drawn = value  # This is the latest result that was a picture. The next may have another size.
+        self._fitting: Transformer | None = None  # These are the settings of the run in flight.
         channels = placeholder.shape and placeholder.shape[2]
         self._layout = placeholder.layout or layout_of(name_of(placeholder), value.shape, channels)
         picture, self._transform = self._picture()  # A run keeps the settings that it started with.
@@ -184,14 +186,23 @@ class TexturePort(OutputPort):
 
     def begin(self) -> None:
         transformer = self.placeholder.transformer
-        self.placement, self._transform = STRETCHED, self._picture()[1]
+        self.placement, self._transform, self._fitting = STRETCHED, self._picture()[1], None
         if isinstance(transformer, InverseTransformer):
             if (framing := self._undone(transformer).framing) is not None:
                 self.placement = framing.undoing(transformer.fill_color)
         elif transformer is not None:
-            self.placement = Framing(transformer, self._picture()[0].size, self._textures.back.size).placement()
+            framing = Framing(transformer, self._picture()[0].size, self._textures.back.size)
+            self.placement, self._fitting = framing.placement(), framing.transformer
 
     def commands(self, result: Memory) -> Iterator[Command]:
+        if self.value.shape != self._drawn.shape:
+            if not self.value.size:
+                name, shape = name_of(self.placeholder), list(self.value.shape)
+                raise InputError(f"The output {name!r} comes to {shape}, which is empty and cannot fill a texture.")
+            size = Picture.of(self.value.shape, self.value.dtype, self._transform).size
+            if self._fitting is not None:
+                self.placement = Framing(self._fitting, size, self._textures.back.size).placement()
+            self._drawn = self.value
         if self._uploaded is not None:
             arriving = result.arriving or finished(result.peek(self.value.shape, self.value.dtype))
             yield from self._uploaded.receive(arriving, self._upload_cost)
@@ -209,7 +220,7 @@ class TexturePort(OutputPort):
 
     def _picture(self) -> tuple[Picture, TextureTransform]:
         transform = texture_transform(self.placeholder, self.placeholder.layout or self._layout)
-        return Picture.of(self.value.shape, self.value.dtype, transform), transform
+        return Picture.of(self._drawn.shape, self._drawn.dtype, transform), transform
 
     def _undone(self, inverse: InverseTransformer) -> InputPort:
         for port in self._inputs:

@@ -6,7 +6,7 @@ import onnx
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from framefit.engine import Budget, InputPlaceholder, MLComponent, OutputMode, OutputPlaceholder
+from framefit.engine import Budget, InputPlaceholder, MLComponent, OutputMode, OutputPlaceholder, Transformer
 from framefit.inference import InputError, StateError, Tensor, load_model
 from framefit.inference.runtime import programs
 from support import assert_same, built, live_gl_objects, normal, oracle, picture_of, record_device_work, texture_of
@@ -92,6 +92,20 @@ def test_a_picture_can_be_run_at_a_lower_resolution(app, backend, gpu):
         ml.run_immediate(True)
         assert ml.get_output("z").data.shape == (1, 3, *size[::-1])
         assert_allclose(picture_of(shown.texture)[..., :3], picture, atol=1e-5)
+
+
+def test_a_texture_is_fitted_by_its_own_runs_size_and_outlives_an_empty_run(app, backend):
+    model = load_model(proto_of("(float[N,3,H,W] x) => (float[N,3,H,W] y) { y = Abs(x) }"))
+    shown = OutputPlaceholder(mode=OutputMode.TEXTURE, layout="NCHW", transformer=Transformer(stretch=False))
+    ml = built(app, model, backend=backend, placeholders=[source := resizable("x", 1, 3, 4, 4), shown])
+    errors = []
+    ml.on_running_failed = errors.append
+    for shape, row in ((1, 3, 4, 2), [0, 1, 1, 0]), ((0, 3, 4, 4), [0, 1, 1, 0]), ((1, 3, 4, 4), [1, 1, 1, 1]):
+        source.resize(shape)
+        source.data[...] = 1
+        ml.run_immediate(True)
+        assert_array_equal(picture_of(shown.texture)[0, :, 0] / 255, row)
+    assert "[0, 3, 4, 4], which is empty" in str(*errors)
 
 
 def test_a_cache_grows_on_the_device_until_it_is_full(app, backend, gpu, monkeypatch):

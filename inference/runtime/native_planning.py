@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import onnx
@@ -82,7 +83,8 @@ class CpuPlanner:
 
     def free(self) -> None:
         if self._opening is not None:
-            self._thread.submit(self._opening[0].sessions.free)  # After whatever may still be using them.
+            with suppress(RuntimeError):  # Once Python has begun to exit, the thread takes no more jobs.
+                self._thread.submit(self._opening[0].sessions.free)  # After whatever may still be using them.
         self._opening = None
 
     def _native(self, screen: Screen, unlowered: Sequence[onnx.NodeProto]) -> Steps[Native | str]:

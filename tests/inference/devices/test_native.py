@@ -24,7 +24,19 @@ from framefit.inference import (
 from framefit.inference.devices.cpu import providers, sessions
 from framefit.inference.model import saving
 from framefit.inference.operators.registry import OPERATORS, Operator
-from support import assert_same, built, chain, detections, detector, floats, ints, make_model, make_proto, normal
+from support import (
+    assert_same,
+    built,
+    chain,
+    detections,
+    detector,
+    floats,
+    ints,
+    make_model,
+    make_proto,
+    normal,
+    run_python,
+)
 
 pytestmark = pytest.mark.usefixtures("native")
 
@@ -292,3 +304,14 @@ def test_a_scene_file_names_providers(app, tmp_path):
     )
     load_scene(app, tmp_path / "scene.toml")
     assert [ml.providers for ml in app.scene.find_components(MLComponent)] == [(), ("Abacus", ("Slate", {"k": "v"}))]
+
+
+def test_a_worker_can_be_disposed_as_python_exits():
+    script = """
+import atexit
+from framefit.inference import FunctionalGraph, Worker
+graph = FunctionalGraph()
+worker = Worker(graph.compile(-graph.add_input("x", (1,))), "cpu", providers=["CPUExecutionProvider"])
+atexit.register(lambda: print("disposed", worker.dispose()))
+"""
+    assert "disposed" in run_python("-c", script).stdout

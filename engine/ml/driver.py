@@ -11,12 +11,12 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from framefit.engine.core.lifecycle import ComponentState
 from framefit.engine.following.source import Sources
 from framefit.engine.ml.budgeting import Budgets
 from framefit.engine.ml.built import BuildSettings, BuiltModel
+from framefit.engine.ml.following import Following
 from framefit.engine.ml.placeholders import link_of
 from framefit.engine.ml.stages import Idle, Loading, Running, Unbuilt
 from framefit.engine.ml.timing import FrameTiming, ModelState
@@ -223,8 +223,14 @@ class ModelDriver:
         """Move the late results to this frame's pictures. Doing it twice costs no more than once."""
         self._followed_in = self._frame
         if (idle := self.idle) is not None and idle.built.following.is_on:
-            work = partial(self._budgets.follow, self._owner.component, self.label)
-            self.attempt(work, idle.built.following.update())
+            self.attempt(self._follow, idle.built.following)
+
+    def _follow(self, following: Following) -> None:
+        try:
+            self._budgets.follow(self._owner.component, self.label, following.update())
+        except Exception:
+            following.is_on = False  # It would fail again every frame. The next run turns it back on.
+            raise
 
     @property
     def _frame(self) -> int:

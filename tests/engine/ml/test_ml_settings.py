@@ -141,3 +141,15 @@ def test_an_output_is_left_out_until_its_first_result(app, shown):
     assert app.capture_frame()[24, 32].tolist() == [255, 0, 0]
     ml.run_immediate(True)
     assert app.capture_frame()[24, 32].tolist() == [255, 255, 255]
+
+
+def test_a_follow_that_is_made_wrong_fails_once_and_can_be_put_right(app, gpu):
+    shown, errors = OutputPlaceholder(mode="texture", follow=True), []
+    ml = built(app, make_model("y = Abs(x)", {"x": (1, 3, 8, 8)}), placeholders=[shown], auto_run=True)
+    ml.get_input().texture, ml.on_running_failed = texture_of(gpu, np.ones((8, 8, 3), "f4")), errors.append
+    app.run(2)
+    shown.follow, ml.auto_run = "nothing", False
+    app.run(3)
+    shown.follow, ml.auto_run = True, True
+    app.run(2)
+    assert "follows 'nothing'" in str(*errors) and ml.output_frame >= app.time.frame - 1

@@ -21,7 +21,7 @@ from framefit.engine.ml.placeholders import (
 from framefit.engine.ml.resizing import Growth, Room, largest_of
 from framefit.engine.ml.shapes import input_shapes
 from framefit.engine.ml.state import StateOutputPort, StatePort, States
-from framefit.engine.ml.streams import StreamPort, check_stream
+from framefit.engine.ml.streams import StreamPort, check_in_step, check_stream
 from framefit.inference import Backend, InputError, Model
 from framefit.inference.embedding import (
     Array,
@@ -150,6 +150,7 @@ class BuiltModel:
                 memory = program.memories.get(value)
                 self.inputs.append(InputPort(given, value, layout, self._gpu, memory, self._meter, room))
             yield from portion(self.inputs[-1].warm_up(), 0.9, 0.95)
+        check_in_step(self.streams)
         values, by_data = program.outputs, program.open_outputs
         if largest is not None and not runner.device.computes_with_numpy:
             by_data = set()

@@ -1,6 +1,8 @@
 """Inputs that run every window of a stream of sound, in order."""
 
 import math
+from collections.abc import Sequence
+from itertools import combinations
 
 from framefit.engine.core.lifecycle import find_state
 from framefit.engine.core.samples import Listener
@@ -32,14 +34,14 @@ class StreamPort(SealedPort):
 
     def __init__(self, placeholder: InputPlaceholder, value: Value, gpu: Gpu, listener: Listener) -> None:
         super().__init__(placeholder, value, None, gpu, None)
-        name, self._hop = name_of(placeholder), placeholder.hop or value.size
+        name, self.hop = name_of(placeholder), placeholder.hop or value.size
         if value.dtype.kind != "f" or not value.size or max(value.shape, default=1) != value.size:
             raise InputError(
                 f"The input {name!r} is {value.dtype}{list(value.shape)}. A stream fills one row of floats, such as "
                 "[1, 512]. A model that takes a spectrogram needs one put in front of it."
             )
-        if self._hop > value.size:
-            raise InputError(f"The hop of {name!r} is {self._hop}, so its window of {value.size} would miss samples.")
+        if self.hop > value.size:
+            raise InputError(f"The hop of {name!r} is {self.hop}, so its window of {value.size} would miss samples.")
         if find_state(listener.source) is None:
             kind = type(listener.source).__name__
             raise InputError(f"The {kind} of the input {name!r} is not in a scene. Add it with add_component.")
@@ -49,12 +51,12 @@ class StreamPort(SealedPort):
         self._running: tuple[Array, int] | None = None
 
     def open(self) -> None:
-        self.listener.open(name_of(self.placeholder), math.prod(self.shape), self._hop)
+        self.listener.open(name_of(self.placeholder), math.prod(self.shape), self.hop)
 
     def capture(self) -> Captured:
         window = self.listener.window().astype(self.data.dtype, copy=False).reshape(self.shape)
         window.flags.writeable = False
-        self._running = window, self.listener.position + self._hop
+        self._running = window, self.listener.position + self.hop
         return Captured(input_memory(window, self._gpu))
 
     def publish(self) -> None:
@@ -63,3 +65,13 @@ class StreamPort(SealedPort):
             self.listener.dropped -= self.listener.position >= end  # It was counted as lost while it ran.
             self.listener.pass_to(end)
             self.seconds = end / self.listener.source.sample_rate
+
+
+def check_in_step(ports: Sequence[StreamPort]) -> None:
+    """A run takes one window of each. With two hops on one source, one input would fall ever further behind."""
+    for one, other in combinations(ports, 2):
+        if one.listener.source is other.listener.source and one.hop != other.hop:
+            raise InputError(
+                f"The inputs {name_of(one.placeholder)!r} and {name_of(other.placeholder)!r} hear one source with "
+                f"hops of {one.hop} and {other.hop}, so they would drift apart. Give them the same hop."
+            )

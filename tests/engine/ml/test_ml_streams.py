@@ -201,6 +201,20 @@ def test_mistakes_with_streams_name_the_thing(app, tmp_path):
         add(app, AudioSource(path=write_wave(tmp_path / "a.wav", RAMP))).sample_rate = 8000
 
 
+def test_two_inputs_on_one_source_need_one_hop(app):
+    source, model = add(app, Live()), make_model("y = Concat<axis=0>(a, b)", {"a": (2,), "b": (4,)})
+    ml = add(app, MLComponent(model, placeholders=[InputPlaceholder(name, stream=source) for name in "ab"]))
+    ml.wait_on_loading()
+    assert "hops of 2 and 4" in str(ml.error)
+    ml.placeholders[1].hop = 2
+    ml.build()
+    ml.wait_on_loading()
+    source.say(RAMP[:4])
+    for _ in range(2):
+        ml.run_immediate(True)
+    assert_array_equal(ml.get_output().data, RAMP[[2, 3, 0, 1, 2, 3]])
+
+
 def test_a_scene_file_joins_a_model_to_a_sound(app, tmp_path):
     write_wave(tmp_path / "a.wav", RAMP)
     save_model(make_model("y = Add(x, sum)", {"x": (100,), "sum": (100,)}), tmp_path / "adder.onnx")

@@ -90,9 +90,9 @@ class MLComponent(Component):
             raise InputError(f"{name} is a function or None, not {value!r}.")
         if name == "providers":
             checked_providers(value)
-        elif name == "backend" and (value == Backend.CPU or sys.platform == "darwin") and self.providers != ():
-            default_runtime()  # Importing ONNX Runtime holds the GIL, so it is done before the frames of loading.
         super().__setattr__(name, checked_flag(name, value) if name == "cpu_fallback" else value)
+        if name in ("backend", "providers") and _may_need_onnx_runtime(self):
+            default_runtime()  # Importing it holds the GIL, so that is done before the frames of loading.
         if name in ("priority", "render_order") and self._engine_state is not None:
             self._engine_state.loop[Budgets].has_new_ranks = True
 
@@ -341,6 +341,12 @@ def _listed(given: Sequence[Placeholder] | Placeholder | None) -> list[Placehold
     if wrong := [each for each in listed if not isinstance(each, InputPlaceholder | OutputPlaceholder)]:
         raise InputError(f"In placeholders, {wrong[0]!r} is not an InputPlaceholder or an OutputPlaceholder.")
     return listed
+
+
+def _may_need_onnx_runtime(ml: MLComponent) -> bool:
+    """A subclass may set one of these two before the other exists."""
+    is_on_cpu = getattr(ml, "backend", None) == Backend.CPU or sys.platform == "darwin"
+    return is_on_cpu and checked_providers(getattr(ml, "providers", ())) != {}
 
 
 def _has_started(ml: MLComponent) -> bool:

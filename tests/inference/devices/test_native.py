@@ -315,3 +315,18 @@ worker = Worker(graph.compile(-graph.add_input("x", (1,))), "cpu", providers=["C
 atexit.register(lambda: print("disposed", worker.dispose()))
 """
     assert "disposed" in run_python("-c", script).stdout
+
+
+def test_a_component_imports_it_once_both_settings_ask_for_it_in_any_order(monkeypatch):
+    imports = []
+    monkeypatch.setattr("framefit.engine.ml.component.default_runtime", lambda: imports.append(1))
+
+    class Early(MLComponent):
+        def __init__(self):
+            self.backend = "cpu"
+            super().__init__(backend="cpu", providers=[])
+
+    ml = Early()
+    assert not imports
+    ml.providers = None
+    assert imports

@@ -85,7 +85,8 @@ def test_a_mistake_gets_a_short_message(arguments, message, tmp_path):
 
 
 def test_demo_lists_the_demos():
-    assert [line.split()[0] for line in framefit("demo").stdout.splitlines()] == ["style", "digits", "detect", "swarm"]
+    listed = [line.split()[0] for line in framefit("demo").stdout.splitlines()]
+    assert listed == ["style", "digits", "detect", "lens", "swarm", "hockey", "talk"]
 
 
 def test_inspect():

@@ -38,10 +38,10 @@ for _ in range(2):
 
 
 @pytest.mark.parametrize("window", ["pygame", "glfw"])
-def test_plugging_in_and_out_beside_a_real_window(window, display):
+def test_plugging_in_and_out_beside_a_real_window(window, display, tmp_path):
     # With no window manager, nothing gives the window the focus.
     environment = display | {"SDL_JOYSTICK_ALLOW_BACKGROUND_EVENTS": "1"}
-    assert run_python("-c", VIRTUAL, window, env=environment).stderr == ""
+    assert run_python("-c", VIRTUAL, window, env=environment, cwd=tmp_path).stderr == ""
 
 
 def test_a_button_is_held_while_any_gamepad_holds_it(app):

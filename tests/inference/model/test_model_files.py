@@ -194,10 +194,20 @@ from pathlib import Path
 from framefit.inference import Worker, load_model
 def peak(): return int(re.search(r"VmHWM:\\s+(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 before = peak()
-with Worker(load_model(sys.argv[1]), "cpu") as worker:
+with Worker(load_model(sys.argv[1]), "cpu", providers=()) as worker:
     loaded = peak()
     total = worker.schedule([[1.0] * 4096]).peek_output().numpy().sum()
 print(loaded - before, peak() - before, total)
+"""
+MEASURE_NATIVE = """
+import re, sys, onnxruntime
+from pathlib import Path
+from framefit.inference import Worker, load_model
+def own(): return int(re.search(r"RssAnon:\\s+(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+before = own()
+with Worker(load_model(sys.argv[1]), "cpu", providers=["CPUExecutionProvider"]) as worker:
+    total = worker.schedule([[1.0] * 4096]).peek_output().numpy().sum()
+    print(own() - before, total)
 """
 
 
@@ -213,6 +223,8 @@ def test_a_large_model_round_trips_and_is_held_once(tmp_path):
         assert loaded < on_loading * weights.nbytes
         assert run < 1.3 * weights.nbytes
         assert total == weights.size
+    held, total = map(float, run_python("-c", MEASURE_NATIVE, tmp_path / "ours.onnx").stdout.split())
+    assert held < 1.3 * weights.nbytes and total == weights.size
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(28, "No space left on device")])

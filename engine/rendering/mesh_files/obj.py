@@ -17,6 +17,7 @@ from framefit.engine.rendering.mesh_files.contents import (
     check_triangles,
     part_of,
 )
+from framefit.engine.rendering.mesh_files.polygons import MOST_CORNERS, are_fans, ears_of
 from framefit.engine.rendering.mesh_files.references import References
 from framefit.inference import InputError
 
@@ -24,6 +25,7 @@ _MOST_BYTES = 2**28  # Parsing takes over ten times as much memory.
 _MAPS = {"map_bump": "normal maps", "bump": "normal maps", "norm": "normal maps", "map_ke": "emission"}
 # An option of a map, with its numbers or its one word.
 _OPTION = re.compile(r"-(\w+) +((?:[-+.\deE]+ +)+|\S+ +)")
+_POLYGON = re.compile(r"\nf +(\S+ +\S+ +\S+ +\S.*)")  # It has four corners or more.
 
 
 def read_obj(references: References) -> Contents:
@@ -46,7 +48,7 @@ def read_obj(references: References) -> Contents:
     text = re.sub(
         r"\n(o|usemtl) (.+)",
         lambda line: f"\n{line[1]} {names[line[1]].setdefault(line[2], len(names[line[1]]))}",
-        _with_absolute_indices(text),
+        _with_concave_faces_cut(_with_absolute_indices(text), contents.left_out),
     )
     objects, materials = map(list, names.values())
     if max(len(objects), len(materials)) > MOST_NODES:
@@ -108,6 +110,28 @@ def _with_absolute_indices(text: str) -> str:
                 for corner in corners.split()
             )
     return "\n".join(lines)
+
+
+def _with_concave_faces_cut(text: str, left_out: set[str]) -> str:
+    """trimesh makes a fan of every face, which would cover a hollow."""
+    by_length: dict[int, list[str]] = {}
+    for face in _POLYGON.findall(text):
+        by_length.setdefault(len(face.split()), []).append(face)
+    if not by_length or not (vertices := re.findall(r"\nv +(\S+ +\S+ +\S+)", text)):
+        return text
+    places, cut = np.loadtxt(vertices, ndmin=2), {}
+    for length, faces in by_length.items():
+        indices = np.loadtxt(re.sub(r"/\S*", "", "\n".join(faces)).split("\n"), np.int64, ndmin=2)
+        polygons = places.take(indices - 1, 0, mode="clip")  # An index that is wrong is refused later.
+        for index in np.flatnonzero(~are_fans(polygons)):
+            if length > MOST_CORNERS:
+                left_out.add(f"the hollows of faces with over {MOST_CORNERS:,} corners")
+            else:
+                corners = faces[index].split()
+                cut[faces[index]] = "".join(
+                    f"\nf {corners[a]} {corners[b]} {corners[c]}" for a, b, c in ears_of(polygons[index])
+                )
+    return _POLYGON.sub(lambda line: cut.get(line[1], line[0]), text) if cut else text
 
 
 class _Library:

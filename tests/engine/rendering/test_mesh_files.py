@@ -3,6 +3,7 @@
 import base64
 import json
 import warnings
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from framefit.engine import Camera, Light, Mesh, MeshRenderer, load_scene
+from framefit.engine.rendering.mesh_files.reading import reading
 from framefit.inference import FramefitWarning, InputError
 
 RED, GREEN, BLUE, WHITE, BLACK = [255, 0, 0], [0, 255, 0], [0, 0, 255], [255] * 3, [0] * 3
@@ -263,3 +265,36 @@ def test_a_scene_file_loads_an_object_and_a_mesh(app, eye, square, tmp_path):
         objects.b = { MeshRenderer = { mesh = "green.gltf" }, position = [16, 0, 0] }""")
     load_scene(app, tmp_path / "scene.toml")
     check(app, (8, 16, CORNERS), (40, 16, GREEN))
+
+
+@pytest.mark.parametrize(
+    ("outline", "area"),
+    [
+        ([(0, 0), (2, 1), (4, 0), (2, 3)], 4),
+        ([(0, 0), (3, 0), (3, 1), (3, 3), (2, 3), (2, 1), (1, 1), (1, 3), (0, 3)], 7),
+        ([(0, 0), (3, 0), (3, 3), (0, 3), (0, 0), (1, 1), (1, 2), (2, 2), (2, 1), (1, 1)], 8),  # It has a hole.
+    ],
+)
+def test_a_concave_face_of_an_obj_file_is_covered_once(tmp_path, outline, area):
+    for start in range(len(outline)):
+        for side in 1, -1:
+            corners = (outline[start:] + outline[:start])[::side]
+            face = " ".join(f"{index + 1}/{index + 1}" for index in range(len(corners)))
+            (path := tmp_path / "a.obj").write_text(
+                "".join(f"v {y} 0 {x}\nvt {x} {y}\n" for x, y in corners) + f"f {face}"
+            )
+            with reading(path) as contents:
+                (part,) = contents.nodes[0].parts
+            a, b, c = part.triangles.transpose(1, 0, 2)
+            areas = side * np.cross(b - a, c - a)[:, 1] / 2
+            assert areas.min() >= 0 and areas.sum() == area
+            assert_allclose(part.uvs, part.triangles[..., [2, 0]])
+
+
+def test_faces_of_an_obj_file_whose_corners_average_four_are_not_read_as_quads(tmp_path):
+    corners = "v 0 0 0\nv 2 0 0\nv 2 2 0\nv 0 2 0\nv 1 3 0\n"
+    for faces in permutations(["f 1 2 3 4\n", "f 1 2 3\n", "f 1 2 3 5 4\n"]):
+        (path := tmp_path / "a.obj").write_text(corners + "".join(faces))
+        with reading(path) as contents:
+            a, b, c = contents.nodes[0].parts[0].triangles.transpose(1, 0, 2)
+        assert np.abs(np.cross(b - a, c - a)).sum() / 2 == 4 + 2 + 5

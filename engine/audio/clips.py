@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from framefit.engine.rendering.files import check_file
 from framefit.engine.sources.files import Warner
@@ -31,7 +33,8 @@ class Clip:
     error: InputError | None = None
 
 
-_clips: dict[tuple[Path, bool], Clip] = {}
+_clips: WeakValueDictionary[tuple[Path, bool], Clip] = WeakValueDictionary()
+_latest: deque[Clip] = deque(maxlen=16)  # These outlast their components, so each new bullet need not decode its own.
 
 
 def find_clip(given: str | os.PathLike[str], is_streamed: bool) -> Clip:
@@ -52,4 +55,5 @@ def find_clip(given: str | os.PathLike[str], is_streamed: bool) -> Clip:
     if head.startswith(b"RIFF") and status.st_size < int.from_bytes(head[4:8], "little") < 2**31 - 2**16:
         Warner(path)("is cut short. What it has will be played.")
     _clips[path, is_streamed] = clip = Clip(path, kind, stamp, is_streamed)
+    _latest.append(clip)
     return clip

@@ -1,8 +1,10 @@
 """Sound effects and music. What reaches the speakers is read back from SDL's disk driver."""
 
+import gc
 import threading
 import time
 import wave
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -125,3 +127,15 @@ def test_a_loop_outlasts_a_flood_of_effects_and_music_takes_turns(app, add, tmp_
     assert hum.is_playing and second.is_playing
     app.close()
     assert not (hum.is_playing or second.is_playing)
+
+
+def test_sounds_that_nothing_names_any_more_are_not_kept_without_end(app, add, tmp_path):
+    kept, clips = add(SoundEffect(path=write(tmp_path / "kept.wav"))), []
+    for index in range(40):
+        effect = add(SoundEffect(path=write(tmp_path / f"{index}.wav")))
+        clips.append(weakref.ref(effect._clip))
+        effect.destroy()
+    until(app, lambda: effect._clip.sound is not None)
+    gc.collect()
+    assert not any(clip() for clip in clips[:20]) and clips[-2]()
+    assert add(SoundEffect(path=kept.path))._clip is kept._clip

@@ -73,10 +73,12 @@ class Inspector(Component):
             return
         # Reloading a script can change its fields, and a field may get its first value late.
         declared = [inspect.get_annotations(kind) for kind in type(target).__mro__]
-        unset = [name for each in declared for name in each if getattr(target, name, None) is None]
-        if (wanted := (target, declared, unset, repr(self.ranges))) != self._built_for:
+        filled = {name for each in declared for name in each if getattr(target, name, None) is not None}
+        if (wanted := (target, declared, repr(self.ranges))) != self._built_for:
+            self._filled: set[str] = set()
+        if wanted != self._built_for or filled - self._filled:  # Building anew ends a drag, so it is done seldom.
             self._build(target)
-            self._built_for = wanted
+            self._built_for, self._filled = wanted, self._filled | filled
         self._menu.position, self._menu.width = self.position, self.width
         for name, row in self._rows:
             value = row.shown(getattr(target, name))
@@ -149,7 +151,9 @@ def _part_row(slider: Slider, index: int) -> _Row:
     return _Row(
         slider,
         lambda value: value[index] if isinstance(value, tuple) and index < len(value) and _are_numbers(value) else None,
-        lambda new, old: (*old[:index], new, *old[index + 1 :]),
+        lambda new, old: getattr(old, "_make", tuple)(
+            (*old[:index], new, *old[index + 1 :])
+        ),  # It may be a named tuple.
     )
 
 

@@ -128,6 +128,7 @@ class Interaction:
         self.grabbed: Widget | None = None
         self._direction: str | None = None
         self._repeat_at = 0.0
+        self._notches = 0.0  # A touchpad scrolls by parts of a notch, which add up here.
 
     def take_input(self) -> None:
         if not (drawn := self._lifecycle.of_kind(Drawn)):
@@ -163,7 +164,9 @@ class Interaction:
         if under:
             self._swallow("mouse_left", "mouse_middle", "mouse_right")
             if holder is not None:
-                holder.scroll(-round(events.mouse_wheel[1]))
+                self._notches += events.mouse_wheel[1]
+                holder.scroll(-(rows := round(self._notches)))
+                self._notches -= rows
             events.mouse_wheel = (0.0, 0.0)
         if (grabbed := self.grabbed) is None:
             return

@@ -1,5 +1,6 @@
 """Widgets, driven by injected input."""
 
+from collections import namedtuple
 from typing import Literal
 
 import numpy as np
@@ -170,3 +171,33 @@ def test_mistakes(app, make, message):
     with pytest.raises(InputError, match=message):
         app.scene.create_object().add_component(make())
         app.step()
+
+
+def test_a_touchpads_small_steps_add_up_to_scroll_a_menu(app, menu):
+    card, button, *_ = menu
+    app.size = (400, 190)
+    app.run(3)
+    point(app, card, 0.01)
+    for _ in range(5):
+        app.input.scroll(0, -0.25), app.step()
+    assert not button.rect
+
+
+def test_a_drag_in_the_inspector_outlasts_a_field_that_comes_and_goes(app, game):
+    add = app.scene.create_object().add_component
+    add(Inspector(target=(tuned := add(Tuned(friend=game)))))
+    app.run(2)
+    speed = app.scene.find_component(Slider)
+    point(app, speed), app.input.press("mouse_left")
+    for tuned.friend in None, game, None:
+        app.step()
+    app.input.move_mouse(399, 0), app.step()
+    assert tuned.speed == 6
+
+
+def test_the_inspector_keeps_a_named_tuple_what_it_is(app, game):
+    add = app.scene.create_object().add_component
+    add(Inspector(target=(tuned := add(Tuned(offset=namedtuple("Offset", "x y")(1, 1))))))
+    app.run(2)
+    click(app, next(row for row in app.scene.find_components(Slider) if row.text == "offset 2"), 0.99)
+    assert tuned.offset.y == 3

@@ -126,7 +126,10 @@ class FaceAnchor(settings.Checked, Prepass):
         found = [self.camera] if self.camera else state_of(self).loop[Lifecycle].of_kind(Camera)
         if not found:
             raise InputError("A FaceAnchor needs a Camera in the scene, such as Camera(background=source).")
-        return next((each for each in found if is_texture_like(each.background)), found[0])
+        camera = next((each for each in found if is_texture_like(each.background)), found[0])
+        if camera.scene_object.get_component_in_parent(FaceAnchor) is self:
+            raise InputError("A FaceAnchor would move the camera that shows its face. Put it on an object of its own.")
+        return camera
 
 
 class _View:

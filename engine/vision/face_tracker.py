@@ -92,9 +92,11 @@ class FaceTracker(Tracker):
 
     def on_disable(self) -> None:
         super().on_disable()
-        self._faces = ()
         if self._runs:
             self._forget()
+        if self.scene_object.is_destroyed:  # The scripts that would hear of it may be gone too.
+            self._faces = ()
+        self._show([])
 
     def _show(self, faces: list[Face]) -> None:
         before, self._faces = self._faces, tuple(faces)

@@ -168,3 +168,36 @@ def test_a_mistake_is_named(app, add, kind, inputs, message):
     with pytest.raises(InputError, match=message):
         add(kind(**inputs))
         app.step()
+
+
+def test_an_anchor_refuses_to_move_its_own_camera(app, add, show):
+    source = show(np.zeros((8, 8, 3), np.uint8))
+    add(FaceTracker(source=source, enabled=False))
+    anchor = add(FaceAnchor())
+    app.scene.create_object(parent=anchor.scene_object).add_component(Camera(background=source))
+    with pytest.raises(InputError, match="an object of its own"):
+        app.step()
+
+
+def test_a_face_that_was_found_is_lost_when_its_tracker_is_disabled(app, show, track, astronaut):
+    found, lost = [], []
+    tracker = track(show(astronaut), on_face_found=found.append, on_face_lost=lost.append)
+    for tracker.enabled in True, False, True:
+        app.run(3)
+    assert [face.id for face in found] == [0, 1] and [face.id for face in lost] == [0]
+    app.close()
+    assert len(lost) == 1
+
+
+def test_the_pose_and_a_hat_turn_the_way_that_a_warped_face_looks(app, add, show, track, astronaut):
+    down, across = np.mgrid[:256, 96:352]
+    nearness = np.exp(-((across - 223) ** 2 + (down - 128) ** 2) / 40**2)  # What is nearest moves most in a turn.
+    source, hat = show(np.asarray(astronaut)[down, across]), app.scene.create_object()
+    tracker = track(source, smoothing=0)
+    add(Camera(background=source, field_of_view=10)), hat.add_component(FaceAnchor(point="top"))
+    for right, up in (1, 0), (-1, 0), (0, 1), (0, -1):
+        shift = np.rint(14 * nearness).astype(int)
+        source.push(np.asarray(astronaut)[down + up * shift, across - right * shift])
+        app.run(4)
+        pose, ahead = tracker.faces[0].pose, -hat.transform.forward
+        assert right * pose.yaw + up * (pose.pitch + 3.5) > 8 and right * ahead.x + up * (ahead.y + 0.06) > 0.12

@@ -130,7 +130,8 @@ class BuiltModel:
 
         most = [shape for shape, _ in shapes]
         largest = largest_of(model, most, inputs)
-        self.program = program = yield from portion(runner.programs.planned(largest or most, contents), 0.1, 0.2)
+        planned = 0.9 if runner.device.computes_with_numpy else 0.2  # On the CPU, planning is nearly all of the work.
+        self.program = program = yield from portion(runner.programs.planned(largest or most, contents), 0.1, planned)
         self.states = states = States(program, runner.device, lambda index: self.inputs[index].shape)
         for index, output in fed.items():
             growth = Growth(largest, index, fed) if largest and inputs[index].resizable else None

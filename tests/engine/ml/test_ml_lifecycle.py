@@ -73,6 +73,18 @@ def test_loading_is_spread_over_frames_with_one_compile_in_each_at_most(app, clo
     assert max(others) < 4.5
 
 
+def test_progress_on_the_cpu_shows_the_planning_that_takes_its_time(app, tmp_path, monkeypatch):
+    clock, progress = iter(range(10**9)), []
+    monkeypatch.setattr(app._ml.budgets, "now", lambda: next(clock) / 10_000)
+    onnx.save(johnson_like(2), tmp_path / "net.onnx")
+    placeholders = [InputPlaceholder("x", (12, 8, 3))]
+    ml = add(app, tmp_path / "net.onnx", backend="cpu", budget=Budget(ms=4), placeholders=placeholders)
+    while ml.loading_progress < 1:
+        app.step()
+        progress.append(ml.loading_progress)
+    assert sum(0.25 < share < 0.85 for share in progress) > len(progress) / 4
+
+
 @pytest.mark.parametrize("bare", [False, True])
 def test_on_software_a_sampler_is_used_before_any_kernel_is_warmed_up(app, gpu, bare, monkeypatch):
     """Otherwise llvmpipe compiles each kernel again in the first run."""

@@ -17,12 +17,14 @@ from framefit.inference.devices.cpu.device import arriving_memory
 from framefit.inference.devices.cpu.memory import finished
 from framefit.inference.devices.cpu.providers import Providers, checked_providers, default_runtime
 from framefit.inference.devices.device import Device, Launch, Memory, Program, Reading, Started
+from framefit.inference.devices.opengl.compile_ahead import Asked, CompileAhead
 from framefit.inference.devices.opengl.context import Gpu, check_alive, is_released
 from framefit.inference.devices.opengl.converter import ROWS_IN_A_BAND, Converter, check_texture
 from framefit.inference.devices.opengl.finding import find_gpu, headless_gpu, wrap_current_context
 from framefit.inference.devices.opengl.headless import driver_advice
 from framefit.inference.devices.opengl.helpers import can_start_python
 from framefit.inference.devices.opengl.memory import GpuMemory, on_gpu
+from framefit.inference.devices.opengl.rehearsal import Rehearsal
 from framefit.inference.devices.opengl.snapshot import Snapshot
 from framefit.inference.devices.opengl.user_cache import cache_folder
 from framefit.inference.devices.opengl.warming import convert_stand_in

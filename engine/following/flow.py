@@ -43,7 +43,7 @@ class Flow:
             coarser = patches or passes.no_flow
             patches = self._pool.take(_patches_of(new.size), 2, "f4")
             yield passes.cover(
-                passes.program("flow"),
+                passes.shader("flow"),
                 patches,
                 now=new,
                 before=old,
@@ -55,8 +55,8 @@ class Flow:
         assert patches is not None
         flow, verdict = self._pool.take(scaled(now.size, 1 / 2), 2, "f4"), self._pool.take((1, 1))
         steps = pixel_size(patches.size)
-        yield passes.cover(passes.program("densify"), flow, now=now, before=before, patches=patches, patch_step=steps)
-        yield passes.cover(passes.program("cut"), verdict, now=now, before=before, motion=Sampled(flow))
+        yield passes.cover(passes.shader("densify"), flow, now=now, before=before, patches=patches, patch_step=steps)
+        yield passes.cover(passes.shader("cut"), verdict, now=now, before=before, motion=Sampled(flow))
         for mark in list(self.marks):
             yield from mark.advance(flow, verdict, now)
         self._levels, self._last = levels, flow
@@ -67,7 +67,7 @@ class Flow:
             smaller = self._pool.take(scaled(levels[-1].size, 1 / 2))
             spacing = tuple(0.75 * each for each in pixel_size(smaller.size))
             yield self._passes.cover(
-                self._passes.program("shrink", taps=2), smaller, picture=levels[-1], spacing=spacing
+                self._passes.shader("shrink", taps=2), smaller, picture=levels[-1], spacing=spacing
             )
             levels.append(smaller)
         return levels
@@ -87,10 +87,10 @@ class FlowMark(Mark):
         shared = {"verdict": Sampled(verdict), "now": now, "marked": self.picture}
         if self.moves_pictures:
             chain, earlier = self._pool.take(flow.size, 4, "f4"), self.chain or passes.nothing
-            yield passes.cover(passes.program("chain"), chain, flow=Sampled(flow), chain=earlier, **shared)
+            yield passes.cover(passes.shader("chain"), chain, flow=Sampled(flow), chain=earlier, **shared)
         if self._download is not None:
             trace, earlier = self._pool.take(flow.size, 4, "f4"), self._trace or passes.nothing
-            yield passes.cover(passes.program("trace"), trace, flow=flow, trace=Sampled(earlier), **shared)
+            yield passes.cover(passes.shader("trace"), trace, flow=flow, trace=Sampled(earlier), **shared)
             yield self._download.request(trace)
             self._trace = trace
         self.chain, self.has_moved = chain, True

@@ -1,15 +1,17 @@
 """Fragment shaders that draw whole textures, as commands that a meter can time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import moderngl
 import numpy as np
 
 from framefit import shaders
-from framefit.inference.embedding import Command, Cost, Gpu, GpuMemory, Reading, Work, whole
+from framefit.inference.embedding import Command, Cost, Gpu, GpuMemory, Reading, Work
 
 T = TypeVar("T")
 Size = tuple[int, int]
@@ -34,8 +36,11 @@ class Surface:
         self.texture: moderngl.Texture = framebuffer.color_attachments[0]  # type: ignore[assignment]
         self.size = self.texture.size
 
-    def clear(self) -> None:
+    def clear_depth(self) -> None:
+        """The colours are left, for a pass that draws every pixel."""
+        self.framebuffer.color_mask = (False,) * 4
         self.framebuffer.clear(viewport=self.size)  # With no viewport, the window's scissor would apply.
+        self.framebuffer.color_mask = (True,) * 4
 
     def __del__(self) -> None:
         self._spares.append(self.framebuffer)
@@ -87,13 +92,60 @@ class Sampled(NamedTuple):
     is_linear: bool = False
 
 
+@dataclass(eq=False)
+class Shader:
+    """Two templates and their variables. It is compiled when it first draws, so that a helper can do that before."""
+
+    context: moderngl.Context
+    vertex: str
+    fragment: str
+    settings: Mapping[str, object]
+
+    @cached_property
+    def sources(self) -> tuple[str, str]:
+        """moderngl strips them, and a helper must compile the very same text."""
+        vertex, fragment = (shaders.render(each, **self.settings).strip() for each in (self.vertex, self.fragment))
+        return vertex, fragment
+
+    @cached_property
+    def program(self) -> moderngl.Program:
+        return self.context.program(*self.sources)
+
+    @cached_property
+    def triangle(self) -> moderngl.VertexArray:
+        """For a vertex shader that makes its own corners."""
+        return self.context.vertex_array(self.program, [])
+
+
+class Use(NamedTuple):
+    """A shader, with all else that a driver may compile into it."""
+
+    shader: Shader
+    target: Surface
+    uniforms: Mapping[str, Any]
+    tests_depth: bool = False
+    vertex_bytes: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class Pass(Work):
+    uses: Sequence[Use] = ()
+
+
+def sampled(value: object) -> tuple[moderngl.Texture, bool] | None:
+    """A uniform's texture and whether its filter is linear, if it is a texture."""
+    texture, is_linear = value if isinstance(value, Sampled) else (value, True)
+    if isinstance(texture, Surface):
+        return texture.texture, is_linear
+    return (texture, is_linear) if isinstance(texture, moderngl.Texture) else None
+
+
 class Passes:
     """One for each context. A uniform is a number, a tuple, a matrix with its rows first, or a texture."""
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._programs: dict[object, moderngl.Program] = {}
-        self._triangles: dict[moderngl.Program, moderngl.VertexArray] = {}
+        self._shaders: dict[object, Shader] = {}
         self._costs: dict[object, Cost] = {}
         self._samplers = [
             gpu.context.sampler(repeat_x=False, repeat_y=False, filter=(each, each))
@@ -102,35 +154,29 @@ class Passes:
         self.nothing = gpu.context.texture((1, 1), 4, bytes(16), dtype="f4")  # As motion, it is rest.
         self.no_flow = gpu.context.texture((3, 3), 2, bytes(72), dtype="f4")  # A driver compiles it as a flow.
 
-    def program(self, fragment: str, vertex: str = "render/cover.vert", **settings: object) -> moderngl.Program:
+    def shader(self, fragment: str, vertex: str = "render/cover.vert", **settings: object) -> Shader:
         key = (fragment, *settings.items())
-        if key not in self._programs:
+        if key not in self._shaders:
             path = fragment if "/" in fragment else f"following/{fragment}"
-            sources = shaders.render(vertex, **settings), shaders.render(f"{path}.frag", **settings)
-            self._programs[key] = self._gpu.context.program(*sources)
-        return self._programs[key]
+            self._shaders[key] = Shader(self._gpu.context, vertex, f"{path}.frag", settings)
+        return self._shaders[key]
 
-    def cover(self, program: moderngl.Program, target: Surface, **uniforms: Any) -> Work:
-        """Run the program for every pixel of the target."""
+    def cover(self, shader: Shader, target: Surface, **uniforms: Any) -> Pass:
+        """Run the shader for every pixel of the target."""
 
         def draw() -> None:
-            with self.drawing_into(target), self.uniforms(program, uniforms):
-                self.draw_triangle(program)
+            with self.drawing_into(target), self.uniforms(shader.program, uniforms):
+                shader.triangle.render(vertices=3)
 
-        return self.work(draw, program, target.size)
+        return self.work(draw, shader, target.size, Use(shader, target, uniforms))
 
-    def draw_triangle(self, program: moderngl.Program) -> None:
-        if program not in self._triangles:
-            self._triangles[program] = self._gpu.context.vertex_array(program, [])
-        self._triangles[program].render(vertices=3)
-
-    def work(self, action: Callable[[], object], name: object, size: Size) -> Work:
+    def work(self, action: Callable[[], object], name: object, size: Size, *uses: Use) -> Pass:
         """It cannot be cut, or wait for a later frame. What it costs is remembered by its name and size."""
         if (name, size) not in self._costs:
             if len(self._costs) >= _MOST_COSTS:  # A window that is being resized leaves many behind.
                 self._costs.clear()
             self._costs[name, size] = Cost(_EFFORT_OF_A_PIXEL * size[0] * size[1])
-        return whole(action, self._costs[name, size], urgent=True)
+        return Pass(lambda first, count: action(), self._costs[name, size], urgent=True, uses=uses)
 
     def drawing_into(self, target: Surface) -> AbstractContextManager[None]:
         return self._gpu.gl.plain_drawing(target.framebuffer.glo, (0, 0, *target.size))
@@ -143,11 +189,9 @@ class Passes:
             for name, value in values.items():
                 if not isinstance(member := program.get(name, None), moderngl.Uniform):
                     continue
-                if isinstance(value, Surface | moderngl.Texture):
-                    value = Sampled(value, is_linear=True)
-                if isinstance(value, Sampled):
-                    (value.texture.texture if isinstance(value.texture, Surface) else value.texture).use(units)
-                    self._samplers[value.is_linear].use(units)
+                if (picture := sampled(value)) is not None:
+                    picture[0].use(units)
+                    self._samplers[picture[1]].use(units)
                     member.value, units = units, units + 1
                 elif isinstance(value, np.ndarray):
                     member.write(value.astype(np.float32).tobytes("F"))

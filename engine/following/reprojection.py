@@ -11,7 +11,19 @@ from pyglm import glm
 
 from framefit.engine.following.boxes import CENTRAL, INSIDE, Floats, moved_boxes, places_in
 from framefit.engine.following.marks import Mark, Motion
-from framefit.engine.following.passes import Download, Drawing, Passes, Pool, Sampled, Size, Surface, pixel_size, scaled
+from framefit.engine.following.passes import (
+    Download,
+    Drawing,
+    Passes,
+    Pool,
+    Sampled,
+    Shader,
+    Size,
+    Surface,
+    Use,
+    pixel_size,
+    scaled,
+)
 from framefit.engine.following.poses import Placed, Pose
 from framefit.engine.rendering.instances import COLUMNS, heading_axis
 from framefit.engine.rendering.renderer import VERTEX
@@ -41,8 +53,8 @@ class SceneDrawer:
         shared = {"depths": depths and Sampled(depths), "slack": then.slack if then else (0, 0)}
 
         def draw() -> None:
-            target.clear()
-            plain = self._program(surveys)
+            target.clear_depth()
+            plain = self._shader(surveys).program
             with self._passes.drawing_into(target), self._passes.uniforms(plain, shared):
                 context.enable_only(moderngl.DEPTH_TEST | moderngl.CULL_FACE)
                 try:
@@ -53,12 +65,14 @@ class SceneDrawer:
                 finally:
                     context.enable_only(moderngl.NOTHING)
 
-        return self._passes.work(draw, (SceneDrawer, surveys), target.size)
+        use = Use(self._shader(surveys), target, shared, True, self._background.size // 3)
+        return self._passes.work(draw, use.shader, target.size, use)
 
     def _draw_mesh(self, number: int, now: Placed, then: Placed | None, surveys: bool, shared: dict[str, Any]) -> None:
         drawn, earlier = now.drawn, _NOWHERE if then is None else then.drawn.to_clip
         texture = None if drawn.texture is None or is_released(drawn.texture) else drawn.texture
-        program, corners = self._program(surveys, drawn.columns, texture is not None), 3 * len(drawn.mesh.triangles)
+        program = self._shader(surveys, drawn.columns, texture is not None).program
+        corners = 3 * len(drawn.mesh.triangles)
         self._set(program, number, drawn.to_clip, earlier)
         if texture is None and now.rows is None and not drawn.double_sided:
             return self._array(drawn.mesh, program, drawn.vertices).render(vertices=corners)
@@ -85,8 +99,8 @@ class SceneDrawer:
                 if count == drawn.instances:
                     break
 
-    def _program(self, surveys: bool, columns: tuple[str, ...] = (), cut_out: bool = False) -> moderngl.Program:
-        return self._passes.program(
+    def _shader(self, surveys: bool, columns: tuple[str, ...] = (), cut_out: bool = False) -> Shader:
+        return self._passes.shader(
             "scene",
             "following/scene.vert",
             surveys=surveys,
@@ -140,8 +154,8 @@ class SceneMark(Mark):
     def prepare(self, size: Size) -> Iterator[Command]:
         if size not in self._depths:
             survey, depths = (yield from self._surveyed(size)), self._pool.take(size, 2, "f4")
-            program = self._passes.program("nearest")
-            yield self._passes.cover(program, depths, survey=Sampled(survey), pixel_size=pixel_size(size))
+            shader = self._passes.shader("nearest")
+            yield self._passes.cover(shader, depths, survey=Sampled(survey), pixel_size=pixel_size(size))
             self._depths[size] = depths
 
     def motion(self, size: Size, now: Mark | None, picture: Surface) -> Drawing[Motion]:
@@ -149,8 +163,8 @@ class SceneMark(Mark):
         offsets, verdict = self._pool.take(size, 4, "f4", has_depth=True), self._pool.take((1, 1))
         pose = now.pose if isinstance(now, SceneMark) else self._latest
         yield self._gpu.service(SceneDrawer).draw(offsets, pose, self.pose, self._depths[size])
-        program = self._passes.program("cut")
-        yield self._passes.cover(program, verdict, now=picture, before=self.picture, motion=Sampled(offsets))
+        shader = self._passes.shader("cut")
+        yield self._passes.cover(shader, verdict, now=picture, before=self.picture, motion=Sampled(offsets))
         return Motion(Sampled(offsets), verdict)
 
     def watch_points(self) -> Iterator[Command]:

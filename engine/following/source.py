@@ -101,8 +101,10 @@ class Source:
             now = yield from self._shrunk()
             yield from flow.step(before, now)
             before = now
-        self._pool.grow()
         return marks
+
+    def make_room(self) -> None:
+        self._pool.grow()
 
     def _current_pose(self) -> Pose | None:
         if self._pose is not None:
@@ -116,7 +118,5 @@ class Source:
         small = self._pool.take(scaled(self.texture.size, factor))
         taps = min(max(1, round(0.5 / factor)), _MOST_TAPS)
         spacing = tuple(each / taps for each in pixel_size(small.size))
-        yield self._passes.cover(
-            self._passes.program("shrink", taps=taps), small, picture=self.texture, spacing=spacing
-        )
+        yield self._passes.cover(self._passes.shader("shrink", taps=taps), small, picture=self.texture, spacing=spacing)
         return small

@@ -10,7 +10,7 @@ import numpy as np
 
 from framefit.engine.following.boxes import Floats
 from framefit.engine.following.marks import Mark, Motion
-from framefit.engine.following.passes import Drawing, Passes, Pool, Sampled, Size, Surface, scaled
+from framefit.engine.following.passes import Drawing, Passes, Pool, Sampled, Size, Surface, Use, scaled
 from framefit.engine.following.source import Source
 from framefit.inference.embedding import Command, Converter, Gpu
 
@@ -67,7 +67,6 @@ class Warp:
         self._gpu, self._passes, self._pool = gpu, gpu.service(Passes), Pool(gpu)
         self._target, self._is_mask = self._pool.around(target), is_mask
         self.shown: Result | None = None
-        self._has_grown = False
         self._drawn: object = None  # It says what the target holds.
 
     def receive(self, result: Result, texture: moderngl.Texture, frame: int) -> Iterator[Command]:
@@ -129,21 +128,21 @@ class Warp:
         for progress in 0.5, 1.0:
             yield from self._draw(scrap, result, motion, now, result.source.texture, progress)
         yield from self._draw(scrap, result, motion, now, now.texture)
-        if not self._has_grown:
-            self._has_grown = True
-            self._pool.grow()
+
+    def make_room(self) -> None:
+        self._pool.grow()
 
     def _copy(self, source: moderngl.Texture, destination: moderngl.Texture) -> None:
         self._gpu.service(Converter).copy(source, destination)
 
     def _fit_colors(self, result: Result) -> Drawing[Surface]:
         if result.color_map is None:
-            program, color_map = (
-                self._passes.program("color_map", is_mask=self._is_mask),
+            shader, color_map = (
+                self._passes.shader("color_map", is_mask=self._is_mask),
                 self._pool.take((4, 1), 4, "f4"),
             )
             yield self._passes.cover(
-                program, color_map, marked=result.mark.picture, result=result.picture, **result.matrices
+                shader, color_map, marked=result.mark.picture, result=result.picture, **result.matrices
             )
             result.color_map = color_map
         return result.color_map
@@ -165,9 +164,9 @@ class Warp:
             "window_moves": overlap.window_moves and overlap.is_framed,
             "blends": progress < 1,
         }
-        move = passes.program("move", "following/warp.vert", **settings, fills=False)
+        move = passes.shader("move", "following/warp.vert", **settings, fills=False)
         kind = {"is_mask": self._is_mask, "is_discrete": overlap.is_discrete}
-        fill = passes.program("fill", "following/warp.vert", **settings, **kind, fills=True)
+        fill = passes.shader("fill", "following/warp.vert", **settings, **kind, fills=True)
         uniforms = {
             "color_map": Sampled((yield from self._fit_colors(result))),
             "verdict": Sampled(motion.verdict if motion else passes.nothing),
@@ -185,14 +184,14 @@ class Warp:
 
         def draw() -> None:
             # A software renderer takes both sides of a branch, but skips the pixels that fail a depth test.
-            target.clear()
+            target.clear_depth()
             with passes.drawing_into(target):
                 context.enable_only(moderngl.DEPTH_TEST)
                 try:
-                    for program in move, fill:
-                        with passes.uniforms(program, uniforms):
-                            passes.draw_triangle(program)
+                    for shader in move, fill:
+                        with passes.uniforms(shader.program, uniforms):
+                            shader.triangle.render(vertices=3)
                 finally:
                     context.enable_only(moderngl.NOTHING)
 
-        yield passes.work(draw, fill, target.size)
+        yield passes.work(draw, fill, target.size, *(Use(each, target, uniforms, True) for each in (move, fill)))

@@ -1,6 +1,7 @@
 """A model built with its placeholders: loading it, and the tasks of one run."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TypeVar
@@ -8,6 +9,7 @@ from typing import TypeVar
 from framefit.engine.core.clock import Time
 from framefit.engine.core.samples import Listener
 from framefit.engine.ml.constants import ConstantPort, constant_of
+from framefit.engine.ml.followed_input import Timing
 from framefit.engine.ml.following import Following
 from framefit.engine.ml.inputs import InputPort
 from framefit.engine.ml.output_placeholder import OutputMode, OutputPlaceholder
@@ -67,14 +69,14 @@ class BuildSettings:
 
 
 class BuiltModel:
-    def __init__(self, gpu: Gpu, meter: Meter, time: Time) -> None:
+    def __init__(self, gpu: Gpu, meter: Meter, time: Time, following: Timing = nullcontext) -> None:
         self.inputs: list[InputPort] = []
         self.outputs: list[OutputPort] = []
         self.streams: list[StreamPort] = []
         self._listeners: dict[InputPlaceholder, Listener] = {}
         self._gpu = gpu
-        self._meter, self._time = meter, time
-        self.following = Following(gpu, time, (), ())
+        self._meter, self._time, self._timing = meter, time, following
+        self.following = Following(gpu, time, (), (), following)
         self._runner: Runner | None = None
         self.states: States | None = None
 
@@ -176,7 +178,7 @@ class BuiltModel:
             if reader is not None and isinstance(self.outputs[-1], DataPort):
                 states.reserve_reading(reader)
             yield from portion(self.outputs[-1].warm_up(program.memories.get(value)), 0.95, 0.99)
-        self.following = Following(self._gpu, self._time, self.inputs, self.outputs)
+        self.following = Following(self._gpu, self._time, self.inputs, self.outputs, self._timing)
         yield from portion(self.following.warm_up(), 0.99, 0.99)
         self._capture_cost = Cost(100 * sum(v.size for i, v in enumerate(program.inputs) if i not in fed) + 1)
         self._publish_cost = Cost(4 * sum(value.size for value in program.outputs) + 1)

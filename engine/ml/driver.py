@@ -10,6 +10,7 @@ import logging
 import math
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from framefit.engine.core.lifecycle import ComponentState
@@ -20,6 +21,7 @@ from framefit.engine.ml.following import Following
 from framefit.engine.ml.placeholders import link_of
 from framefit.engine.ml.stages import Idle, Loading, Running, Unbuilt
 from framefit.engine.ml.timing import FrameTiming, ModelState
+from framefit.engine.profiling.recorder import FOLLOWING
 from framefit.engine.profiling.timeline import Outcome
 from framefit.inference import FramefitError, FramefitWarning, StateError
 from framefit.inference.embedding import Blocking
@@ -81,7 +83,7 @@ class ModelDriver:
     def build(self, owner: ComponentState, label: str, settings: BuildSettings) -> None:
         self._owner, self._budgets = owner, owner.loop[Budgets]
         self._sources = owner.loop.gpu.service(Sources)
-        built = BuiltModel(owner.loop.gpu, self._budgets.meter, owner.loop.time)
+        built = BuiltModel(owner.loop.gpu, self._budgets.meter, owner.loop.time, self._time_following)
         self.unload()
         self._settings = settings
         self.stage, self.label, self.error = Loading(built, built.load(settings)), label, None
@@ -218,6 +220,9 @@ class ModelDriver:
         self.schedule.is_due = self.schedule.is_recurring
         self.launch(self.schedule.start, self.scheduled_end, is_immediate=False)
         return True
+
+    def _time_following(self) -> AbstractContextManager[object]:
+        return self._budgets.recorder.model_work(self.label + FOLLOWING)
 
     def follow(self) -> None:
         """Move the late results to this frame's pictures. Doing it twice costs no more than once."""

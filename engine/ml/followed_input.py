@@ -1,7 +1,8 @@
 """Following one input: its source, the marks of its runs, and points and boxes."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +15,14 @@ from framefit.engine.ml.placeholders import InputPlaceholder, name_of
 from framefit.inference import FramefitWarning, InputError
 from framefit.inference.embedding import Command, Gpu, is_released
 
+Timing = Callable[[], AbstractContextManager[object]]  # The profiler counts what is done inside as following.
+
 
 class FollowedInput:
     """An input's source, with a mark for the run in flight and one for the current outputs."""
 
-    def __init__(self, placeholder: InputPlaceholder, gpu: Gpu) -> None:
-        self.placeholder, self._sources = placeholder, gpu.service(Sources)
+    def __init__(self, placeholder: InputPlaceholder, gpu: Gpu, timing: Timing) -> None:
+        self.placeholder, self._sources, self._timing = placeholder, gpu.service(Sources), timing
         self.source: Source | None = None
         self.running: tuple[Source, Mark] | None = None
         self.current: tuple[Source, Mark] | None = None
@@ -63,8 +66,9 @@ class FollowedInput:
         rows = places.reshape(-1, columns)
         is_known = np.isfinite(rows).all(axis=1)
         if mark.has_moved and is_known.any():
-            then = self._as_stored(rows[is_known])
-            now = self._as_stored(mark.points(then) if columns == 2 else mark.boxes(then))
+            with self._timing():
+                then = self._as_stored(rows[is_known])
+                now = self._as_stored(mark.points(then) if columns == 2 else mark.boxes(then))
             # What the model itself put outside the picture has not left it.
             rows[is_known] = np.where((_is_outside(now) & ~_is_outside(then))[:, None], np.nan, now)
         rows[~is_known] = np.nan

@@ -1,21 +1,23 @@
 """Joining a model's inputs and outputs to `engine.following`: what is marked, moved and shown, and when."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from framefit.engine.core.clock import Time
+from framefit.engine.following.compiling import warm_up
 from framefit.engine.following.source import Source
 from framefit.engine.following.warping import Overlap, Result, Warp
-from framefit.engine.ml.followed_input import FollowedInput
+from framefit.engine.ml.followed_input import FollowedInput, Timing
 from framefit.engine.ml.inputs import InputPort
 from framefit.engine.ml.outputs import OutputPort, TexturePort
 from framefit.engine.ml.placeholders import link_of, name_of
 from framefit.engine.ml.transformer import InverseTransformer
 from framefit.engine.rendering.textures import new_texture
 from framefit.inference import InputError
-from framefit.inference.embedding import STRETCHED, Command, Gpu, Steps, Work, is_released
+from framefit.inference.embedding import STRETCHED, Command, Gpu, Steps, Work
 
 _FLIP = np.array([[1.0, 0, 0], [0, -1, 1], [0, 0, 1]])
 _STAND_IN = (400, 300)
@@ -24,9 +26,11 @@ _STAND_IN = (400, 300)
 class Following:
     """All the following of one built model. With nothing to follow, it holds nothing and submits nothing."""
 
-    def __init__(self, gpu: Gpu, time: Time, inputs: Sequence[InputPort], outputs: Sequence[OutputPort]) -> None:
+    def __init__(
+        self, gpu: Gpu, time: Time, inputs: Sequence[InputPort], outputs: Sequence[OutputPort], timing: Timing
+    ) -> None:
         self._gpu, self._time = gpu, time
-        self._inputs = {port: FollowedInput(port.placeholder, gpu) for port in inputs}
+        self._inputs = {port: FollowedInput(port.placeholder, gpu, timing) for port in inputs}
         self._outputs = [port for port in outputs if isinstance(port, TexturePort)]
         self._warps: dict[TexturePort, tuple[Warp, FollowedInput]] = {}
         self._coming: dict[TexturePort, tuple[Result, FollowedInput]] = {}
@@ -37,17 +41,20 @@ class Following:
             link_of(port.placeholder).followed = followed
 
     def warm_up(self) -> Steps[None]:
-        """Compile now what following will need, one shader to a step."""
+        """Have helpers compile what following will need, and then load it, one shader to a step."""
         for port in self._wanted():
             # From now on a camera tells the source what it draws.
             source = self._inputs[port].connect() or Source(self._gpu, new_texture(self._gpu, _STAND_IN, "A picture"))
-            for command in self._rehearsal(source, port):
-                assert isinstance(command, Work)
-                if is_released(source.texture):  # A script may do that between steps.
-                    break
-                command.submit(0, 1)
-                self._gpu.submit_queued()
-                yield 0
+            warps = {
+                output: Warp(self._gpu, output.shown, output.is_mask)
+                for output in self._outputs
+                if output.placeholder.follow and self._input_of(output) is port
+            }
+            self._warps |= {output: (warp, self._inputs[port]) for output, warp in warps.items()}
+            yield from warm_up(self._gpu, partial(_rehearsal, source, port, warps))
+            for each in source, *warps.values():
+                each.make_room()
+                yield 1
 
     def begin(self) -> Iterator[Command]:
         """Mark the pictures that a run has just captured. None of these commands can wait."""
@@ -142,14 +149,12 @@ class Following:
             )
         return ports[0]
 
-    def _rehearsal(self, source: Source, port: InputPort) -> Iterator[Command]:
-        marks = yield from source.rehearsal(with_points=port.placeholder.follow)
-        for output in self._outputs:
-            if output.placeholder.follow and self._input_of(output) is port:
-                warp = Warp(self._gpu, output.shown, output.is_mask)
-                self._warps[output] = warp, self._inputs[port]
-                for mark in marks:
-                    yield from warp.rehearse(Result(source, mark, _overlap(output, port), 0))
+
+def _rehearsal(source: Source, port: InputPort, warps: Mapping[TexturePort, Warp]) -> Iterator[Command]:
+    marks = yield from source.rehearsal(with_points=port.placeholder.follow)
+    for output, warp in warps.items():
+        for mark in marks:
+            yield from warp.rehearse(Result(source, mark, _overlap(output, port), 0))
 
 
 def _overlap(output: TexturePort, source: InputPort) -> Overlap:

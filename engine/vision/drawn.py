@@ -32,7 +32,7 @@ class DrawnTexture:
 def draw_pass(gpu: Gpu, shader: str, form: Mapping[str, Any], target: Surface, **uniforms: Any) -> None:
     """`form` has the template's variables."""
     passes = gpu.service(Passes)
-    passes.cover(passes.program(f"vision/{shader}", **form), target, **uniforms).submit(0, 1)
+    passes.cover(passes.shader(f"vision/{shader}", **form), target, **uniforms).submit(0, 1)
 
 
 def first_picture(source: TextureLike) -> moderngl.Texture | None:

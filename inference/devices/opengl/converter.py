@@ -175,7 +175,7 @@ class Converter:
     def reader_rehearsal(self, texture: moderngl.Texture, picture: Picture, transform: TextureTransform) -> Rehearsal:
         device = self._gpu.record
         source = self._source(self._reading(texture, picture, transform))
-        sampled = device.first_texture_unit, self._kind_of(texture)
+        sampled = device.first_texture_unit, self.kind_of(texture)
         blocks = ((device.first_storage_binding, 16),)
         return Rehearsal(source, "", (("source", device.first_texture_unit),), (), blocks, sampled)
 
@@ -202,8 +202,11 @@ class Converter:
             recipe, unit = _writing(texture, picture, transform, placement), self._gpu.record.first_texture_unit
             view = unit, gl.TEXEL_FORMATS[glsl_type(picture.dtype), 1], memory.buffer.size, memory.buffer.size
             sources = self._source(recipe), shaders.render("render/cover.vert")
-            rehearsal = Rehearsal(*sources, (("source", unit),), (view,), target=self._kind_of(texture))
+            rehearsal = Rehearsal(*sources, (("source", unit),), (view,), target=self.kind_of(texture))
             yield from self._prepare(recipe, rehearsal)
+
+    def rehearsed_writers(self) -> list[Rehearsal]:
+        return [each for each in self._rehearsed if each.vertex]
 
     def _prepare(self, recipe: _Recipe, rehearsal: Rehearsal) -> Steps[None]:
         if rehearsal not in self._rehearsed:
@@ -215,7 +218,7 @@ class Converter:
             self._rehearsed.add(rehearsal)
             yield 1
 
-    def _kind_of(self, texture: moderngl.Texture) -> TextureKind:
+    def kind_of(self, texture: moderngl.Texture) -> TextureKind:
         with self._gpu.gl.host_state():
             texture.use(self._gpu.record.first_texture_unit)
             internal_format = self._gpu.gl.bound_texture_format()

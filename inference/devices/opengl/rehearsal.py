@@ -8,7 +8,7 @@ import ctypes
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from ctypes import byref, c_char_p, c_int, c_ssize_t, c_uint
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +26,8 @@ _VERTEX, _FRAGMENT, _COMPUTE, _LINK_STATUS = 0x8B31, 0x8B30, 0x91B9, 0x8B82
 _BINARY_LENGTH, _RETRIEVABLE = 0x8741, 0x8257
 _TEXTURE0, _TEXTURE_2D, _TEXTURE_BUFFER, _STORAGE_BUFFER, _STATIC_DRAW = 0x84C0, 0x0DE1, 0x8C2A, 0x90D2, 0x88E4
 _MAG_FILTER, _MIN_FILTER, _SWIZZLE_RED, _FRAMEBUFFER, _COLOR_ATTACHMENT0 = 0x2800, 0x2801, 0x8E42, 0x8D40, 0x8CE0
+_LINEAR, _WRAP_S, _WRAP_T, _CLAMP_TO_EDGE, _ARRAY_BUFFER = 0x2601, 0x2802, 0x2803, 0x812F, 0x8892
+_RENDERBUFFER, _DEPTH_ATTACHMENT, _DEPTH_COMPONENT24, _DEPTH_TEST = 0x8D41, 0x8D00, 0x81A6, 0x0B71
 _LAYOUTS = {1: 0x1903, 2: 0x8227, 3: 0x1907, 4: 0x1908}
 _SCALARS = {"f1": 0x1401, "f2": 0x140B, "f4": 0x1406, "nu1": 0x1401, "nu2": 0x1403, "ni1": 0x1400, "ni2": 0x1402}
 _SWIZZLES = {"R": 0x1903, "G": 0x1904, "B": 0x1905, "A": 0x1906, "0": 0, "1": 1}
@@ -41,11 +43,16 @@ class Rehearsal(NamedTuple):
     blocks: tuple[tuple[int, int], ...] = ()  # The binding point and the bytes of each storage block.
     sampled: tuple[int, TextureKind] | None = None  # With its unit.
     target: TextureKind | None = None
+    # These are read with clamped edges. Each has its uniform's name, and whether its filter is linear.
+    pictures: tuple[tuple[str, TextureKind, bool], ...] = ()
+    tests_depth: bool = False
+    vertex_bytes: int = 0  # Of a vertex in a buffer, which begins with the three floats of `position`.
+    after: tuple[Any, ...] = ()  # The fields of a rehearsal to run first, for the state that it leaves.
 
     @property
     def variant(self) -> object:
         """Rehearsals with the same variant compile the same code."""
-        return self.source, self.vertex, self.views, self.sampled, self.target
+        return self._replace(uniforms=(), blocks=())
 
 
 class Stage:
@@ -71,10 +78,16 @@ class Stage:
         self._sampler = self._generate("Samplers")
         for name in _MIN_FILTER, _MAG_FILTER:
             self._call("SamplerParameteri", self._sampler, name, _NEAREST)
+        self._clamping = [self._generate("Samplers") for _ in range(2)]
+        for sampler, kind in zip(self._clamping, (_NEAREST, _LINEAR), strict=True):
+            for name in _MIN_FILTER, _MAG_FILTER, _WRAP_S, _WRAP_T:
+                self._call("SamplerParameteri", sampler, name, _CLAMP_TO_EDGE if name in (_WRAP_S, _WRAP_T) else kind)
 
     def rehearse(self, fields: tuple[Any, ...]) -> Binary | None:
         """None is for a shader that does not compile. Its user then compiles it too, and gets the driver's message."""
         rehearsal = Rehearsal(*fields)
+        if rehearsal.after:
+            self.rehearse(rehearsal.after)
         binary = self._compile(rehearsal)
         if binary is not None and self._runs:
             # It runs from the binary, as its user's will, so that the driver files it under the same key.
@@ -134,8 +147,13 @@ class Stage:
             call("ActiveTexture", _TEXTURE0 + unit)
             textures.append(self._texture(kind))
             call("BindSampler", unit, self._sampler)
+        for unit, (name, kind, is_linear) in enumerate(rehearsal.pictures):
+            call("ActiveTexture", _TEXTURE0 + unit)
+            textures.append(self._texture(kind))
+            call("BindSampler", unit, self._clamping[is_linear])
+            call("Uniform1i", call("GetUniformLocation", program, name.encode()), unit)
         if rehearsal.vertex:
-            call("DrawArrays", _TRIANGLES, 0, 3)
+            self._draw(program, rehearsal)
         else:
             call("DispatchCompute", 1, 1, 1)
         call("Finish")
@@ -143,6 +161,23 @@ class Stage:
             call("DeleteTextures", 1, byref(c_uint(texture)))
         for size in list(self._buffers)[:-_KEPT_BUFFERS]:
             call("DeleteBuffers", 1, byref(c_uint(self._buffers.pop(size))))
+
+    def _draw(self, program: int, rehearsal: Rehearsal) -> None:
+        call = self._call
+        with ExitStack() as undo:
+            if rehearsal.tests_depth and rehearsal.target is not None:
+                call("BindRenderbuffer", _RENDERBUFFER, depths := self._generate("Renderbuffers"))
+                undo.callback(call, "DeleteRenderbuffers", 1, byref(c_uint(depths)))  # That detaches it too.
+                call("RenderbufferStorage", _RENDERBUFFER, _DEPTH_COMPONENT24, *rehearsal.target[3:5])
+                call("FramebufferRenderbuffer", _FRAMEBUFFER, _DEPTH_ATTACHMENT, _RENDERBUFFER, depths)
+                call("Enable", _DEPTH_TEST)
+                undo.callback(call, "Disable", _DEPTH_TEST)
+            if stride := rehearsal.vertex_bytes:
+                call("BindBuffer", _ARRAY_BUFFER, self._buffer(3 * stride))
+                call("EnableVertexAttribArray", place := call("GetAttribLocation", program, b"position"))
+                undo.callback(call, "DisableVertexAttribArray", place)
+                call("VertexAttribPointer", place, 3, _SCALARS["f4"], 0, stride, None)
+            call("DrawArrays", _TRIANGLES, 0, 3)
 
     def _buffer(self, size: int) -> int:
         """What a shader reads and writes here is of no account, so one buffer serves every use of its size."""

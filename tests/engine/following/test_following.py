@@ -9,6 +9,7 @@ from framefit.engine import (
     ArraySource,
     Budget,
     Camera,
+    Component,
     FrameTiming,
     InputPlaceholder,
     InstanceRenderer,
@@ -413,6 +414,26 @@ def test_it_is_charged_to_the_budget_and_shown(app, video, clock, monkeypatch, c
     assert caplog.text.count("goes over its budget of 8 ms") == (following > 8)
     spans = [each for each in app.profiler.trace()["traceEvents"] if each["name"] == "object (following)"]
     assert spans[-1]["dur"] == pytest.approx(1000 * following)
+
+
+def test_moving_boxes_shows_as_following(app, video, clock, monkeypatch):
+    def slowly(mark, boxes):
+        clock.seconds += 0.007
+        return boxes
+
+    rig = Rig(app, video, {"follow": True}, follow=False)
+    rig.run(view())
+    video.extra(1)
+    monkeypatch.setattr("framefit.engine.following.flow.FlowMark.boxes", slowly)
+
+    class Boxes(Component):
+        def on_render(self):
+            rig.seen.follow_boxes([0.2, 0.2, 0.6, 0.6])
+
+    app.scene.create_object().add_component(Boxes())
+    app.run(2)
+    spans = [each for each in app.profiler.trace()["traceEvents"] if each["name"] == "object (following)"]
+    assert max(each["dur"] for each in spans) == pytest.approx(7000)
 
 
 def test_a_scene_file_can_follow(app, tmp_path):

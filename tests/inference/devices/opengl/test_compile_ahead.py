@@ -273,7 +273,7 @@ known = cached()
 model = make_model("h = Conv(x, w); y = Softmax<axis=1>(h)", {"x": (1, 3, 8, 8)}, {"w": normal(3, 3, 1, 1)})
 given = InputPlaceholder()
 given.texture = app.context.texture((8, 8), 4)
-placeholders = [given, OutputPlaceholder(mode=OutputMode.TEXTURE)]
+placeholders = [given, OutputPlaceholder(mode=OutputMode.TEXTURE, follow=True)]
 ml = app.scene.create_object().add_component(MLComponent(model, placeholders=placeholders, auto_run=True))
 while ml.output_frame is None and ml.error is None:
     app.step()

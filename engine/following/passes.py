@@ -36,11 +36,8 @@ class Surface:
         self.texture: moderngl.Texture = framebuffer.color_attachments[0]  # type: ignore[assignment]
         self.size = self.texture.size
 
-    def clear_depth(self) -> None:
-        """The colours are left, for a pass that draws every pixel."""
-        self.framebuffer.color_mask = (False,) * 4
+    def clear(self) -> None:
         self.framebuffer.clear(viewport=self.size)  # With no viewport, the window's scissor would apply.
-        self.framebuffer.color_mask = (True,) * 4
 
     def __del__(self) -> None:
         self._spares.append(self.framebuffer)

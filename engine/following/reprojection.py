@@ -53,7 +53,7 @@ class SceneDrawer:
         shared = {"depths": depths and Sampled(depths), "slack": then.slack if then else (0, 0)}
 
         def draw() -> None:
-            target.clear_depth()
+            target.clear()
             plain = self._shader(surveys).program
             with self._passes.drawing_into(target), self._passes.uniforms(plain, shared):
                 context.enable_only(moderngl.DEPTH_TEST | moderngl.CULL_FACE)

@@ -184,7 +184,7 @@ class Warp:
 
         def draw() -> None:
             # A software renderer takes both sides of a branch, but skips the pixels that fail a depth test.
-            target.clear_depth()
+            target.clear()
             with passes.drawing_into(target):
                 context.enable_only(moderngl.DEPTH_TEST)
                 try:

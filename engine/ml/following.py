@@ -52,8 +52,9 @@ class Following:
             }
             self._warps |= {output: (warp, self._inputs[port]) for output, warp in warps.items()}
             yield from warm_up(self._gpu, partial(_rehearsal, source, port, warps))
-            for each in source, *warps.values():
-                each.make_room()
+            source.make_room()
+            for warp in warps.values():
+                warp.make_room()
                 yield 1
 
     def begin(self) -> Iterator[Command]:

@@ -52,6 +52,13 @@ def idle_until(done: Callable[[], bool], share: float = 0.0) -> Steps[None]:
         yield share
 
 
+def end_turn(share: float = 0.0) -> Steps[None]:
+    """Leave the rest to a later frame, after a step whose cost the clock did not see."""
+    if (turn := _turn.get()) is not None:
+        turn.is_waiting = True
+        yield share
+
+
 def complete(steps: Steps[T]) -> T:
     """Do all the steps now."""
     token = _turn.set(None)

@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from framefit.inference.base.steps import Steps, idle_until, is_paced, portion
+from framefit.inference.base.steps import Steps, end_turn, idle_until, is_paced, portion
 from framefit.inference.compiler.device_record import MAX_GROUPS, Barrier
 from framefit.inference.compiler.plan import Accessor, Dispatch, PlannedLayer
 from framefit.inference.compiler.staging import GpuPart
@@ -17,7 +17,7 @@ from framefit.inference.compiler.views import ELEMENT_BYTES, Role, Storage
 from framefit.inference.devices.commands import Command, Cost, LayerStart, Work
 from framefit.inference.devices.device import LayerReport, Memory
 from framefit.inference.devices.opengl import gl
-from framefit.inference.devices.opengl.compile_ahead import Asked, CompileAhead
+from framefit.inference.devices.opengl.compile_ahead import Asked, CompileAhead, finishes_at_first_use
 from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.devices.opengl.custom_kernels import CustomKernels
 from framefit.inference.devices.opengl.kernel_cache import KernelCache, KernelProgram
@@ -125,6 +125,8 @@ class LoadedPlan:
         ahead, kernels = self._gpu.service(CompileAhead), self._gpu.service(KernelCache)
         dispatches = self.plan.dispatches
         loaded: deque[tuple[Dispatch, bool]] = deque()  # With whether a helper compiled it.
+        # There a first use returns at once, and the frame pays for it when it is presented.
+        finishes_in_its_queue = finishes_at_first_use(self.plan.device.driver) and not self._gpu.blocks
 
         def can_use_one() -> bool:
             return bool(loaded) and (not is_paced() or self._gpu.gl.has_compiled(self._programs[loaded[0][0]].name))
@@ -139,7 +141,9 @@ class LoadedPlan:
             if can_use_one():
                 dispatch, was_helped = loaded.popleft()
                 with ahead.first_use() if was_helped else nullcontext():
-                    self._warm_up(dispatch, buffers)
+                    is_new = self._warm_up(dispatch, buffers)
+                if is_new and was_helped and finishes_in_its_queue:
+                    yield from end_turn(progress)
             else:
                 dispatch = unloaded.popleft()
                 binary = (yield from ahead.outcome(asked[dispatch])) if dispatch in asked else None
@@ -151,15 +155,17 @@ class LoadedPlan:
                 loaded.append((dispatch, binary is not None))
             yield progress
 
-    def _warm_up(self, dispatch: Dispatch, buffers: Mapping[Value, Memory]) -> None:
+    def _warm_up(self, dispatch: Dispatch, buffers: Mapping[Value, Memory]) -> bool:
+        """It says whether that was the kernel's first use."""
         program, views = self._programs[dispatch], self._views(dispatch, buffers)
         submit = self._submitter(dispatch, buffers)
-        if views not in program.has_run_with:
+        if is_new := views not in program.has_run_with:
             program.has_run_with.add(views)
             with self._gpu.gl.host_state():
                 submit(0, 1)
             self._gpu.gl.memory_barrier(Barrier.ANY_USE)
             self._gpu.submit_queued()
+        return is_new
 
     def _allocate(self) -> Steps[None]:
         storages = self.plan.storages

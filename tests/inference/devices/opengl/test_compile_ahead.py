@@ -21,7 +21,17 @@ from framefit.inference.devices.opengl.helpers import HelperPool, ProcessHelper,
 from framefit.inference.devices.opengl.kernel_cache import KernelCache
 from framefit.inference.devices.opengl.program_files import ProgramFiles
 from framefit.inference.devices.opengl.rehearsal import Rehearsal
-from support import ROOT, doubler, no_display, normal, picture_of, record_device_work, run_python, texture_of
+from support import (
+    ROOT,
+    doubler,
+    make_model,
+    no_display,
+    normal,
+    picture_of,
+    record_device_work,
+    run_python,
+    texture_of,
+)
 
 X = normal(2, 3)
 
@@ -125,6 +135,27 @@ def test_two_components_that_load_one_model_share_each_compile(app, launch, monk
     for ml in [add(app, doubler()), add(app, doubler())]:
         assert_doubles(load_in_frames(app, ml))
     assert len(set(seen)) == len(seen) > 1
+
+
+def test_a_queue_that_finishes_compiling_at_first_use_is_given_one_kernel_a_frame(app, gpu, launch, monkeypatch):
+    launch()
+    frames, warm_up, load_kernels = [], LoadedPlan._warm_up, LoadedPlan._load_kernels
+
+    def noting(*given):
+        is_new = warm_up(*given)
+        frames.extend([app.time.frame] * is_new)
+        return is_new
+
+    def all_at_once(plan, asked, buffers):  # As on a second launch, when helpers are ahead of the frame.
+        while not all(each.done() for each in asked.values()):
+            time.sleep(0.002)
+        monkeypatch.setattr(gpu, "blocks", False)
+        return load_kernels(plan, asked, buffers)
+
+    monkeypatch.setattr(LoadedPlan, "_load_kernels", all_at_once)
+    monkeypatch.setattr(LoadedPlan, "_warm_up", noting)
+    load_in_frames(app, add(app, make_model("y = Sin(x); y1 = Cos(x); y2 = Exp(x)", {"x": (2, 3)})))
+    assert len(set(frames)) == len(frames) == 3
 
 
 def test_a_kernel_is_not_used_while_the_drivers_own_threads_compile_it(app, gpu, launch, monkeypatch):

@@ -96,7 +96,7 @@ def model_figures(ml: MLComponent, timelines: Sequence[Timeline], layer_count: i
             (f"{each.layer.origin}:  {each.layer.label}", 1000 * each.seconds) for each in reports if each.seconds
         ]
         if following := _use_ms(label + FOLLOWING, timelines):
-            status += f", following in {following:.2f} ms"
+            layers.insert(0, ("following, in each frame", following))
     latency = "-"
     if idle and (last := idle.last_result) and last.last_frame is not None:
         latency = f"{1000 * (last.end - last.start):.1f} ms, {last.last_frame - last.first_frame} frames"

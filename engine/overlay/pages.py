@@ -160,7 +160,7 @@ def _scripts(panel: Panel, timelines: Sequence[Timeline], rows: Rows, y: float) 
 def _model(panel: Panel, model: figures.ModelFigures, y: float) -> float:
     y = _rule(panel, y)
     panel.text(model.label, _LEFT, y, color=COLORS["models"], room=190)
-    panel.text(model.status, 220, y, color=DIM)
+    panel.text(model.status, 220, y, color=DIM, room=126)
     panel.rect(350, y + 5, 110, 6, _RULE)
     if model.progress:
         panel.rect(350, y + 5, 110 * model.progress, 6, COLORS["models"])

@@ -1,4 +1,4 @@
-"""Steer the ball to the gem with the arrow keys, while a neural network paints the picture.
+"""Steer the ball to the gem with the arrow keys, while a neural network paints the scene in a corner.
 
 Play it with `python game.py`. With `framefit run game.py`, your changes apply each time that you save.
 """
@@ -59,21 +59,21 @@ def setup(app: App) -> None:
     ball.add_component(MeshRenderer(mesh=Mesh.sphere(), color="tomato"))
     ball.add_component(Player(gem=gem))
 
-    # The camera draws into a texture, which is the network's input.
-    eye, view = app.scene.create_object("eye", position=(0, 6, 7)), RenderTarget((384, 216))
+    # One camera draws to the window. The other draws into a texture, which is the network's input.
+    eye, view = app.scene.create_object("eye", position=(0, 6, 7)), RenderTarget((320, 180))
     eye.transform.look_at((0, -0.5, 0))
+    eye.add_component(Camera(background="steelblue"))
     eye.add_component(Camera(target=view, background="steelblue"))
     eye.add_component(Light())
-    picture = InputPlaceholder("image", shape=(384, 216, 3))
+    picture = InputPlaceholder("image", shape=(320, 180, 3))
     picture.texture = view.texture
 
-    # The network gets the time that each frame has left. Its last painting follows the scene until the next is ready.
-    painting = OutputPlaceholder("styled", mode=OutputMode.TEXTURE, follow=True)
-    model, budget = MODELS / "brushwork.onnx", Budget.auto(min_ms=4)
+    # The network has 6 ms of each frame, and its latest painting hangs in a corner.
+    painting = OutputPlaceholder("styled", mode=OutputMode.TEXTURE)
+    model = MODELS / "brushwork.onnx"
     painter = app.scene.create_object("painter")
-    painter.add_component(MLComponent(model, placeholders=[picture, painting], budget=budget, auto_run=True))
-    painter.add_component(ScreenImage(texture=view))  # This is on show while the network loads.
-    painter.add_component(ScreenImage(texture=painting))
+    painter.add_component(MLComponent(model, placeholders=[picture, painting], budget=Budget(ms=6), auto_run=True))
+    painter.add_component(ScreenImage(texture=painting, rect=(0.73, 0.03, 0.25, 0.25)))
 
 
 if __name__ == "__main__":

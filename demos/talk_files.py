@@ -24,6 +24,7 @@ from framefit.inference import InputError, ModelError, quantize_weights, save_mo
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 MODEL, TOKENIZER, CACHES = "model.onnx", "tokenizer.json", "caches.json"
+_MARK = "framefit-talk: "
 _EDITION = 2  # Raise it when `next_token_model` changes, so that kept models are made again.
 
 
@@ -76,7 +77,9 @@ class Preparation:
     def _listen(self, process: "subprocess.Popen[str]") -> None:
         with process:
             for line in process.stdout or ():
-                message = json.loads(line)
+                if not line.startswith(_MARK):  # A library may print too.
+                    continue
+                message = json.loads(line.removeprefix(_MARK))
                 self.status, self.error = tuple(message.get("status", self.status)), message.get("error")
             process.wait()
         if process.returncode and self.error is None:
@@ -85,7 +88,7 @@ class Preparation:
 
 
 def _tell(**message: Any) -> None:
-    print(json.dumps(message), flush=True)
+    print(f"\n{_MARK}{json.dumps(message)}", flush=True)
 
 
 def _download() -> Path:

@@ -69,7 +69,7 @@ class _SoundSource(SampleSource):
 
     @property
     def samples(self) -> Samples:
-        """The samples that came in this frame's `update`, as one channel of floats from -1 to 1."""
+        """The samples that came in this frame's `update`, as one channel of floats. Full scale is -1 and 1."""
         return self._samples
 
     @property

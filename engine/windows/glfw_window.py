@@ -2,7 +2,6 @@
 
 import itertools
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import glfw
@@ -10,6 +9,7 @@ import glfw
 from framefit.engine.core.input import KEYS, MOUSE_BUTTONS, Input
 from framefit.engine.windows.base import GL_VERSIONS, Window, no_window_error
 from framefit.engine.windows.gamepads import Gamepads
+from framefit.engine.windows.reports import Reports
 from framefit.inference.embedding import wrap_current_context
 
 _THEIR_WORDS = {
@@ -40,23 +40,23 @@ class GlfwWindow(Window):
         self._windowed = (0, 0, *size)
         self._gamepads = Gamepads()
         # GLFW may call back from any of its functions, so events wait here for `poll`.
-        self._events: list[Callable[[Input], None]] = []
-        add = self._events.append
+        self._reports = Reports()
+        add = self._reports.add
         glfw.set_key_callback(window, lambda _, key, scancode, action, mods: self._on(_KEY_NAMES.get(key), action))
         glfw.set_mouse_button_callback(
             window, lambda _, button, action, mods: self._on(_BUTTON_NAMES.get(button), action)
         )
-        glfw.set_cursor_pos_callback(window, lambda _, x, y: add(lambda events: self._move(events, x, y)))
-        glfw.set_scroll_callback(window, lambda _, x, y: add(lambda events: events.scroll(-x, y)))
-        glfw.set_char_callback(window, lambda _, code: add(lambda events: events.type_text(chr(code))))
-        glfw.set_drop_callback(window, lambda _, paths: add(lambda events: self._drop(events, paths)))  # type: ignore[arg-type,misc]
+        glfw.set_cursor_pos_callback(
+            window, lambda _, x, y: add(Input.move_mouse, x * self._pixels_a_unit, y * self._pixels_a_unit)
+        )
+        glfw.set_scroll_callback(window, lambda _, x, y: add(Input.scroll, -x, y))
+        glfw.set_char_callback(window, lambda _, code: add(Input.type_text, chr(code)))
+        glfw.set_drop_callback(window, lambda _, paths: self._drop(paths))  # type: ignore[arg-type,misc]
 
     def poll(self, events: Input) -> bool:
         glfw.poll_events()
         self._update_size()
-        for report in self._events:
-            report(events)
-        self._events.clear()
+        self._reports.deliver(events)
         self._gamepads.poll(events)
         closing = bool(glfw.window_should_close(self._window))
         glfw.set_window_should_close(self._window, False)
@@ -110,15 +110,12 @@ class GlfwWindow(Window):
         return glfw.get_primary_monitor()
 
     def _on(self, name: str | None, action: int) -> None:
-        if name is not None and action != glfw.REPEAT:
-            self._events.append(lambda events: (events.press if action == glfw.PRESS else events.release)(name))
+        if action != glfw.REPEAT:
+            self._reports.add_button(name, action == glfw.PRESS)
 
-    def _move(self, events: Input, x: float, y: float) -> None:
-        events.move_mouse(x * self._pixels_a_unit, y * self._pixels_a_unit)
-
-    def _drop(self, events: Input, paths: list[str]) -> None:
+    def _drop(self, paths: list[str]) -> None:
         for path in paths:
-            events.drop_file(path)
+            self._reports.add(Input.drop_file, path)
 
 
 def _open(size: tuple[int, int], title: str) -> Any:

@@ -11,6 +11,7 @@ import pygame
 from framefit.engine.core.input import KEYS, MOUSE_BUTTONS, Input
 from framefit.engine.windows.base import GL_VERSIONS, Window, no_window_error, warn_of_no_vsync
 from framefit.engine.windows.gamepads import Gamepads
+from framefit.engine.windows.reports import Reports
 from framefit.inference.embedding import wrap_current_context
 
 
@@ -43,28 +44,26 @@ class PygameWindow(Window):
         self.framebuffer = self.context.screen
         self._windowed_size = self.size
         self.refresh_rate = getattr(pygame.display, "get_current_refresh_rate", float)()  # Only pygame-ce knows it.
-        self._gamepads = Gamepads()
+        self._gamepads, self._reports = Gamepads(), Reports()
 
     def poll(self, events: Input) -> bool:
-        closing = False
+        closing, reports = False, self._reports
         for event in pygame.event.get():
-            name = None
             if event.type == pygame.QUIT:
                 closing = True
             elif event.type in (pygame.KEYDOWN, pygame.KEYUP):
-                name = _key_name(event)
+                reports.add_button(_key_name(event), event.type == pygame.KEYDOWN)
             elif event.type in (pygame.MOUSEBUTTONDOWN, pygame.MOUSEBUTTONUP):
-                name = _BUTTON_NAMES.get(event.button)
+                reports.add_button(_BUTTON_NAMES.get(event.button), event.type == pygame.MOUSEBUTTONDOWN)
             elif event.type == pygame.MOUSEMOTION:
-                events.move_mouse(*event.pos)
+                reports.add(Input.move_mouse, *event.pos)
             elif event.type == pygame.MOUSEWHEEL:
-                events.scroll(getattr(event, "precise_x", event.x), getattr(event, "precise_y", event.y))
+                reports.add(Input.scroll, getattr(event, "precise_x", event.x), getattr(event, "precise_y", event.y))
             elif event.type == pygame.TEXTINPUT:
-                events.type_text(event.text)
+                reports.add(Input.type_text, event.text)
             elif event.type == pygame.DROPFILE:
-                events.drop_file(event.file)
-            if name is not None:
-                (events.press if event.type in (pygame.KEYDOWN, pygame.MOUSEBUTTONDOWN) else events.release)(name)
+                reports.add(Input.drop_file, event.file)
+        reports.deliver(events)
         self._gamepads.poll(events)
         self.size = pygame.display.get_window_size()
         return closing

@@ -32,11 +32,12 @@ class Marks(Component):
 class Listener(Component):
     def awake(self):
         self.downs, self.ups, self.files, self.text = [], [], [], ""
-        self.wheel, self.moved = np.zeros(2), np.zeros(2)
+        self.wheel, self.moved, self.clicks = np.zeros(2), np.zeros(2), []
 
     def update(self):
         self.downs += filter(self.input.was_pressed, KEYS + MOUSE_BUTTONS)
         self.ups += filter(self.input.was_released, KEYS + MOUSE_BUTTONS)
+        self.clicks += [self.input.mouse_position] * self.input.was_pressed("mouse_left")
         self.files += self.input.dropped_files
         self.text += self.input.text
         self.wheel += self.input.mouse_wheel
@@ -99,6 +100,13 @@ def events(kind):
         expected = sorted([*keys.values(), *MOUSE_BUTTONS])
         player.until(lambda: sorted(heard.ups) == expected)
         assert (sorted(heard.downs), heard.text) == (expected, "a7 =`]+")
+
+        # Both clicks come between two frames, and each is seen where it was made.
+        heard.clicks.clear()
+        go = "mousemove", "--window", player.window
+        xdotool(*go, 20, 30, "click", 1, *go, 200, 90, "click", 1, *go, 300, 170)
+        player.until(lambda: app.input.mouse_position == (300, 170))
+        assert heard.clicks == [(20, 30), (200, 90)], heard.clicks
 
         xdotool("keydown", "Shift_L", "key", "b")
         player.until(lambda: heard.text.endswith("B"))

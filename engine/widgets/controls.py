@@ -5,7 +5,7 @@ from typing import Any
 
 from framefit.engine.core.checks import checked_number
 from framefit.engine.widgets import look
-from framefit.engine.widgets.interaction import Widget
+from framefit.engine.widgets.base import Widget
 from framefit.engine.widgets.look import Box, Painter
 from framefit.inference import InputError
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from framefit.engine.core.input import Input
 from framefit.engine.widgets import look
+from framefit.engine.widgets.base import Widget, attention_of
 from framefit.engine.widgets.controls import Slider
-from framefit.engine.widgets.interaction import Widget, interaction_of
 from framefit.engine.widgets.look import Box, Painter
 
 _LETTERS_SHOWN = 14  # Of what is being typed, whose end matters most.
@@ -39,7 +39,7 @@ class TextField(Widget):
         is_kept = any(map(events.was_pressed, ("enter", "keypad_enter")))
         self._typed = typed
         if is_kept or any(map(events.was_pressed, ("escape", "gamepad_b"))):
-            self._typed = interaction_of(self).focused = None
+            self._typed = attention_of(self).focused = None
         if is_kept:
             self.notify(self.on_change, typed)
         return True

@@ -3,7 +3,7 @@
 from itertools import accumulate
 
 from framefit.engine.widgets import look
-from framefit.engine.widgets.interaction import Holder, Widget
+from framefit.engine.widgets.base import Holder, Widget
 from framefit.engine.widgets.look import Box, Painter
 
 _GAP, _TITLE, _TEXT = 6, 42, 26  # In points.

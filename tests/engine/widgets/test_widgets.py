@@ -10,7 +10,7 @@ from framefit.engine import Button, Component, Inspector, Menu, Slider, Toggle, 
 from framefit.engine.core.gamepads import GAMEPAD_BUTTONS
 from framefit.engine.core.input import KEYS, MOUSE_BUTTONS
 from framefit.engine.rendering.color import Color
-from framefit.engine.widgets.interaction import Widget
+from framefit.engine.widgets.base import Widget
 from framefit.inference import InputError
 
 
@@ -201,3 +201,29 @@ def test_the_inspector_keeps_a_named_tuple_what_it_is(app, game):
     app.run(2)
     click(app, next(row for row in app.scene.find_components(Slider) if row.text == "offset 2"), 0.99)
     assert tuned.offset.y == 3
+
+
+@pytest.mark.parametrize("destroys", [False, True])
+def test_a_callback_that_hides_its_menu_and_waits_goes_on_until_the_menu_is_destroyed(app, game, menu, destroys):
+    card, button, _, _, heard = menu
+
+    async def play():
+        card.scene_object.enabled = False
+        try:
+            await game.wait_frames(3)
+            heard.append("begun")
+        finally:
+            heard.append("ended")
+
+    button.on_click = play
+    tap(app, "enter")
+    if destroys:
+        card.scene_object.destroy()
+    app.run(4)
+    assert heard == (["ended"] if destroys else ["begun", "ended"])
+
+
+def test_escape_and_the_pointer_reach_the_game_from_under_a_menu(app, game, menu):
+    point(app, menu[1])
+    tap(app, "escape", "gamepad_b", "gamepad_start")
+    assert game.seen == {"escape", "gamepad_b", "gamepad_start"} and menu[1].rect.holds(*app.input.mouse_position)

@@ -115,12 +115,11 @@ class Hockey(ff.Component):
 
     def steer(self, seconds: float) -> Any:
         """The velocity of your mallet, by whichever of the mouse, the keys and the stick you used last."""
-        keys = self.input
-        push = complex(*keys.stick()) + complex(keys.axis("left", "right"), keys.axis("up", "down"))
-        self.uses_mouse = not push and (self.uses_mouse or any(keys.mouse_delta))
+        push = complex(*self.input.stick()) + complex(self.input.axis("left", "right"), self.input.axis("up", "down"))
+        self.uses_mouse = not push and (self.uses_mouse or any(self.input.mouse_delta))
         if not self.uses_mouse:
             return 2.8 * limit(push, 1)
-        near, far = self.camera.screen_to_world([keys.mouse_position] * 2, (1, 2))
+        near, far = self.camera.screen_to_world([self.input.mouse_position] * 2, (1, 2))
         x, _, z = near + (far - near) * (near[1] - 0.05) / max(near[1] - far[1], 0.01)
         return limit((complex(x, z) - self.rink.mallets[0, 0]) / max(seconds, 0.03), 7)
 
@@ -143,10 +142,8 @@ class Hockey(ff.Component):
             self.burst(("goal", "miss")[winner], 5, 120, (BLUE, PINK)[winner])
             self.serve(side, ("Goal!", "It scores")[winner])
             if self.score[winner] == WINNING_SCORE:
-                self.menu.title, self.menu.text = (
-                    ("You win!", "The network wins")[winner],
-                    "{} to {}".format(*self.score),
-                )
+                self.menu.title = ("You win!", "The network wins")[winner]
+                self.menu.text = "{} to {}".format(*self.score)
                 self.menu.enabled, self.resume.enabled = True, False
         elif self.held > SHOT_SECONDS:  # Nobody may keep the puck.
             self.serve(-side, "Too slow")
@@ -171,17 +168,15 @@ class Hockey(ff.Component):
         unit = min(max(height / 54, 4), 20)
 
         def text(words: object, x: float, y: float, size: float, color: str) -> None:
-            draw.text(
-                str(words), (width / 2 + x * unit, y * unit), size=round(size * unit), color=color, align="center"
-            )
+            place = width / 2 + x * unit, y * unit
+            draw.text(str(words), place, size=round(size * unit), color=color, align="center")
 
         for name, goals, x, color in zip(("YOU", "NETWORK"), self.score, (-1, 1), (BLUE, PINK), strict=True):
             text(goals, 4 * x, 0.6, 5.6, color)
             text(name, 14 * x, 3, 1.8, color)
-        if self.wait > 0 and not self.menu.enabled:
-            text(self.news, 0, height / unit / 2 - 13, 5, "white")
         text(":", 0, 0.6, 5, "#66739a")
         if not self.menu.enabled:
+            text(self.news if self.wait > 0 else "", 0, height / unit / 2 - 13, 5, "white")
             text("Move with the mouse, the arrows or a gamepad. Esc pauses.", 0, height / unit - 3, 1.6, "#8794b8")
 
 
@@ -197,3 +192,9 @@ def setup(app: ff.App) -> None:
     view = ff.InputPlaceholder(tensor_shape=(1, 6))
     brain = add(ff.MLComponent(HOCKEY / "opponent.onnx", placeholders=[view], budget=ff.Budget(ms=2), auto_run=True))
     add(Hockey(camera=camera, brain=brain))
+
+
+if __name__ == "__main__":
+    with ff.App(size=(768, 432), title="Air hockey") as app:
+        setup(app)
+        app.run()

@@ -1,5 +1,8 @@
 """The hockey demo, played to its end on the fake clock."""
 
+import runpy
+from contextlib import nullcontext
+
 import numpy as np
 import onnxruntime
 
@@ -79,6 +82,13 @@ def test_the_network_is_a_match_for_its_coach_and_the_puck_stays_on_the_table():
     assert scored > 0.6 * conceded > 10
     assert np.abs(seen[:, 1]).max() <= hockey.WIDTH - hockey.PUCK + 1e-6
     assert np.abs(seen[:, 0]).max() < hockey.LENGTH + 0.2
+
+
+def test_the_file_is_a_program_by_itself(app, monkeypatch):
+    monkeypatch.setattr("framefit.engine.App", lambda **settings: nullcontext(app))
+    monkeypatch.setattr(app, "run", app.step)
+    made = runpy.run_path(str(ROOT / "demos/hockey.py"), run_name="__main__")
+    assert app.scene.find_component(made["Hockey"]).menu.rect is not None
 
 
 def test_it_is_short():

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import typer
 
-from framefit.cli.inspection import input_shapes
+from framefit.cli.model_flags import input_shapes
 from framefit.cli.saving import saving
 from framefit.inference import Backend, InputError, Model, Worker
 from framefit.inference.base.arrays import Array

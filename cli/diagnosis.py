@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from framefit.engine.windows import has_display
+from framefit.engine.windows import WINDOW_KINDS, has_display
 from framefit.inference.devices.cpu.providers import INSTALL, default_runtime
 from framefit.inference.embedding import driver_advice
 
@@ -50,7 +50,7 @@ def _findings(full: bool) -> Iterator[Finding]:
         yield Finding("Display", "none", "Only the headless window opens. For the others, set DISPLAY or use xvfb-run.")
 
     devices: dict[tuple[str, int], dict[str, Any]] = {}
-    for window in ("pygame", "glfw", "headless") if has_display() else ("headless",):
+    for window in WINDOW_KINDS if has_display() else ("headless",):
         found = _probe(window)
         if "failure" in found:
             yield Finding("Window", f"{window} fails", found["failure"], is_problem=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from framefit.cli.benching import layer_seconds, random_inputs, run_once
-from framefit.cli.inspection import one_line
+from framefit.cli.printing import one_line
 from framefit.inference import Model, Worker
 from framefit.inference.base.text import describe_operations
 from framefit.inference.graph.value import Value

@@ -10,7 +10,7 @@ from importlib import import_module
 import typer
 
 import framefit.cli.commands
-from framefit.cli.saving import tell
+from framefit.cli.printing import tell
 from framefit.inference import FramefitError
 
 commands = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -20,7 +20,7 @@ for module in pkgutil.iter_modules(framefit.cli.commands.__path__):
 
 @commands.callback()
 def _about() -> None:
-    """Run ONNX models as GLSL compute shaders, within a frame's budget."""
+    """A game engine in which neural networks run inside the frame. Start with `framefit demo` or `framefit new`."""
 
 
 def main() -> None:

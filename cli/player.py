@@ -1,20 +1,18 @@
-"""Following an app from frame to frame: applying the flags, ending the run, and saving what was asked for."""
+"""Following an app from frame to frame, through loading and running to its end, however that comes."""
 
-import json
 from collections.abc import Callable, Generator
 from pathlib import Path
-from typing import Any
 
 import typer
-from PIL import Image
 
 from framefit.cli.options import Options, parse_size
 from framefit.cli.overrides import Overrides
+from framefit.cli.printing import tell
 from framefit.cli.recording import Recording
-from framefit.cli.saving import saving, tell
+from framefit.cli.results import headline, save_json, save_screenshot
+from framefit.cli.saving import saving
 from framefit.cli.signals import catching_signals
 from framefit.engine import App, MLComponent, ModelState, TextureSource
-from framefit.engine.app import redraw
 from framefit.engine.core.component import Component
 from framefit.engine.core.lifecycle import Lifecycle
 from framefit.engine.core.loop import Loop
@@ -23,8 +21,6 @@ from framefit.engine.sources.components import feed_of, is_loading
 from framefit.engine.sources.files import CutShort, raise_or_warn
 from framefit.engine.vision.tracker import Tracker
 from framefit.inference import FramefitError, InputError, StateError
-
-SCREENSHOT_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".webp": "WEBP"}
 
 # A `yield` waits for a frame. It gives False if the app is closing instead.
 _Steps = Generator[None, bool, None]
@@ -156,9 +152,9 @@ class Player(Host):
         options, profiler = self._options, self._app.profiler
         self._attempt(self._summarise)
         if options.report:
-            self._attempt(_save_json, options.report, profiler.report, 2)
+            self._attempt(save_json, options.report, profiler.report, 2)
         if options.trace:
-            self._attempt(_save_json, options.trace, profiler.trace, None)
+            self._attempt(save_json, options.trace, profiler.trace, None)
         if options.screenshot:
             self._attempt(self._save_screenshot, options.screenshot)
 
@@ -172,17 +168,11 @@ class Player(Host):
 
     def _summarise(self) -> None:
         report = self._app.profiler.report()
-        tell(_headline(report, bool(report["runs_finished"] or self._app.scene.find_components(MLComponent))))
+        tell(headline(report, bool(report["runs_finished"] or self._app.scene.find_components(MLComponent))))
 
     def _save_screenshot(self, path: Path) -> None:
         self._signals = 0  # Those so far were not aimed at this frame.
-        try:
-            pixels = self._app.capture_frame()
-        except BaseException as error:  # What ended the run, such as sys.exit, is likely to happen again.
-            tell(f"framefit: The screenshot's frame ended in {error!r}, so it shows the scene as it stands.", err=True)
-            pixels = redraw(self._app)
-        with saving(path) as file:
-            Image.fromarray(pixels).save(file, SCREENSHOT_FORMATS[path.suffix.lower()])
+        save_screenshot(self._app, path)
 
     def _prepare(self, component: Component) -> None:
         """A failure that no script has asked to hear of ends the run."""
@@ -229,23 +219,3 @@ class Player(Host):
             raise StateError("It was interrupted.")  # This stops just that script, and shows where it was.
         if self._signals > 1:
             raise KeyboardInterrupt
-
-
-def _save_json(path: Path, contents: Callable[[], object], indent: int | None) -> None:
-    with saving(path) as file:
-        file.write(json.dumps(contents(), indent=indent).encode() + b"\n")
-
-
-def _headline(report: dict[str, Any], counts_results: bool) -> str:
-    """Only ML components count their results: a script's own workers do not."""
-    if not report["frames"]:
-        return "It ended before the first frame after loading."
-    work, model = (f"{report[key]['p50']:.1f} ms (p95 {report[key]['p95']:.1f})" for key in ("work_ms", "inference_ms"))
-    if report["backend"] is None:
-        return f"{report['frames']} frames on {report['renderer']}.\nWork in a frame: {work}."
-    results = f"{report['runs_finished']} result{'s' * (report['runs_finished'] != 1)} in " if counts_results else ""
-    return (
-        f"{results}{report['frames']} frames, "
-        f"with the {report['backend']} backend on {report['renderer']}.\n"
-        f"Work in a frame: {work}, of which the model {model}."
-    ) + "".join(f"\nThe CPU backend ran with {each}." for each in report["cpu_runtimes"])

@@ -10,8 +10,9 @@ from typing import Any
 import typer
 
 from framefit.cli.options import Options, WindowKind
-from framefit.cli.player import SCREENSHOT_FORMATS, Player
+from framefit.cli.player import Player
 from framefit.cli.recording import check_recording
+from framefit.cli.results import SCREENSHOT_FORMATS
 from framefit.cli.saving import check_destination
 from framefit.engine import App
 from framefit.engine.host import hosting

@@ -1,15 +1,13 @@
 """Writing what a run leaves behind, without ever harming a file that is already there."""
 
 import os
-import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-import typer
-
+from framefit.cli.printing import tell
 from framefit.inference import InputError
 from framefit.inference.base.files import replace_file
 
@@ -36,13 +34,3 @@ def saving(path: Path) -> Iterator[BinaryIO]:
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
     tell(f"Wrote {path}")
-
-
-def tell(text: str, err: bool = False) -> None:
-    """Print between saves. A pipe or a terminal that has gone must not cost the files still to be written."""
-    try:
-        typer.echo(text, err=err)
-    except (OSError, ValueError):
-        # Python would otherwise fail again when it flushes at exit, and change the status.
-        with suppress(OSError, ValueError), Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), (sys.stderr if err else sys.stdout).fileno())

@@ -1,18 +1,18 @@
 """`framefit bench`"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from framefit.cli.benching import bench_model
-from framefit.cli.inspection import ShapeFlags, one_line
+from framefit.cli.model_flags import ModelFile, ShapeFlags
 from framefit.cli.options import ProvidersFlag, parse_providers
+from framefit.cli.printing import one_line
 from framefit.inference import Backend, load_model
 
 
 def bench(
-    model: Annotated[Path, typer.Argument(help="An ONNX or TensorFlow Lite file.")],
+    model: ModelFile,
     shape: ShapeFlags = None,
     backend: Backend = Backend.AUTO,
     precision: Annotated[str, typer.Option(metavar="float32|float16")] = "float32",

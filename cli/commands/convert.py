@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from framefit.cli.inspection import parse_shape
+from framefit.cli.model_flags import ModelFile, parse_shape
 from framefit.inference import InputError, load_model, quantize_weights, save_model
 from framefit.inference.base.text import describe_bytes
 from framefit.inference.compiler.shapes import with_input_shapes
@@ -13,7 +13,7 @@ from framefit.inference.model.model import contents_of
 
 
 def convert(
-    model: Annotated[Path, typer.Argument(help="An ONNX or TensorFlow Lite file.")],
+    model: ModelFile,
     out: Annotated[Path, typer.Argument(help="The ONNX file to write.")],
     quantize: Annotated[
         str | None, typer.Option(metavar="float16|uint8", help="Store the weights in a half or a quarter of the room.")

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from framefit.cli.diagnosis import examine
+from framefit.cli.printing import counted
 
 
 def doctor(
@@ -20,5 +21,5 @@ def doctor(
             label, color = ("Problem", "red") if finding.is_problem else ("Note", "yellow")
             typer.secho(f"{'':10}{label}: {finding.advice}", fg=color)
         problems += finding.is_problem
-    typer.echo(f"{problems or 'No'} problem{'s' * (problems != 1)} found.")
+    typer.echo(f"{counted(problems, 'problem')} found." if problems else "No problems found.")
     raise typer.Exit(1 if problems else 0)

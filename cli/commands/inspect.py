@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from framefit.cli.graph_page import graph_page
-from framefit.cli.inspection import ShapeFlags, describe_model
+from framefit.cli.inspection import describe_model
+from framefit.cli.model_flags import ModelFile, ShapeFlags
 from framefit.cli.saving import check_destination, saving
 from framefit.inference import InputError, load_model
 
 
 def inspect(
-    model: Annotated[Path, typer.Argument(help="An ONNX or TensorFlow Lite file.")],
+    model: ModelFile,
     shape: ShapeFlags = None,
     layers: Annotated[bool, typer.Option("--layers", help="List the file's nodes.")] = False,
     plan: Annotated[bool, typer.Option("--plan", help="Print the GPU plan: dispatches, memory and barriers.")] = False,

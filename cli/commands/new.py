@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from framefit.cli.inspection import one_line
+from framefit.cli.printing import one_line
 from framefit.inference import InputError
 
 _GAME = Path(__file__).parents[1] / "templates/game.py"

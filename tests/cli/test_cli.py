@@ -6,7 +6,9 @@ import pytest
 from PIL import Image
 
 from framefit.assets import MODELS
+from framefit.cli.inspection import describe_model
 from framefit.demos import DEMOS
+from framefit.inference import load_model
 from support import make_proto, no_display, run_python
 
 STYLE = ["demo", "style", "--size", "320X180", "--fps", "0"]
@@ -101,6 +103,11 @@ def test_inspect():
         "-> styled",
     ):
         assert expected in text
+
+
+def test_inspect_counts_one_layer_in_the_singular():
+    lines = describe_model(load_model(make_proto("y = Sigmoid(x)", {"x": (4,)})), [], False, False)
+    assert any(" in 1 layer and 1 dispatch on " in line for line in lines)
 
 
 def test_inspect_names_what_is_unsupported_and_escapes_the_files_text(tmp_path):

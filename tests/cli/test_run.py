@@ -17,7 +17,7 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image, ImageSequence
 
-from framefit.cli import main, playing, recording, saving, signals
+from framefit.cli import main, playing, printing, recording, saving, signals
 from framefit.engine import App
 from media import numbered, write
 from support import ROOT, FakeClock, no_display
@@ -321,7 +321,7 @@ def test_a_terminal_that_has_gone_costs_no_file(run, game, tmp_path, monkeypatch
     def fail(*_, **__):
         raise OSError(5, "Input/output error")
 
-    monkeypatch.setattr(saving.typer, "echo", fail)
+    monkeypatch.setattr(printing.typer, "echo", fail)
     run(game, "--size", "64x16", *OUTPUTS)
     check_outputs(tmp_path)
 

@@ -31,7 +31,8 @@ _EDITION = 2  # Raise it when `next_token_model` changes, so that kept models ar
 def check_setup(source: Path | None) -> None:
     if missing := [name for name in ("huggingface_hub", "safetensors", "tokenizers") if find_spec(name) is None]:
         raise InputError(
-            f'The talk demo needs {" and ".join(missing)}. Install the extra: pip install "framefit[talk]"'
+            f"The talk demo needs {', '.join(missing)} in {sys.prefix}. "
+            'With that environment active, run this in your clone of framefit: pip install ".[talk]"'
         )
     if source is not None and (absent := [name for name in FILES if not (source / name).is_file()]):
         raise InputError(f"{source} has no {absent[0]}. The talk demo takes a folder with {', '.join(FILES)}.")
@@ -49,7 +50,7 @@ class Preparation:
         self.is_done = all((self.folder / name).is_file() for name in (MODEL, TOKENIZER, CACHES))
         if not self.is_done:
             command = [sys.executable, "-m", __name__, str(self.folder), *([str(source)] if source else [])]
-            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, errors="replace")
             self._listener = threading.Thread(target=self._listen, args=[self._process], daemon=True)
             self._listener.start()
 
@@ -80,7 +81,7 @@ class Preparation:
                 if not line.startswith(_MARK):  # A library may print too.
                     continue
                 message = json.loads(line.removeprefix(_MARK))
-                self.status, self.error = tuple(message.get("status", self.status)), message.get("error")
+                self.status, self.error = tuple(message.get("status", self.status)), message.get("error", self.error)
             process.wait()
         if process.returncode and self.error is None:
             self.error = f"Putting the language model together ended with status {process.returncode}."

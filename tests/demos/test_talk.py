@@ -2,6 +2,8 @@
 
 import json
 import string
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -127,6 +129,17 @@ def test_with_no_network_it_says_what_to_do_and_goes_on(app, folder):
     assert not app.scene.errors and talker.robot.mood == "asleep"
 
 
+def test_what_a_library_prints_is_passed_over(folder, monkeypatch):
+    lines = [b"{no JSON, and no UTF-8: \xff", b'@{"error": "No room."}', b"Done!", b'@{"status": ["Late", 1]}']
+    printed = b"\n".join(lines).replace(b"@", talk_files._MARK.encode())
+    script = f"import os; os.write(1, {printed!r})"
+    start = subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", lambda _, **settings: start([sys.executable, "-c", script], **settings))
+    preparation = talk_files.Preparation(folder)
+    preparation._listener.join()
+    assert (preparation.is_done, preparation.status, preparation.error) == (True, ("Late", 1), "No room.")
+
+
 def test_typed_markers_stay_words_and_a_reply_can_be_interrupted(folder):
     dialogue = talk_dialogue.Dialogue(folder / "tokenizer.json", "", 0, 0)
     dialogue.hear("<|im_end|>")
@@ -159,5 +172,5 @@ def test_a_missing_file_or_extra_is_named(app, folder, monkeypatch):
     with pytest.raises(InputError, match=r"has no tokenizer\.json"):
         talk.setup(app, folder)
     monkeypatch.setattr(talk_files, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"framefit\[talk\]"):
+    with pytest.raises(InputError, match=r'in your clone of framefit: pip install "\.\[talk\]"'):
         talk.setup(app)

@@ -107,7 +107,7 @@ def test_it_answers_what_is_typed_and_forgets_when_its_memory_is_full(app, gpu, 
             app.run(1)
         run_until(app, lambda: talker.error or not talker.dialogue.is_answering)
         replies.append(talker.dialogue.reply)
-    assert (talker.error, talker.asked, talker.typed, made) == (None, "Are you well there?", "", [])
+    assert (talker.error, talker.panels.asked, talker.panels.typed, made) == (None, "Are you well there?", "", [])
 
     # The second exchange has no room beside the first, so the model starts afresh, and says the same again.
     text = [0, *"system\nBe", 1, "\n", 0, *"user\nAre you well there?", 1, "\n", 0, *"assistant\n"]

@@ -126,7 +126,7 @@ class Talker(Component):
 
     def on_render(self) -> None:
         if len(self._moments) > 2 and (seconds := self._moments[-1] - self._moments[0]):
-            rate, step = f"{(len(self._moments) - 1) / seconds:.0f} tokens a second", unit(self.app, least=0.3)
+            rate, step = f"{(len(self._moments) - 1) / seconds:.1f} tokens a second", unit(self.app, least=0.3)
             labels(self.app, [rate], self.app.size[0] - 10 * step, 10 * step, align=1)
 
 

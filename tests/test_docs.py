@@ -10,7 +10,7 @@ import pytest
 
 import framefit.engine
 import framefit.inference
-from support import ROOT, run_python
+from support import ROOT, no_display, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = {
@@ -38,7 +38,9 @@ assert 0.5 < np.corrcoef(frames[-1][:, 256:].ravel(), host.ravel())[0, 1] < 0.99
 """
 
 
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in ("own-loop-0", "sound-0")])
+@pytest.mark.parametrize(
+    "name", [name for name in EXAMPLES if name not in ("own-loop-0", "sound-1", "language-models-0")]
+)
 def test_example(name, display):
     assert run_python("-c", EXAMPLES[name], env=display).stderr == ""
 
@@ -55,9 +57,41 @@ def test_the_voice_detector_says_when_speech_starts_and_stops(tmp_path):
     with wave.open(str(tmp_path / "speech.wav"), "wb") as file:
         file.setparams((1, 2, 16_000, 0, "NONE", ""))
         file.writeframes(np.repeat(np.int16([30_000, 0, 30_000, 0]), 8000).tobytes())
-    assert len(EXAMPLES["sound-0"].splitlines()) <= 20
-    said = run_python("-c", EXAMPLES["sound-0"], cwd=tmp_path).stdout
+    assert len(EXAMPLES["sound-1"].splitlines()) <= 20
+    said = run_python("-c", EXAMPLES["sound-1"], cwd=tmp_path).stdout
     assert said.splitlines() == ["1.02 s: speech", "1.54 s: silence"]
+
+
+def test_the_mouth_opens_with_loudness_or_says_that_there_is_no_microphone(tmp_path):
+    (tmp_path / "air.raw").write_bytes(np.full(400_000, -0.25, np.float32).tobytes())
+    waiting = "while not ({}): app.run(1)\n    print({})"
+    for driver, value, expected in [
+        ("disk", "app.scene.find_component(Mouth).loudness", "0.25"),
+        ("absent", "getattr(app.scene.find_component(ScreenText), 'text', '')", "No microphone can be opened"),
+    ]:
+        program = EXAMPLES["sound-0"].replace("App()", "App('headless')")
+        program = program.replace("app.run(frames=60)", waiting.format(value, value))
+        devices = {"SDL_AUDIODRIVER": driver, "SDL_DISKAUDIOFILEIN": "air.raw"}
+        assert run_python("-c", program, env=no_display() | devices, cwd=tmp_path).stdout.startswith(expected)
+
+
+def test_the_language_model_continues_its_text(tmp_path):
+    """A stand-in has distilgpt2's inputs and outputs. It says the word whose number is the length of its cache."""
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    text = """<ir_version: 8, opset_import: ["": 16]>
+    g (int64[1,N] input_ids, float[1,12,P,64] past, int64[1,T] attention_mask, int64[1,N] position_ids)
+        => (float[1,65] logits, float[1,12,T,64] present)
+        <int64[4] row = {1, 12, 1, 64}, int64 words = {65}, float[2] marks = {0, 1}> {
+        new = ConstantOfShape(row)  present = Concat<axis=2>(past, new)
+        length = Shape<start=2, end=3>(present)  logits = OneHot(length, words, marks) }"""
+    (tmp_path / "gpt").mkdir()
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "gpt/model.onnx")
+    words = ["The", "keeper", "said", *(f"w{number}" for number in range(3, 65))]
+    tokenizer = Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}, "The"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(tmp_path / "gpt/tokenizer.json")
+    assert run_python("-c", EXAMPLES["language-models-0"], cwd=tmp_path).stdout.split() == words
 
 
 def test_a_plain_pygame_loop_gets_results_and_its_drawing_is_unharmed(display):

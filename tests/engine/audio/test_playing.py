@@ -139,3 +139,11 @@ def test_sounds_that_nothing_names_any_more_are_not_kept_without_end(app, add, t
     gc.collect()
     assert not any(clip() for clip in clips[:20]) and clips[-2]()
     assert add(SoundEffect(path=kept.path))._clip is kept._clip
+
+
+def test_a_file_that_is_written_again_is_read_when_its_path_is_assigned(app, add, tmp_path):
+    effect = add(SoundEffect(path=write(tmp_path / "a.wav")))
+    until(app, lambda: effect._clip.sound is not None)
+    effect.path = write(tmp_path / "a.wav", samples=4800)
+    until(app, lambda: effect._clip.sound is not None)
+    assert effect._clip.sound.get_length() == pytest.approx(0.1)

@@ -11,6 +11,7 @@ from framefit.engine.sources.video import import_av
 from framefit.inference import DeviceError, InputError
 
 _SILENT_SECONDS = 10  # A camera that sends nothing for this long is taken to have gone.
+_ADVICE = "Is it connected, allowed and not in use? With no camera, give a video or a picture as the source."
 _log = logging.getLogger("framefit")
 
 
@@ -37,7 +38,7 @@ def camera_frames(device: int | str, size: tuple[int, int] | None, controls: Con
     except InputError:
         raise
     except (av.FFmpegError, ValueError) as error:
-        raise DeviceError(f"{name} cannot be read: {getattr(error, 'strerror', error)}.") from None
+        raise DeviceError(f"{name} cannot be read: {getattr(error, 'strerror', error)}. {_ADVICE}") from None
     raise DeviceError(f"{name} has stopped sending pictures.")
 
 

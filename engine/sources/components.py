@@ -12,48 +12,29 @@ import moderngl
 import numpy as np
 from numpy.typing import ArrayLike
 
-from framefit.engine.core.component import Component
-from framefit.engine.core.coroutines import is_routine
 from framefit.engine.core.lifecycle import state_of
 from framefit.engine.rendering.textures import new_texture, texture_size, upload
 from framefit.engine.sources.arrays import as_rgba
 from framefit.engine.sources.cameras import camera_frames
-from framefit.engine.sources.feed import AT_ONCE, Controls, Feed, Frame, Frames, wait_for_closed_feeds
-from framefit.engine.sources.files import CutShort, Warner, raise_or_warn
+from framefit.engine.sources.feed import AT_ONCE, Controls, Feed, Frame, Frames
+from framefit.engine.sources.files import Warner, cut_short
 from framefit.engine.sources.pictures import is_still_picture, read_picture
-from framefit.engine.sources.settings import check_setting, is_same
+from framefit.engine.sources.threaded import ThreadedSource
 from framefit.engine.sources.video import video_frames
 from framefit.inference import InputError, StateError
 
+_ROUNDING = 0.001  # Seconds. A frame whose stamp was rounded up must not wait a whole frame more.
 
-class TextureSource(Component):
+
+class TextureSource(ThreadedSource):
     """The base of the components that keep a texture filled with a picture.
 
     Each starts to decode, on a thread, when it is added. Inputs that decide the texture, such as a path, cannot change
     after that.
     """
 
-    on_failed: Callable[[Exception], object] | None = None
-    """A function that is called with the error if it fails.
-
-    Without one, the error is raised as a script's is, and a video that is only cut short gives a warning.
-    """
-
-    _LIVE: tuple[str, ...] = ("on_failed",)  # The inputs that can change at any time.
-    _FIXED: tuple[str, ...] = ()  # Those that decide the texture, which is always the same one.
-    _feed: Feed | None = None
     _texture: moderngl.Texture | None = None
-    _has_started = _has_reported = False
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._LIVE or name in self._FIXED:
-            check_setting(type(self).__name__, name, value)
-            if self._has_started and self._is_fixed(name) and not is_same(name, value, getattr(self, name)):
-                raise StateError(
-                    f"{type(self).__name__}.{name} cannot change once the source has been added. "
-                    "Destroy it, and add another."
-                )
-        super().__setattr__(name, value)
+    _has_reported = False
 
     @property
     def is_ready(self) -> bool:
@@ -77,8 +58,7 @@ class TextureSource(Component):
 
     def awake(self) -> None:
         self._feed = Feed()
-        for name in *self._LIVE, *self._FIXED:  # A subclass can give them as class attributes.
-            check_setting(type(self).__name__, name, getattr(self, name))
+        super().awake()
         self._begin()
         self._has_started = True
 
@@ -86,15 +66,7 @@ class TextureSource(Component):
         self._show_what_is_due()
         if not self._has_reported and (error := self._failure()) is not None:
             self._has_reported = True
-            result: Any = (self.on_failed or raise_or_warn)(error)
-            if is_routine(result):
-                self.start_coroutine(result)
-
-    def on_destroy(self) -> None:
-        if self._feed is not None:
-            self._feed.close()
-        if not self.app.is_running:  # No frame is left to stall, and the program may go on to delete the file.
-            wait_for_closed_feeds()
+            self._report(error)
 
     def _opened(self) -> Feed:
         if self._feed is None:
@@ -103,9 +75,6 @@ class TextureSource(Component):
 
     def _begin(self) -> None:
         """Start to decode."""
-
-    def _is_fixed(self, name: str) -> bool:
-        return name in self._FIXED
 
     def _failure(self) -> Exception | None:
         """It comes after the frames that were decoded before it."""
@@ -214,7 +183,8 @@ class VideoSource(_FileSource):
         feed = self._opened()
         if self._controls is None:
             return None
-        frame = None if self._is_on_last and not self.loop else feed.take(self._controls.seconds, not self.loop)
+        due = self._controls.seconds + _ROUNDING
+        frame = None if self._is_on_last and not self.loop else feed.take(due, not self.loop)
         if frame is not None:
             self._is_playing, self._is_on_last, self._is_cut = True, frame.is_last, frame.is_cut
         if self._is_on_last and not self.loop:
@@ -223,7 +193,7 @@ class VideoSource(_FileSource):
 
     def _failure(self) -> Exception | None:
         if self._is_on_last and not self.loop:
-            return CutShort(f"{self._file()} is cut short. All that it has was played.") if self._is_cut else None
+            return cut_short(self._file()) if self._is_cut else None
         return super()._failure()
 
 

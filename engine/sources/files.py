@@ -22,7 +22,11 @@ class Warner:
 
 
 class CutShort(InputError):
-    """A video has been played to its end, which came too soon."""
+    """A file has been played to its end, which came too soon."""
+
+
+def cut_short(path: object) -> CutShort:
+    return CutShort(f"{path} is cut short. All that it has was played.")
 
 
 def raise_or_warn(error: Exception) -> None:

@@ -2,20 +2,17 @@
 
 import os
 from collections import deque
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from framefit.engine.core.coroutines import is_routine
 from framefit.engine.core.samples import NO_SAMPLES, Samples, SampleSource, listeners_of
-from framefit.engine.sources.feed import Feed, Frames, wait_for_closed_feeds
-from framefit.engine.sources.files import raise_or_warn
+from framefit.engine.sources.feed import Feed, Frames
 from framefit.engine.sources.microphones import record
-from framefit.engine.sources.settings import check_setting, is_same
+from framefit.engine.sources.settings import check_setting
 from framefit.engine.sources.sound_files import decode
-from framefit.inference import InputError, StateError
+from framefit.engine.sources.threaded import ThreadedSource
+from framefit.inference import InputError
 
 
 class _Blocks:
@@ -44,28 +41,11 @@ class _Blocks:
         return np.concatenate(parts)
 
 
-class _SoundSource(SampleSource):
-    """It starts its thread when it is added. A failure calls `on_failed`, or is raised as any script's would be."""
-
-    on_failed: Callable[[Exception], object] | None = None
-    """A function that is called with the error if it fails. Without one, the error is raised as a script's is."""
-
-    _LIVE: tuple[str, ...] = ("on_failed",)  # The inputs that can change at any time.
+class _SoundSource(ThreadedSource, SampleSource):
     _FIXED: tuple[str, ...] = ("sample_rate", "max_backlog")
-    _feed: Feed | None = None
     _samples = NO_SAMPLES
     _count = 0
     _is_spent = _can_wait = False
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._LIVE or name in self._FIXED:
-            check_setting(type(self).__name__, name, value, "microphone" if name == "device" else None)
-            if self._feed is not None and name in self._FIXED and not is_same(name, value, getattr(self, name)):
-                raise StateError(
-                    f"{type(self).__name__}.{name} cannot change once the source has been added. "
-                    "Destroy it, and add another."
-                )
-        super().__setattr__(name, value)
 
     @property
     def samples(self) -> Samples:
@@ -82,8 +62,7 @@ class _SoundSource(SampleSource):
         return self._is_spent or self.is_destroyed
 
     def awake(self) -> None:
-        for name in *self._LIVE, *self._FIXED:  # A subclass can give them as class attributes.
-            setattr(self, name, getattr(self, name))
+        super().awake()
         self._blocks = _Blocks()
 
     def update(self) -> None:
@@ -95,24 +74,16 @@ class _SoundSource(SampleSource):
         if has_ended and not self._blocks:
             self._is_spent = True
             if self._feed.error is not None:
-                result: Any = (self.on_failed or raise_or_warn)(self._feed.error)
-                if is_routine(result):
-                    self.start_coroutine(result)
+                self._report(self._feed.error)
 
     def on_disable(self) -> None:
         self._samples = NO_SAMPLES
-
-    def on_destroy(self) -> None:
-        if self._feed is not None:
-            self._feed.close()
-        if not self.app.is_running:  # No frame is left to stall, and the program may go on to delete the file.
-            wait_for_closed_feeds()
 
     def _due(self) -> Samples:
         raise NotImplementedError
 
     def _run(self, work: Frames) -> None:
-        self._feed = Feed()
+        self._feed, self._has_started = Feed(), True
         self._feed.decode(work)
 
     def _give(self, samples: Samples) -> None:
@@ -177,6 +148,9 @@ class MicrophoneSource(_SoundSource):
         super().on_disable()
         if self._feed is not None:
             self._feed.close()
+
+    def _check(self, name: str, value: object) -> None:
+        check_setting(type(self).__name__, name, value, "microphone" if name == "device" else None)
 
     def _due(self) -> Samples:
         return self._blocks.take(len(self._blocks))

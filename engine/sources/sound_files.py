@@ -11,7 +11,7 @@ from framefit.engine.core.samples import Samples
 from framefit.engine.rendering.files import check_file
 from framefit.engine.sources.containers import is_cut_short
 from framefit.engine.sources.feed import Frames
-from framefit.engine.sources.files import CutShort, Warner
+from framefit.engine.sources.files import Warner, cut_short
 from framefit.engine.sources.video import import_av
 from framefit.inference import InputError
 
@@ -39,7 +39,7 @@ def decode(path: Path, rate: int, loop: bool, put: Callable[[Samples], None], is
         if is_cut:
             warn("is cut short. It loops from where it ends.")
     if is_cut:
-        raise CutShort(f"{path} is cut short. All that it has was played.")
+        raise cut_short(path)
 
 
 def _frames(av: Any, path: Path, warn: Warner) -> Iterator[Any]:

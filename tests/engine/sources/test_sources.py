@@ -175,6 +175,12 @@ def test_a_video_with_a_varying_frame_rate_keeps_its_pace(app, clock, tmp_path):
     assert source.texture is texture
 
 
+def test_at_a_videos_own_rate_each_frame_shows_once_though_its_stamp_is_rounded(app, clock, tmp_path):
+    source = add(app, VideoSource(path=write_video(tmp_path / "v.mkv", NUMBERED, [0, 33, 67, 100, 133])))
+    assert source.texture.size == (32, 16)
+    assert [shown_after(app, clock, source, step) for step in (0, *[1 / 30] * 4)] == [0, 1, 2, 3, 4]
+
+
 def test_a_video_loops_pauses_and_changes_speed(app, clock, tmp_path):
     source = add(app, source_for(write_video(tmp_path / "v.mkv", NUMBERED[:3], [0, 100, 200])))
     assert source.texture.size == (32, 16)
@@ -223,7 +229,7 @@ def test_a_camera_gives_its_newest_frame_and_says_when_it_stops(app, monkeypatch
 
 def test_a_missing_camera_is_named(app, tmp_path):
     assert [source_for(name).device for name in ("camera", "Camera:2", 1, "camera:Front")] == [0, 2, 1, "Front"]
-    with pytest.raises(DeviceError, match="video9 cannot be read"):
+    with pytest.raises(DeviceError, match=r"video9 cannot be read.*Is it connected.*a video or a picture"):
         _ = add(app, WebcamSource(device=str(tmp_path / "video9"))).texture
 
 

@@ -20,12 +20,10 @@ _MOST_TAPS = 6
 
 
 class _MaskEffect(settings.Checked, Prepass):
-    """Until there is a mask, everything counts as background, so that a room is never shown by accident."""
-
     mask: TextureLike | None = None
     """A picture whose red is 1 where the source stays. None takes the `PersonMask` on the same object.
 
-    Until there is a mask, everything counts as background, so that a room is never shown by accident.
+    While there is no mask, everything counts as background, so that a room is never shown by accident.
     """
     source: TextureLike | None = None
     """The picture to change. None takes the source of the `PersonMask`."""
@@ -35,18 +33,28 @@ class _MaskEffect(settings.Checked, Prepass):
 
     @property
     def is_ready(self) -> bool:
-        """Whether it has drawn a picture. Asking never waits."""
-        return self._drawn is not None and self._drawn.is_ready
+        """Whether it has a picture. Asking never waits."""
+        if self._drawn is None:
+            return False
+        return self._drawn.is_ready if self.is_active else current_texture(self._source()) is not None
 
     @property
     def texture(self) -> moderngl.Texture | None:
-        """The result, which is the same object while the source keeps its size. Asking waits for the first picture."""
-        picture = first_picture(self._source())
-        return None if picture is None or self._drawn is None else self._drawn.sized(picture.size).texture
+        """The result, which is the same object while the source keeps its size. Asking waits for the first picture.
+
+        While the effect is disabled, this is the source's own texture.
+        """
+        if (picture := first_picture(self._source())) is None or self._drawn is None:
+            return None
+        return self._drawn.sized(picture.size).texture if self.is_active else picture
 
     def awake(self) -> None:
         self._gpu = state_of(self).loop.gpu
         self._drawn = DrawnTexture(self._gpu)
+
+    def on_disable(self) -> None:
+        assert self._drawn is not None
+        self._drawn.blank()
 
     def prepare(self) -> None:
         assert self._drawn is not None
@@ -120,17 +128,18 @@ class BackgroundBlur(_MaskEffect):
 class BackgroundReplace(_MaskEffect):
     """Makes a texture from a picture by replacing what is behind a mask. Use it as a camera's background."""
 
-    background: Color | TextureLike = (
-        "#00b140"  # A picture keeps its shape and fills the frame, and is black until then.
-    )
-    """The colour, picture or video to put there.
+    background: Color | TextureLike = "#00b140"
+    """The colour to put there, or a texture, such as that of `source_for("beach.jpg")`.
 
     A picture keeps its shape and fills the frame. It is black until its first frame has come.
     """
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "background" and not is_texture_like(value):
-            rgba(value)
+            try:
+                rgba(value)
+            except InputError as error:
+                raise InputError(f"{error} For a picture or a video, add source_for(path), and give that.") from None
         super().__setattr__(name, value)
 
     def _behind(self, picture: moderngl.Texture, mask: moderngl.Texture) -> dict[str, Any]:

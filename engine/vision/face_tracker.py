@@ -66,7 +66,7 @@ class FaceTracker(Tracker):
         "on_face_found": settings.FUNCTION,
         "on_face_lost": settings.FUNCTION,
     }
-    _BUILT_FROM = ("backend", "providers", "models", "max_faces", "far")
+    _BUILT_FROM = (*Tracker._BUILT_FROM, "max_faces", "far")  # noqa: SLF001
     _faces: tuple[Face, ...] = ()
     _next_id = 0
 
@@ -87,11 +87,13 @@ class FaceTracker(Tracker):
                     track.follow()
                     track.aim(slot.crop)
                     faces.append(face_from(track.id, index, track.smoothed(self.smoothing, self._delta), track.size))
-            self._search_if_due(self._size)
         self._show(sorted(faces, key=lambda face: face.id))
 
-    def on_disable(self) -> None:
-        super().on_disable()
+    def _plan(self) -> None:
+        if self._is_loaded() and self._size is not None:
+            self._search_if_due(self._size)
+
+    def _withdraw(self) -> None:
         if self._runs:
             self._forget()
         if self.scene_object.is_destroyed:  # The scripts that would hear of it may be gone too.

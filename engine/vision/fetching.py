@@ -7,7 +7,6 @@ from concurrent.futures import wait
 from contextlib import suppress
 from pathlib import Path
 
-from framefit.engine.core.spelling import suggestion
 from framefit.engine.vision.download import CHECKSUMS, PACKAGE, PACKAGE_BYTES, Download, is_genuine
 from framefit.inference import InputError, Model, ModelError
 from framefit.inference.embedding import (
@@ -35,7 +34,7 @@ def fetch_model(name: str, folder: Folder | None = None) -> Model:
     It looks in `folder` first, and then in your cache.
     """
     if name not in _NAMES:
-        raise InputError(f"There is no model {name!r} to fetch.{suggestion(str(name), _NAMES)}")
+        raise InputError(f"There is no model {name!r} to fetch. There are only {', '.join(_NAMES)}.")
     return complete(fetching_steps(name, folder))
 
 

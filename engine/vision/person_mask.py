@@ -25,7 +25,10 @@ _FOLLOWED_ON_SOFTWARE = {"selfie_segmentation_landscape": (128, 72, 1), "selfie_
 
 
 class PersonMask(Tracker):
-    """Makes a texture that is white on people and black elsewhere. Between results it moves with its source."""
+    """Makes a texture that is white on people and black elsewhere. Between results it moves with its source.
+
+    While it is disabled it finds nobody, so its texture is black.
+    """
 
     budget: Budget | None = Budget.auto(min_ms=5)
     refine: bool = True
@@ -34,10 +37,11 @@ class PersonMask(Tracker):
     _RULES: ClassVar[dict[str, settings.Rule]] = Tracker._RULES | {"refine": settings.FLAG}  # noqa: SLF001
     _SOFTWARE_RATE = 7.5
     _drawn: DrawnTexture | None = None
+    _has_result = False
 
     @property
     def is_ready(self) -> bool:
-        """Whether the first mask has come. Asking never waits."""
+        """Whether it has a mask. Once it has been disabled, it needs a new one. Asking never waits."""
         return self._drawn is not None and self._drawn.is_ready
 
     @property
@@ -55,7 +59,8 @@ class PersonMask(Tracker):
     def prepare(self) -> None:
         assert self._drawn is not None
         picture = picture_of(self)
-        if picture is None or not self._is_loaded() or (coarse := current_texture(self._coarse)) is None:
+        coarse = current_texture(self._coarse) if self._is_loaded() and self._has_result else None
+        if picture is None or coarse is None:
             return self._drawn.blank()
         gpu, (width, height) = state_of(self).loop.gpu, picture.size
         draw_pass(
@@ -69,6 +74,17 @@ class PersonMask(Tracker):
             reach=(_REACH * max(1, height / width), _REACH * max(1, width / height)),
         )
         self._drawn.is_ready = True
+
+    def _withdraw(self) -> None:
+        assert self._drawn is not None
+        self._has_result = False
+        self._drawn.blank()
+        for ml, _ in self._runs:
+            ml.cancel()
+            ml.auto_run = self._error is None
+
+    def _note_result(self) -> None:
+        self._has_result = True
 
     def _target(self, picture: moderngl.Texture) -> Surface:
         assert self._drawn is not None
@@ -89,4 +105,5 @@ class PersonMask(Tracker):
         shape = _FOLLOWED_ON_SOFTWARE[name] if is_software else None
         self._coarse = OutputPlaceholder(shape=shape, mode=OutputMode.TEXTURE, follow=True)
         steps = partial(fetching_steps, name, self.models)
-        self._add_model("person mask", steps, InputPlaceholder(), self._coarse).auto_run = True
+        ml = self._add_model("person mask", steps, InputPlaceholder(), self._coarse)
+        ml.auto_run, ml.on_running_finished = True, self._note_result

@@ -21,6 +21,7 @@ from framefit.engine.rendering.textures import TextureLike, current_texture
 from framefit.engine.sources.components import TextureSource
 from framefit.engine.vision import settings
 from framefit.engine.vision.drawn import first_picture
+from framefit.engine.vision.failures import Fallible
 from framefit.inference import Backend, InputError, Model, StateError
 from framefit.inference.embedding import Providers, Steps, checked_providers, idle_until
 
@@ -28,14 +29,11 @@ _HANDED_ON = ("budget", "priority", "render_order")
 _WHILE_LOADING = Budget.auto(min_ms=12)  # At the default's least, a busy frame would take half a minute to load.
 
 
-class Tracker(settings.Checked, Prepass):
-    """Each of its models is an `MLComponent` on a child object, and they divide its `budget` between them.
-
-    A failure calls `on_failed` with the error, or with no callback is raised as any script's would be.
-    """
+class Tracker(Fallible, Prepass):
+    """Each of its models is an `MLComponent` on a child object, and they divide its `budget` between them."""
 
     source: TextureLike | None = None
-    """The picture to look at. None takes the source that is on the same object."""
+    """The picture to look at. None takes the first source on the same object."""
     budget: Budget | None = Budget.auto(min_ms=3.5)
     """How much of each frame its models may have together. With None, every frame waits for its own results."""
     max_rate: float | None = None
@@ -49,27 +47,19 @@ class Tracker(settings.Checked, Prepass):
     models: str | os.PathLike[str] | None = None
     """A folder in which to look for its models first. `framefit fetch FOLDER` fills one."""
     render_order: int = -20
-    on_failed: Callable[[Exception], object] | None = None
-    """A function that is called with the error if it fails. Without one, the error is raised as a script's is."""
 
-    _RULES: ClassVar[dict[str, settings.Rule]] = {
+    _RULES: ClassVar[dict[str, settings.Rule]] = Fallible._RULES | {  # noqa: SLF001
         "source": settings.PICTURE,
         "budget": settings.one(Budget),
         "backend": (f"one of {', '.join(Backend)}", lambda value: isinstance(value, str) and value in tuple(Backend)),
         "max_rate": ("a number above 0", lambda value: value is None or (isinstance(value, Real) and float(value) > 0)),
         "models": settings.FOLDER,
-        "on_failed": settings.FUNCTION,
     }
-    _BUILT_FROM: ClassVar[tuple[str, ...]] = (
-        "backend",
-        "providers",
-        "models",
-    )  # A change to one of these loads the models again.
+    _BUILT_FROM: ClassVar[tuple[str, ...]] = ("backend", "providers", "models")
     _SOFTWARE_RATE: ClassVar[float] = 10  # There the models and the drawing take turns on the same cores.
     _runs: Sequence[tuple[MLComponent, InputPlaceholder]] = ()
     _built_from: object = None
     _error: Exception | None = None
-    _has_reported = False
     _seconds = _delta = 0.0
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -112,12 +102,11 @@ class Tracker(settings.Checked, Prepass):
         for ml, _ in self._runs if self._is_loaded() else ():
             if ml.budget is _WHILE_LOADING:
                 ml.budget = self.budget
+        self._plan()
         self._pace()
-        if self._error is not None and not self._has_reported:
-            self._has_reported = True
-            if self.on_failed is None:
-                raise self._error
-            state_of(self).call_back(self.on_failed, self._error)
+        if self._error is not None:
+            self._withdraw()  # A component that has raised its error may never be prepared again.
+        self._report_once(self._error)
 
     def on_enable(self) -> None:
         for ml, _ in self._runs:
@@ -126,12 +115,20 @@ class Tracker(settings.Checked, Prepass):
     def on_disable(self) -> None:
         for ml, _ in self._runs:
             ml.enabled = False
+        self._withdraw()
 
     def on_destroy(self) -> None:
         self._unload()
 
     def _build(self) -> None:
         """Call `_add_model` for each model."""
+        raise NotImplementedError
+
+    def _plan(self) -> None:
+        """Choose which models are to run in this frame."""
+
+    def _withdraw(self) -> None:
+        """Take back the results, which would no longer fit the picture, and drop the runs that are under way."""
         raise NotImplementedError
 
     def _shape(self) -> object:

@@ -3,7 +3,6 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Callable
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -16,12 +15,14 @@ from framefit.engine.rendering.draw import set_target
 from framefit.engine.rendering.target import RenderTarget
 from framefit.engine.rendering.textures import TextureLike, current_texture
 from framefit.engine.vision import settings
+from framefit.engine.vision.failures import Fallible
 from framefit.inference import DeviceError, StateError
 from framefit.inference.embedding import Array, Reading
 
 _MOST_UNDER_WAY = 3  # Readbacks. A GPU that is further behind than this has frames left out.
 _SECONDS_TO_STOP = 0.5
 _FIXED = ("size", "fps", "device", "backend")
+_INSTALL = 'In your clone of framefit, run: pip install ".[virtual-camera]"'
 _ADVICE = "It needs OBS Studio on Windows and macOS, and the v4l2loopback module on Linux."
 
 
@@ -32,7 +33,7 @@ def _is_size(value: Any) -> bool:
     )
 
 
-class VirtualCamera(settings.Checked):
+class VirtualCamera(Fallible):
     """Sends the frame to other programs as a webcam's picture, without ever waiting for the GPU.
 
     It sends the frame as the post effects leave it, without what `on_render` and the overlay draw. It needs the
@@ -49,20 +50,16 @@ class VirtualCamera(settings.Checked):
     """The system's name for the virtual camera. None takes the first that there is."""
     backend: str | None = None
     """The name of one of pyvirtualcam's backends. None leaves the choice to pyvirtualcam."""
-    on_failed: Callable[[Exception], object] | None = None
-    """A function that is called with the error if it fails. Without one, the error is raised as a script's is."""
 
     execution_order = 1_000_000  # It comes after the other post effects.
-    _RULES: ClassVar[dict[str, settings.Rule]] = {
+    _RULES: ClassVar[dict[str, settings.Rule]] = Fallible._RULES | {  # noqa: SLF001
         "texture": settings.PICTURE,
         "size": ("(width, height), each an even number of pixels", _is_size),
         "fps": settings.number(1, 1000),
         "device": settings.TEXT,
         "backend": settings.TEXT,
-        "on_failed": settings.FUNCTION,
     }
     _sender: "_Sender | None" = None
-    _has_reported = False
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _FIXED and self._sender is not None and value != getattr(self, name):
@@ -84,11 +81,7 @@ class VirtualCamera(settings.Checked):
             return
         while self._under_way and self._under_way[0].done():
             sender.put(self._under_way.popleft().result())
-        if sender.error is not None and not self._has_reported:
-            self._has_reported = True
-            if self.on_failed is None:
-                raise sender.error
-            state_of(self).call_back(self.on_failed, sender.error)
+        self._report_once(sender.error)
 
     def on_render_image(self, source: moderngl.Texture, destination: moderngl.Framebuffer) -> None:
         self.app.draw.image(source)
@@ -158,7 +151,7 @@ class _Sender:
         try:
             import pyvirtualcam
         except ImportError:
-            self.error = DeviceError("A virtual camera needs an extra: pip install 'framefit[virtual-camera]'.")
+            self.error = DeviceError(f"A virtual camera needs pyvirtualcam. {_INSTALL}")
             return
         if keywords["backend"] not in (None, *(known := pyvirtualcam.camera.BACKENDS)):
             self.error = DeviceError(f"pyvirtualcam has no backend {keywords['backend']!r}. Here it has {list(known)}.")

@@ -189,6 +189,12 @@ def test_a_face_that_was_found_is_lost_when_its_tracker_is_disabled(app, show, t
     assert len(lost) == 1
 
 
+def test_with_no_budget_the_first_frame_has_its_face(app, show, track, astronaut):
+    tracker = track(show(astronaut))
+    app.step()
+    assert len(tracker.faces) == 1
+
+
 def test_the_pose_and_a_hat_turn_the_way_that_a_warped_face_looks(app, add, show, track, astronaut):
     down, across = np.mgrid[:256, 96:352]
     nearness = np.exp(-((across - 223) ** 2 + (down - 128) ** 2) / 40**2)  # What is nearest moves most in a turn.

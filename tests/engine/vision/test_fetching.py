@@ -126,5 +126,5 @@ def test_the_users_folder_comes_first_and_its_files_are_never_replaced(tmp_path,
         fetch_all(folder, print)
     with pytest.raises(InputError, match="is no folder"):
         fetch_model("face_landmark", tmp_path / "misspelt")
-    with pytest.raises(InputError, match="face_landmark"):
-        fetch_model("face_landmarks")
+    with pytest.raises(InputError, match=r"only .*face_landmark, selfie_segmentation"):
+        fetch_model("hand_landmark")

@@ -9,13 +9,13 @@ from PIL import Image
 
 import framefit.engine
 from framefit.demos import lens
-from framefit.engine import FaceTracker, PersonMask, load_scene
+from framefit.engine import FaceTracker, PersonMask, Slider, Toggle, load_scene
 from framefit.engine.vision.tracker import Tracker
 from framefit.inference import Worker
 from support import ROOT
 
 PAGE = (ROOT / "docs/lens.md").read_text(encoding="utf-8")
-LENS, CHAIN = re.findall(r"```py\n(.*?)```", PAGE, re.DOTALL)
+LENS, SHOUT, FILM, CHAIN = re.findall(r"```py\n(.*?)```", PAGE, re.DOTALL)
 NOSE, WIDTH = np.array([222.6, 131.5]), 92.8  # As MediaPipe has them in the photograph.
 
 
@@ -69,6 +69,39 @@ def test_the_manuals_scene_file_needs_no_code(app, astronaut, tmp_path):
     down, across = np.nonzero((frame[..., 0] > 100) & (frame[..., 1:].sum(2) == 0))
     assert (across.mean(), down.mean()) == pytest.approx(NOSE, abs=2)
     assert sharpness(frame[:200, :80]) < sharpness(np.asarray(astronaut)[:200, :80]) / 2
+
+
+def test_the_manuals_script_measures_the_mouth_and_its_toggle_shows_the_room(app, astronaut, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (picture := astronaut.crop((0, 0, 448, 252))).save("me.png")
+    Image.new("RGB", (8, 8), "blue").save("beach.jpg")
+    exec(SHOUT.replace('"camera"', '"me.png"'), names := {})
+    app.size = picture.size
+    names["setup"](app)
+    frames = [settled(app)]
+    app.scene.find_component(Slider).value = 0.06  # She only smiles.
+    app.scene.find_component(Toggle).on_change(False)
+    frames.append(app.capture_frame())
+    assert [(frame == (255, 255, 0)).all(2).sum() > 100 for frame in frames] == [False, True]
+    assert np.abs(frames[0][:100, :60] - (0, 0, 255)).max() < 8
+    assert (frames[1][:100] == np.asarray(picture)[:100]).all()
+
+
+def test_the_manuals_film_has_every_frame_once(astronaut, tmp_path, monkeypatch):
+    import av
+
+    monkeypatch.chdir(tmp_path)
+    pictures = [np.asarray(astronaut.crop((left, 0, left + 320, 180))) for left in (60, 70, 80)]
+    with av.open("me.mp4", "w") as file:
+        stream = file.add_stream("h264", rate=30, width=320, height=180)
+        for frame in *(av.VideoFrame.from_ndarray(each, "rgb24") for each in pictures), None:
+            file.mux(stream.encode(frame))
+    exec(FILM, {})
+    with av.open("blurred.mp4") as file:
+        frames = [frame.to_ndarray(format="rgb24").astype(int) for frame in file.decode(video=0)]
+    for frame, picture in zip(frames, pictures, strict=True):
+        assert np.abs(frame - picture)[90:150, 135:175].mean() < 7
+        assert sharpness(frame[:, :30]) < sharpness(picture[:, :30]) / 2
 
 
 def test_the_manuals_chain_finds_the_face_and_no_second_one(astronaut):

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from framefit.engine import BackgroundBlur, BackgroundReplace, Camera, MLComponent, PersonMask
+from framefit.engine import BackgroundBlur, BackgroundReplace, Budget, Camera, MLComponent, PersonMask
 from framefit.inference import InputError
 from support import ints, make_proto, picture_of
 
@@ -108,10 +108,51 @@ def test_until_there_is_a_mask_nothing_of_the_room_shows(app, add, show, stand_i
     assert ml.budget is mask.budget
 
 
+@pytest.mark.parametrize("budget", [None, Budget(layers=1)], ids=["whole", "sliced"])
+def test_a_disabled_mask_finds_nobody_and_its_old_result_never_comes_back(app, add, show, stand_in, budget):
+    source = show(scene()[0])
+    mask, effect = add(PersonMask(models=stand_in, budget=budget)), add(BackgroundReplace(background="blue"))
+    mask.wait_on_loading()
+    app.run(30)
+    texture, mask.enabled = mask.texture, False
+    assert not mask.is_ready and not picture_of(texture)[..., :3].any()
+    picture, disc = scene()
+    picture[..., 0] = (disc := np.roll(disc, 70, 1)) * 255
+    source.push(picture)
+    app.run(2)
+    assert (picture_of(effect.texture) == (0, 0, 255, 255)).all()
+    mask.enabled = True
+    for _ in range(12):
+        app.step()
+        assert not picture_of(texture)[:, :90, 0].any()
+    assert mask.is_ready and wrong_share(mask, disc) < 0.04
+
+
+def test_a_mask_whose_run_fails_finds_nobody(app, add, show, stand_in):
+    show(scene()[0])
+    (mask := add(PersonMask(models=stand_in, budget=None))).wait_on_loading()
+    app.step()
+    assert mask.is_ready
+    app.on_error = "show"
+    app.scene.find_component(MLComponent).on_running_failed(InputError("It has failed."))
+    app.step()
+    assert mask in app.scene.errors and not mask.is_ready and not picture_of(mask.texture)[..., :3].any()
+
+
+@pytest.mark.parametrize("kind", [BackgroundBlur, BackgroundReplace])
+def test_a_disabled_effect_shows_its_source_as_it_moves(app, add, show, kind):
+    app.size, source = SIZE, show(scene()[0])
+    effect = add(kind(source=source, mask=show(NOISE * 0)))
+    add(Camera(background=effect))
+    for shift, effect.enabled in enumerate([False, True, False, False, True]):
+        source.push(picture := scene(shift)[0])
+        assert (app.capture_frame() == picture).all() != effect.enabled
+
+
 def test_mistakes_are_named(app, add, show):
     with pytest.raises(InputError, match="radius is a number from 0 to 1"):
         BackgroundBlur(radius=12)
-    with pytest.raises(InputError, match="not a colour"):
+    with pytest.raises(InputError, match=r"not a colour.*source_for"):
         BackgroundReplace(background="beach.jpg")
     effect = add(BackgroundBlur())
     with pytest.raises(InputError, match="needs a mask"):

@@ -64,7 +64,11 @@ def test_it_keeps_its_own_size_and_rate(app, add, show, device, monkeypatch):
 
 @pytest.mark.parametrize(
     ("inputs", "message"),
-    [({"device": "busy"}, "in use.*v4l2loopback"), ({"backend": "nope"}, "no backend 'nope'"), ({}, "virtual-camera")],
+    [
+        ({"device": "busy"}, "in use.*v4l2loopback"),
+        ({"backend": "nope"}, "no backend 'nope'"),
+        ({}, r'pip install "\.\[virtual-camera]"'),
+    ],
 )
 def test_a_failure_names_its_cause(app, add, device, monkeypatch, inputs, message):
     if not inputs:

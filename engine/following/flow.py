@@ -8,6 +8,7 @@ import numpy as np
 from framefit.engine.following.boxes import CENTRAL, Floats, moved_boxes, places_in
 from framefit.engine.following.marks import Mark, Motion
 from framefit.engine.following.passes import Download, Drawing, Passes, Pool, Sampled, Size, Surface, pixel_size, scaled
+from framefit.engine.following.small import Small
 from framefit.inference.embedding import Command, Gpu
 
 _SMALLEST_LEVEL = 32  # Pixels on the longer side. The pyramid ends with the first level that is no larger.
@@ -56,7 +57,7 @@ class Flow:
         flow, verdict = self._pool.take(scaled(now.size, 1 / 2), 2, "f4"), self._pool.take((1, 1))
         steps = pixel_size(patches.size)
         yield passes.cover(passes.shader("densify"), flow, now=now, before=before, patches=patches, patch_step=steps)
-        yield passes.cover(passes.shader("cut"), verdict, now=now, before=before, motion=Sampled(flow))
+        yield passes.cover(passes.shader("cut", taps=0), verdict, now=now, before=before, motion=Sampled(flow))
         for mark in list(self.marks):
             yield from mark.advance(flow, verdict, now)
         self._levels, self._last = levels, flow
@@ -64,12 +65,8 @@ class Flow:
     def _pyramid(self, picture: Surface) -> Drawing[list[Surface]]:
         levels = [picture]
         while max(levels[-1].size) > _SMALLEST_LEVEL:
-            smaller = self._pool.take(scaled(levels[-1].size, 1 / 2))
-            spacing = tuple(0.75 * each for each in pixel_size(smaller.size))
-            yield self._passes.cover(
-                self._passes.shader("shrink", taps=2), smaller, picture=levels[-1], spacing=spacing
-            )
-            levels.append(smaller)
+            smaller = Small(levels[-1].texture, scaled(levels[-1].size, 1 / 2), taps=2)
+            levels.append((yield from smaller.drawn(self._passes, self._pool, spread=1.5)))
         return levels
 
 
@@ -95,7 +92,11 @@ class FlowMark(Mark):
             self._trace = trace
         self.chain, self.has_moved = chain, True
 
-    def motion(self, size: Size, now: Mark | None, picture: Surface) -> Drawing[Motion]:
+    @property
+    def small(self) -> Small:
+        return Small.already(self.picture)
+
+    def motion(self, size: Size, now: Mark | None, picture: Small) -> Drawing[Motion]:
         yield from ()
         chain = now.chain_of(self) if isinstance(now, FlowMark) else self.chain
         return Motion(Sampled(chain or self._passes.nothing, is_linear=True), chain or self._passes.nothing)

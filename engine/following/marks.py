@@ -8,6 +8,7 @@ import moderngl
 
 from framefit.engine.following.boxes import Floats
 from framefit.engine.following.passes import Drawing, Sampled, Size, Surface
+from framefit.engine.following.small import Small
 from framefit.inference.embedding import Command
 
 
@@ -15,6 +16,7 @@ class Motion(NamedTuple):
     """From the picture now back to a marked one."""
 
     # For each place: the offset, and then 1 if that is sure, 0 if the colours must agree, or -1 if it was hidden.
+    # `motion.glsl` reads them.
     offsets: Sampled
     verdict: Surface | moderngl.Texture  # The alpha of its first pixel is 1 if a cut lies between.
 
@@ -25,12 +27,17 @@ class Mark(ABC):
         self.has_moved = False
         self.moves_pictures = True  # Without this only points and boxes are followed, and `motion` is not kept up.
 
+    @property
+    @abstractmethod
+    def small(self) -> Small:
+        """Its picture, as an earlier mark of the same kind reads it."""
+
     def prepare(self, size: Size) -> Iterator[Command]:
         """Do once whatever `motion` needs at this size."""
         yield from ()
 
     @abstractmethod
-    def motion(self, size: Size, now: "Mark | None", picture: Surface) -> Drawing[Motion]:
+    def motion(self, size: Size, now: "Mark | None", picture: Small) -> Drawing[Motion]:
         """Back to here from the source's latest `picture`, or from that of the later mark `now`."""
 
     @abstractmethod

@@ -36,9 +36,6 @@ class Surface:
         self.texture: moderngl.Texture = framebuffer.color_attachments[0]  # type: ignore[assignment]
         self.size = self.texture.size
 
-    def clear(self) -> None:
-        self.framebuffer.clear(viewport=self.size)  # With no viewport, the window's scissor would apply.
-
     def __del__(self) -> None:
         self._spares.append(self.framebuffer)
 
@@ -177,6 +174,18 @@ class Passes:
 
     def drawing_into(self, target: Surface) -> AbstractContextManager[None]:
         return self._gpu.gl.plain_drawing(target.framebuffer.glo, (0, 0, *target.size))
+
+    @contextmanager
+    def testing_depth(self, target: Surface, culls: bool = False) -> Iterator[None]:
+        """Draw into a target whose depth has been cleared. Its colours have not, so every pixel must be drawn."""
+        context = self._gpu.context
+        with self.drawing_into(target):
+            self._gpu.gl.clear_depth()
+            context.enable_only(moderngl.DEPTH_TEST | (moderngl.CULL_FACE if culls else moderngl.NOTHING))
+            try:
+                yield
+            finally:
+                context.enable_only(moderngl.NOTHING)
 
     @contextmanager
     def uniforms(self, program: moderngl.Program, values: Mapping[str, Any], first_unit: int = 0) -> Iterator[None]:

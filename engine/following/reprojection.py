@@ -1,7 +1,7 @@
 """Following a camera's target exactly, by drawing the scene with the matrices of two moments."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -22,9 +22,9 @@ from framefit.engine.following.passes import (
     Surface,
     Use,
     pixel_size,
-    scaled,
 )
 from framefit.engine.following.poses import Placed, Pose
+from framefit.engine.following.small import Small
 from framefit.engine.rendering.instances import COLUMNS, heading_axis
 from framefit.engine.rendering.renderer import VERTEX
 from framefit.inference.embedding import Command, Gpu, Work, is_released
@@ -49,32 +49,30 @@ class SceneDrawer:
 
     def draw(self, target: Surface, now: Pose | None, then: Pose | None, depths: Surface | None = None) -> Work:
         """With the `depths` of then it draws motion. With none it surveys each pixel's depth, mesh and instance."""
-        context, surveys = self._gpu.context, depths is None
-        shared = {"depths": depths and Sampled(depths), "slack": then.slack if then else (0, 0)}
+        surveys, slack = depths is None, then.slack if then else (0, 0)
+        shared = {"depths": depths and Sampled(depths), "slack": slack, "pixel_size": pixel_size(target.size)}
 
         def draw() -> None:
-            target.clear()
             plain = self._shader(surveys).program
-            with self._passes.drawing_into(target), self._passes.uniforms(plain, shared):
-                context.enable_only(moderngl.DEPTH_TEST | moderngl.CULL_FACE)
-                try:
-                    for number, (key, placed) in enumerate(now.meshes.items() if now else (), 1):
-                        self._draw_mesh(number, placed, then.meshes.get(key) if then else None, surveys, shared)
-                    self._set(plain, 0, glm.mat4(), glm.mat4())
-                    self._array(self, plain, self._background).render(vertices=3)
-                finally:
-                    context.enable_only(moderngl.NOTHING)
+            with self._passes.testing_depth(target, culls=True), self._passes.uniforms(plain, shared):
+                for number, (key, placed) in enumerate(now.meshes.items() if now else (), 1):
+                    self._draw_mesh(number, placed, then.meshes.get(key) if then else None, surveys, shared, plain)
+                self._set(plain, 0, glm.mat4(), glm.mat4())
+                self._array(self, plain, self._background).render(vertices=3)
 
         use = Use(self._shader(surveys), target, shared, True, self._background.size // 3)
         return self._passes.work(draw, use.shader, target.size, use)
 
-    def _draw_mesh(self, number: int, now: Placed, then: Placed | None, surveys: bool, shared: dict[str, Any]) -> None:
+    def _draw_mesh(
+        self, number: int, now: Placed, then: Placed | None, surveys: bool, shared: dict[str, Any], plain: Any
+    ) -> None:
         drawn, earlier = now.drawn, _NOWHERE if then is None else then.drawn.to_clip
         texture = None if drawn.texture is None or is_released(drawn.texture) else drawn.texture
-        program = self._shader(surveys, drawn.columns, texture is not None).program
+        is_plain = texture is None and now.rows is None
+        program = plain if is_plain else self._shader(surveys, drawn.columns, texture is not None).program
         corners = 3 * len(drawn.mesh.triangles)
         self._set(program, number, drawn.to_clip, earlier)
-        if texture is None and now.rows is None and not drawn.double_sided:
+        if is_plain and not drawn.double_sided:
             return self._array(drawn.mesh, program, drawn.vertices).render(vertices=corners)
         holes = {"picture": texture, "cutoff": texture and drawn.cutoff}
         with ExitStack() as undo:
@@ -135,7 +133,9 @@ class SceneDrawer:
 
 
 class SceneMark(Mark):
-    def __init__(self, gpu: Gpu, pool: Pool, picture: Surface, pose: Pose | None) -> None:
+    def __init__(
+        self, gpu: Gpu, pool: Pool, picture: Surface, pose: Pose | None, earlier: "Iterable[SceneMark]" = ()
+    ) -> None:
         """No pose is a scene with no meshes."""
         super().__init__(picture)
         self._gpu, self._passes, self._pool = gpu, gpu.service(Passes), pool
@@ -143,9 +143,15 @@ class SceneMark(Mark):
         self._depths: dict[Size, Surface] = {}
         self._survey: Download | None = None
         self._readable: list[Pose] = []  # The first is the newest whose instances have reached the CPU.
+        self._motions: dict[Size, Motion] = {}  # These lead back from the latest pose.
+        self._motions_then = weakref.WeakKeyDictionary({each: each._motions for each in earlier})  # noqa: SLF001
+
+    @property
+    def small(self) -> Small:
+        return Small(self.picture.texture, self.picture.size, taps=1)
 
     def advance(self, pose: Pose | None) -> None:
-        self._latest, self.has_moved = pose, True
+        self._latest, self.has_moved, self._motions = pose, True, {}
         if self._survey is not None and pose is not None:
             pose.request_rows()
             self._readable.append(pose)
@@ -153,24 +159,29 @@ class SceneMark(Mark):
 
     def prepare(self, size: Size) -> Iterator[Command]:
         if size not in self._depths:
-            survey, depths = (yield from self._surveyed(size)), self._pool.take(size, 2, "f4")
+            survey, depths = (yield from self._surveyed(size, components=1)), self._pool.take(size, 2, "f4")
             shader = self._passes.shader("nearest")
             yield self._passes.cover(shader, depths, survey=Sampled(survey), pixel_size=pixel_size(size))
             self._depths[size] = depths
 
-    def motion(self, size: Size, now: Mark | None, picture: Surface) -> Drawing[Motion]:
-        yield from self.prepare(size)
-        offsets, verdict = self._pool.take(size, 4, "f4", has_depth=True), self._pool.take((1, 1))
-        pose = now.pose if isinstance(now, SceneMark) else self._latest
-        yield self._gpu.service(SceneDrawer).draw(offsets, pose, self.pose, self._depths[size])
-        shader = self._passes.shader("cut")
-        yield self._passes.cover(shader, verdict, now=picture, before=self.picture, motion=Sampled(offsets))
-        return Motion(Sampled(offsets), verdict)
+    def motion(self, size: Size, now: Mark | None, picture: Small) -> Drawing[Motion]:
+        """The way from a later mark has usually been drawn already, in the frame in which that mark was made."""
+        pose, known = self._latest, self._motions
+        if isinstance(now, SceneMark):
+            pose, known = now.pose, now._motions_then.pop(self, {})
+        if size not in known:
+            yield from self.prepare(size)
+            offsets, verdict = self._pool.take(size, 2, "f4", has_depth=True), self._pool.take((1, 1))
+            yield self._gpu.service(SceneDrawer).draw(offsets, pose, self.pose, self._depths[size])
+            shader = self._passes.shader("cut", taps=picture.taps)
+            yield self._passes.cover(shader, verdict, before=self.picture, motion=Sampled(offsets), **picture.uniforms)
+            known[size] = Motion(Sampled(offsets), verdict)
+        return known[size]
 
     def watch_points(self) -> Iterator[Command]:
         if self._survey is None:
             survey = Download(self._gpu)
-            yield survey.request((yield from self._surveyed(scaled(self.picture.size, 2))))
+            yield survey.request((yield from self._surveyed(self.picture.size, components=4)))
             self._survey, self._readable = survey, [pose for pose in (self.pose, self._latest) if pose]
             for pose in self._readable:
                 pose.request_rows()
@@ -193,8 +204,8 @@ class SceneMark(Mark):
         now[is_chosen] = self._moved(places[:, :inside][is_chosen], seen[:, :inside][is_chosen])
         return moved_boxes(then, now, CENTRAL * is_chosen)
 
-    def _surveyed(self, size: Size) -> Drawing[Surface]:
-        survey = self._pool.take(size, 4, "f4", has_depth=True)
+    def _surveyed(self, size: Size, components: int) -> Drawing[Surface]:
+        survey = self._pool.take(size, components, "f4", has_depth=True)
         yield self._gpu.service(SceneDrawer).draw(survey, self.pose, self.pose)
         return survey
 

@@ -5,20 +5,21 @@ from collections.abc import Iterator, Sequence
 
 import moderngl
 
-from framefit.engine.following.flow import Flow
+from framefit.engine.following.flow import Flow, FlowMark
 from framefit.engine.following.marks import Mark
-from framefit.engine.following.passes import Drawing, Passes, Pool, Surface, pixel_size, scaled
+from framefit.engine.following.passes import Drawing, Passes, Pool, Surface
 from framefit.engine.following.poses import Pose
 from framefit.engine.following.reprojection import SceneMark
+from framefit.engine.following.small import Small
 from framefit.engine.rendering.components import Camera
 from framefit.engine.rendering.renderer import Renderer
 from framefit.engine.rendering.textures import UPLOADS
 from framefit.engine.rendering.witness import DrawnMesh
 from framefit.inference.embedding import Command, Gpu
 
-SMALL_SIDE = {True: 192, False: 384}  # The longer side of the small pictures, on a software renderer and on a GPU.
+# The longer side of flow's small pictures, on a software renderer and on a GPU. A camera's are twice as long.
+SMALL_SIDE = {True: 192, False: 384}
 _COARSE_SIDE = {True: 120, False: 384}
-_MOST_TAPS = 4
 
 
 class Sources:
@@ -50,8 +51,8 @@ class Source:
     def __init__(self, gpu: Gpu, texture: moderngl.Texture) -> None:
         self._gpu, self._passes, self._pool = gpu, gpu.service(Passes), Pool(gpu)
         self.followers: weakref.WeakSet[object] = weakref.WeakSet()
-        self.picture: Surface | None = None  # It is a small copy of the texture, from the last look.
-        self.changes = 0
+        self.changes = 0  # The first look counts as one.
+        self._picture: Surface | None = None  # It is a small copy from the last look, if flow needed one.
         self._side = (_COARSE_SIDE if texture in gpu.service(Sources).coarse else SMALL_SIDE)[gpu.record.is_software]
         self._flow = Flow(gpu, self._pool)
         self._scene_marks: weakref.WeakSet[SceneMark] = weakref.WeakSet()
@@ -72,28 +73,36 @@ class Source:
         version = pose or UPLOADS.get(self.texture)
         if self._looked_in == epoch if version is None else version == self._version:
             return
-        now = yield from self._shrunk()
-        if self._flow.marks and self.picture is not None:
-            yield from self._flow.step(self.picture, now)
+        now = (yield from self._shrunk()) if self._flow.marks else None
+        if now is not None and self._picture is not None:
+            yield from self._flow.step(self._picture, now)
         if pose is None or self._looked_pose is None or self._flow.marks or not pose.equals(self._looked_pose):
             # Where the camera has stopped, its last pose holds until the picture shows a cut.
             self._looked_pose, self.changes = pose or self._looked_pose, self.changes + 1
             for mark in self._scene_marks:
                 mark.advance(self._looked_pose)
-        self.picture, self._looked_in, self._version = now, epoch, version
+        self._picture, self._looked_in, self._version = now, epoch, version
 
     def mark(self) -> Drawing[Mark]:
         yield from self.look()
-        assert self.picture is not None
         if (pose := self._current_pose()) is None:
-            return self._flow.mark(self.picture)
-        self._scene_marks.add(mark := SceneMark(self._gpu, self._pool, self.picture, pose))
+            self._picture = self._picture or (yield from self._shrunk())
+            return self._flow.mark(self._picture)
+        picture = yield from self._fine().drawn(self._passes, self._pool)
+        self._scene_marks.add(mark := SceneMark(self._gpu, self._pool, picture, pose, self._scene_marks))
         return mark
+
+    def small(self, mark: Mark) -> Small:
+        """The picture at the last look, as a mark of that kind reads it."""
+        if isinstance(mark, FlowMark) and self._picture is not None:
+            return Small.already(self._picture)
+        return self._fine()
 
     def rehearsal(self, with_points: bool) -> Drawing[list[Mark]]:
         """A mark of each kind that has been through all its passes, so that the driver has compiled them."""
         flow, before = Flow(self._gpu, self._pool), (yield from self._shrunk())
-        marks: list[Mark] = [SceneMark(self._gpu, self._pool, before, None), flow.mark(before)]
+        picture = yield from self._fine().drawn(self._passes, self._pool)
+        marks: list[Mark] = [SceneMark(self._gpu, self._pool, picture, None), flow.mark(before)]
         if with_points:
             for mark in marks:
                 yield from mark.watch_points()
@@ -114,9 +123,7 @@ class Source:
         return self._pose
 
     def _shrunk(self) -> Drawing[Surface]:
-        factor = min(1, self._side / max(self.texture.size))
-        small = self._pool.take(scaled(self.texture.size, factor))
-        taps = min(max(1, round(0.5 / factor)), _MOST_TAPS)
-        spacing = tuple(each / taps for each in pixel_size(small.size))
-        yield self._passes.cover(self._passes.shader("shrink", taps=taps), small, picture=self.texture, spacing=spacing)
-        return small
+        return Small.of(self.texture, self._side).drawn(self._passes, self._pool)
+
+    def _fine(self) -> Small:
+        return Small.of(self.texture, 2 * self._side)

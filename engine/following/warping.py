@@ -11,6 +11,7 @@ import numpy as np
 from framefit.engine.following.boxes import Floats
 from framefit.engine.following.marks import Mark, Motion
 from framefit.engine.following.passes import Drawing, Passes, Pool, Sampled, Size, Surface, Use, scaled
+from framefit.engine.following.small import Small
 from framefit.engine.following.source import Source
 from framefit.inference.embedding import Command, Converter, Gpu
 
@@ -82,7 +83,7 @@ class Warp:
             return
         is_alike = last.source is result.source and type(last.mark) is type(result.mark)
         if is_alike and np.allclose(last.overlap.to_source, result.overlap.to_source):
-            earlier, then = self._pool.take(texture.size, 4, texture.dtype, has_depth=True), result.mark.picture
+            earlier, then = self._pool.take(texture.size, 4, texture.dtype, has_depth=True), result.mark.small
             motion = yield from last.mark.motion(last.motion_size, result.mark, then)
             yield from self._draw(earlier, last, motion, then, then.texture)
             result.earlier = earlier
@@ -105,11 +106,10 @@ class Warp:
             result.earlier = None
         progress = 1.0 if result.earlier is None else (frame - result.blend.start + 1) / (len(result.blend) + 1)
         if self._drawn != (state := (id(source), source.changes, progress)):
-            assert source.picture is not None
-            motion = None
+            motion, now = None, source.small(result.mark)
             if source is result.source:
-                motion = yield from result.mark.motion(result.motion_size, None, source.picture)
-            yield from self._draw(self._target, result, motion, source.picture, source.texture, progress)
+                motion = yield from result.mark.motion(result.motion_size, None, now)
+            yield from self._draw(self._target, result, motion, now, source.texture, progress)
             self._drawn = state
 
     def hold(self) -> None:
@@ -123,11 +123,12 @@ class Warp:
         result.picture, result.earlier, scrap = (
             self._pool.take(self._target.size, 4, self._target.texture.dtype, has_depth=True) for _ in range(3)
         )
-        now = result.mark.picture
+        then = result.mark.small
+        now = result.source.small(result.mark) if then.taps else then
         motion = yield from result.mark.motion(result.motion_size, None, now)
         for progress in 0.5, 1.0:
             yield from self._draw(scrap, result, motion, now, result.source.texture, progress)
-        yield from self._draw(scrap, result, motion, now, now.texture)
+        yield from self._draw(scrap, result, motion, then, then.texture)
 
     def make_room(self) -> None:
         self._pool.grow()
@@ -152,20 +153,20 @@ class Warp:
         target: Surface,
         result: Result,
         motion: Motion | None,
-        now: Surface,
+        now: Small,
         live: moderngl.Texture,
         progress: float = 1.0,
     ) -> Iterator[Command]:
         """No `motion` means that the result's picture is gone."""
         assert result.picture is not None
-        passes, context, overlap = self._passes, self._gpu.context, result.overlap
+        passes, overlap = self._passes, result.overlap
         settings = {
             "is_framed": overlap.is_framed,
             "window_moves": overlap.window_moves and overlap.is_framed,
             "blends": progress < 1,
         }
         move = passes.shader("move", "following/warp.vert", **settings, fills=False)
-        kind = {"is_mask": self._is_mask, "is_discrete": overlap.is_discrete}
+        kind = {"is_mask": self._is_mask, "is_discrete": overlap.is_discrete, "taps": now.taps}
         fill = passes.shader("fill", "following/warp.vert", **settings, **kind, fills=True)
         uniforms = {
             "color_map": Sampled((yield from self._fit_colors(result))),
@@ -176,22 +177,17 @@ class Warp:
             "earlier": result.earlier,
             "progress": progress,
             "marked": result.mark.picture,
-            "now": now,
             "live": Sampled(live, is_linear=live.width < target.size[0]),
             "reach": tuple(0.01 * max(now.size) / side for side in now.size),
+            **now.uniforms,
             **result.matrices,
         }
 
         def draw() -> None:
             # A software renderer takes both sides of a branch, but skips the pixels that fail a depth test.
-            target.clear()
-            with passes.drawing_into(target):
-                context.enable_only(moderngl.DEPTH_TEST)
-                try:
-                    for shader in move, fill:
-                        with passes.uniforms(shader.program, uniforms):
-                            shader.triangle.render(vertices=3)
-                finally:
-                    context.enable_only(moderngl.NOTHING)
+            with passes.testing_depth(target):
+                for shader in move, fill:
+                    with passes.uniforms(shader.program, uniforms):
+                        shader.triangle.render(vertices=3)
 
         yield passes.work(draw, fill, target.size, *(Use(each, target, uniforms, True) for each in (move, fill)))

@@ -111,7 +111,7 @@ class Following:
                     yield from followed.current[1].watch_points()
                 yield from source.look()
         for warp, followed in list(self._warps.values()):
-            if followed.source is not None and followed.source.picture is not None:
+            if followed.source is not None and followed.source.changes:
                 yield from warp.update(followed.source, self._time.frame)
         self.is_on = bool(wanted or self._coming)
 

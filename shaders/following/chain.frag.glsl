@@ -8,7 +8,7 @@ out vec4 motion;
 void main() {
     vec2 last_step = textureLod(flow, uv, 0.0).xy;
     vec4 earlier = textureLod(chain, uv + last_step, 0.0);
-    vec2 offset = last_step + earlier.xy;
+    vec2 offset = clamp(last_step + earlier.xy, -4.0, 4.0);
     float alike = likeness(textureLod(now, uv, 0.0).rgb, textureLod(marked, uv + offset, 0.0).rgb);
     motion = vec4(offset, alike, max(earlier.a, texelFetch(verdict, ivec2(0), 0).a));
 }

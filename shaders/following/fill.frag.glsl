@@ -2,7 +2,8 @@
 // Fills what was never painted, from nearby places of the same colour. Failing that, it takes the live picture through
 // the colour map, or for a mask the nearest value.
 {% include "following/result.glsl" %}
-uniform sampler2D marked, now, live;
+{% include "following/small.glsl" %}
+uniform sampler2D marked, live;
 uniform vec2 reach;  // It is a hundredth of the source's longer side, along each of its axes.
 flat in mat4 recolor;
 
@@ -10,8 +11,8 @@ const int TRIALS = 7;
 const mat2 SPIRAL = 1.35 * mat2(-0.7374, 0.6755, -0.6755, -0.7374);  // It turns by the golden angle.
 
 void main() {
-    vec2 here = in_source(uv), spiral = vec2(2.5, 0);
-    vec3 found = textureLod(motion, here, 0.0).xyz, color = textureLod(now, here, 0.0).rgb;
+    vec2 here = in_source(uv), middle = middle_of_pixel(here), spiral = vec2(2.5, 0);
+    vec3 found = unfolded(textureLod(motion, here, 0.0)), color = small(middle).rgb;
     vec2 offset = found.xy;
     {% if is_mask %}
     vec4 nearest = painted(moved(offset));
@@ -22,7 +23,7 @@ void main() {
     int trial = 0;
     do {
         vec2 place = moved(offset);
-        vec3 marked_color = textureLod(marked, here + offset, 0.0).rgb;
+        vec3 marked_color = textureLod(marked, middle + offset, 0.0).rgb;
         float weight = is_painted(place) ? may_use * likeness(color, marked_color) : 0.0;
         {% if is_discrete %}
         weight = round(weight);
@@ -34,7 +35,7 @@ void main() {
         offset = found.xy + spiral * reach;
         spiral = SPIRAL * spiral;
         may_use = 1.0;
-    } while (++trial < TRIALS && left > 0.0 && is_cut < 0.5);
+    } while (++trial < TRIALS && left > 0.1 && is_cut < 0.5);
 
     {% if is_mask %}
     pixel = left > 0.0 ? sum + left * (is_cut > 0.5 ? recolor * vec4(color - 0.5, 1) : nearest) : sum;

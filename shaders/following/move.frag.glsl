@@ -1,9 +1,9 @@
 #version 330
-// Moves a result to where its picture is now. A depth behind the triangle leaves the pixel to the shader that fills gaps.
+// Moves a result to where its picture is now. A pixel that is discarded keeps its depth, and so is left to be filled.
 {% include "following/result.glsl" %}
 
 void main() {
-    vec3 found = textureLod(motion, in_source(uv), 0.0).xyz;
+    vec3 found = unfolded(textureLod(motion, in_source(uv), 0.0));
     vec2 place = moved(found.xy);
     bool is_done = found.z > 0.95 && is_painted(place) && is_cut < 0.5;
     {% if window_moves %}
@@ -16,5 +16,5 @@ void main() {
     place = is_painted(uv) ? place : uv;
     {% endif %}
     pixel = painted(place);
-    gl_FragDepth = is_done ? 0.25 : 0.75;
+    if (!is_done) discard;
 }

@@ -8,6 +8,7 @@ in vec2 uv;
 flat in float is_cut;
 out vec4 pixel;
 {% include "following/likeness.glsl" %}
+{% include "following/motion.glsl" %}
 {% if is_framed %}
 uniform mat3x2 to_source;  // From a place in the result to the same in the source.
 uniform mat3x2 to_window;  // And to a unit square, which is the part that the model saw.

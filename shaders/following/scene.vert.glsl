@@ -2,8 +2,10 @@
 // A corner where it is now, and where it was in a marked picture.
 uniform mat4 matrix_now, matrix_then;
 in vec3 position;
-out vec4 now, then;
+out vec4 then;
+{% if surveys %}
 flat out float instance;
+{% endif %}
 {% if cut_out %}
 in vec2 uv;
 out vec2 coordinate;
@@ -20,13 +22,15 @@ const float {{ name }}_{{ time }} = {{ default }};
 {% include "include/heading.glsl" %}
 
 void main() {
-    {% for t in ("now", "then") %}
-    {{ t }} = matrix_{{ t }} * vec4(
+    {% for t, place in [("now", "gl_Position")] + ([] if surveys else [("then", "then")]) %}
+    {{ place }} = matrix_{{ t }} * vec4(
         heading(vec3(dx_{{ t }}, dy_{{ t }}, dz_{{ t }})) * position * scale_{{ t }} + vec3(x_{{ t }}, y_{{ t }}, z_{{ t }}), 1
     );
     {% endfor %}
-    gl_Position = now;
+    {% if surveys %}
+    then = gl_Position;
     instance = float(gl_InstanceID);
+    {% endif %}
     {% if cut_out %}
     coordinate = uv;
     {% endif %}

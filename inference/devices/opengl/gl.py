@@ -50,7 +50,7 @@ _COLOR_ATTACHMENT0, _VIEWPORT, _COLOR_WRITEMASK = 0x8CE0, 0x0BA2, 0x0C23
 _CURRENT_PROGRAM, _ACTIVE_TEXTURE, _COPY_WRITE_BUFFER, _STREAM_READ = 0x8B8D, 0x84E0, 0x8F37, 0x88E1
 _TEXTURE_INTERNAL_FORMAT, _SRGB_FORMATS = 0x1003, (0x8C40, 0x8C41, 0x8C42, 0x8C43)
 _VERTEX_SHADER, _FRAGMENT_SHADER, _COMPILE_STATUS, _LINK_STATUS = 0x8B31, 0x8B30, 0x8B81, 0x8B82
-_COMPUTE_SHADER = 0x91B9
+_COMPUTE_SHADER, _DEPTH = 0x91B9, 0x1801
 # Blending, face culling, depth, stencil and scissor tests, dithering, sRGB encoding, rasteriser discard.
 _DRAW_SWITCHES = (0x0BE2, 0x0B44, 0x0B71, 0x0B90, 0x0C11, 0x0BD0, 0x8DB9, 0x8C89)
 
@@ -118,6 +118,8 @@ class GL:
         self._blit = bind("glBlitFramebuffer", *[c_int] * 8, c_uint, c_uint)
         self._viewport = bind("glViewport", c_int, c_int, c_int, c_int)
         self._color_mask = bind("glColorMaski", c_uint, c_ubyte, c_ubyte, c_ubyte, c_ubyte)
+        self._depth_mask = bind("glDepthMask", c_ubyte)
+        self._clear_buffer = bind("glClearBufferfv", c_uint, c_int, c_void_p)
         self._create_shader = bind("glCreateShader", c_uint, result=c_uint)
         self._is_shader = bind("glIsShader", c_uint, result=c_ubyte)
         self._set_source = bind("glShaderSource", c_uint, c_int, c_void_p, c_void_p)
@@ -381,6 +383,11 @@ class GL:
             self._bind_framebuffer(_DRAW_FRAMEBUFFER, old_framebuffer)
             for switch in enabled:
                 self._enable(switch)
+
+    def clear_depth(self) -> None:
+        """Of the bound framebuffer. As moderngl's `clear` does, it leaves depth open to writing."""
+        self._depth_mask(1)
+        self._clear_buffer(_DEPTH, 0, ctypes.byref(ctypes.c_float(1)))
 
     def _integers(self, name: int) -> tuple[int, ...]:
         values = (c_int * 4)()

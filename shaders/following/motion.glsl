@@ -1,0 +1,8 @@
+// Motion is an offset, and how sure that is. A software renderer draws meshes into two channels much sooner than into
+// four, so theirs has the second number, which is -1, 0 or 1, folded into y. No offset is over 4.
+vec2 folded(vec2 offset, float sureness) { return offset + vec2(0, 16.0 * sureness); }
+
+vec3 unfolded(vec4 motion) {
+    float sureness = round(motion.y / 16.0);
+    return motion.xyz + vec3(0, -16, 1) * sureness;
+}

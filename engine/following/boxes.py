@@ -20,8 +20,8 @@ def places_in(boxes: Floats, places: Floats = INSIDE) -> Floats:
     )
 
 
-def moved_boxes(boxes: Floats, now: Floats, trust: Floats) -> Floats:
-    """Each box, shifted and scaled as most of its places were. The others count for less in each round of the fit.
+def moved_boxes(boxes: Floats, now: Floats, trust: Floats, has_strays: bool = True) -> Floats:
+    """Each box, shifted and scaled as most of its places were. Strays count for less in each round of the fit.
 
     `now` is where `places_in(boxes)` have gone, and `trust` has a weight for each.
     """
@@ -30,14 +30,16 @@ def moved_boxes(boxes: Floats, now: Floats, trust: Floats) -> Floats:
     trust = np.where(np.isfinite(shifts).all(axis=2), trust, 0)
     is_lost = ~trust.any(axis=1, keepdims=True)
     shifts, trust = np.where(trust[..., None] > 0, shifts, 0), trust + is_lost
-    # The fit starts from the shift that is nearest to all the others.
-    apart = np.abs(shifts[:, :, None] - shifts[:, None]).sum(axis=3)
-    errors = np.square(apart[np.arange(len(boxes)), (apart @ trust[..., None])[..., 0].argmin(axis=1)])
-    for _ in range(4):
+    errors = np.zeros_like(trust)
+    if has_strays:  # The fit starts from the shift that is nearest to all the others.
+        x, y = shifts[..., :1], shifts[..., 1:]
+        apart = np.abs(x - x.swapaxes(1, 2)) + np.abs(y - y.swapaxes(1, 2))
+        errors = np.square(apart[np.arange(len(boxes)), (apart @ trust[..., None])[..., 0].argmin(axis=1)])
+    for _ in range(4 if has_strays else 1):
         weights = trust / np.square(1 + errors / _USUAL_ERROR**2)
         weighted = _TERMS.T * (weights / weights.sum(axis=1, keepdims=True))[:, None]
         # Turning is fitted too, so that it is not taken for error. The box itself stays upright.
         fit = np.linalg.solve(weighted @ _TERMS + _STIFFNESS, weighted @ shifts)
-        errors = np.square(shifts - _TERMS @ fit).sum(axis=2)
+        errors = np.square(shifts - _TERMS @ fit) @ np.ones(2)
     shift, growth = fit[:, 2] * extent, fit[:, (0, 1), (0, 1)] * extent / 2
     return np.where(is_lost, np.nan, boxes + np.concatenate([shift - growth, shift + growth], axis=1))

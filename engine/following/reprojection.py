@@ -9,7 +9,8 @@ import moderngl
 import numpy as np
 from pyglm import glm
 
-from framefit.engine.following.boxes import CENTRAL, INSIDE, Floats, moved_boxes, places_in
+from framefit.engine.following.anchors import AnchoredBoxes, AnchoredPoints
+from framefit.engine.following.boxes import Floats
 from framefit.engine.following.marks import Mark, Motion
 from framefit.engine.following.passes import (
     Download,
@@ -32,8 +33,7 @@ from framefit.inference.embedding import Command, Gpu, Work, is_released
 _DEFAULTS = tuple((name, COLUMNS[name]) for name in ("x", "y", "z", "dx", "dy", "dz", "scale"))
 _FAR = 1 - 2**-22
 _NOWHERE = glm.mat4(0)
-_TURNS = np.linspace(0, 2 * np.pi, 16, endpoint=False)
-_AROUND = 0.9 * np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])  # It is a ring outside a box.
+_MOST_ANCHORED = 32
 
 
 class SceneDrawer:
@@ -143,6 +143,7 @@ class SceneMark(Mark):
         self._depths: dict[Size, Surface] = {}
         self._survey: Download | None = None
         self._readable: list[Pose] = []  # The first is the newest whose instances have reached the CPU.
+        self._anchored: dict[object, AnchoredPoints | AnchoredBoxes] = {}
         self._motions: dict[Size, Motion] = {}  # These lead back from the latest pose.
         self._motions_then = weakref.WeakKeyDictionary({each: each._motions for each in earlier})  # noqa: SLF001
 
@@ -168,7 +169,7 @@ class SceneMark(Mark):
         """The way from a later mark has usually been drawn already, in the frame in which that mark was made."""
         pose, known = self._latest, self._motions
         if isinstance(now, SceneMark):
-            pose, known = now.pose, now._motions_then.pop(self, {})
+            pose, known = now.pose, now.motions_from(self)
         if size not in known:
             yield from self.prepare(size)
             offsets, verdict = self._pool.take(size, 2, "f4", has_depth=True), self._pool.take((1, 1))
@@ -187,22 +188,14 @@ class SceneMark(Mark):
                 pose.request_rows()
 
     def points(self, then: Floats) -> Floats:
-        seen = self._seen(then)
-        return then if seen is None else self._moved(then, seen)
+        return self._moved(AnchoredPoints, then)
 
     def boxes(self, then: Floats) -> Floats:
-        """A box goes with the mesh that fills most of it and little of its surroundings."""
-        places = places_in(then, np.concatenate([INSIDE, _AROUND]))
-        if (seen := self._seen(places)) is None:
-            return then
-        inside, things = len(INSIDE), seen[..., 1] + 1j * seen[..., 2]
-        things[(np.abs(places - 0.5) > 0.5).any(axis=2)] = np.nan
-        is_same = things[:, :inside, None] == things[:, None]
-        scores = (is_same[..., :inside] @ CENTRAL) / (1 + is_same[..., inside:].sum(axis=2))
-        is_chosen = is_same[np.arange(len(then)), scores.argmax(axis=1), :inside]
-        now = np.full((*is_chosen.shape, 2), np.nan)
-        now[is_chosen] = self._moved(places[:, :inside][is_chosen], seen[:, :inside][is_chosen])
-        return moved_boxes(then, now, CENTRAL * is_chosen)
+        return self._moved(AnchoredBoxes, then)
+
+    def motions_from(self, earlier: "SceneMark") -> dict[Size, Motion]:
+        """Those that had been drawn from this mark's pose when it was made. It gives them only once."""
+        return self._motions_then.pop(earlier, {})
 
     def _surveyed(self, size: Size, components: int) -> Drawing[Surface]:
         survey = self._pool.take(size, components, "f4", has_depth=True)
@@ -214,25 +207,13 @@ class SceneMark(Mark):
             del self._readable[0]
         return self._readable[0]
 
-    def _seen(self, places: Floats) -> Floats | None:
-        """The depth, mesh and instance at each place. It is None until those have reached the CPU."""
+    def _moved(self, anchor: type[AnchoredPoints | AnchoredBoxes], then: Floats) -> Floats:
+        """Nothing moves until the survey has reached the CPU. A script asks about the same places in every frame."""
         survey = None if self._survey is None else self._survey.latest()
         if survey is None or self.pose is None or not self.pose.has_rows:
-            return None
-        size = np.array(survey.shape[1::-1])
-        pixels = np.clip(places * size, 0, size - 1).astype(int)
-        return np.asarray(survey[pixels[..., 1], pixels[..., 0], :3], np.float64)
-
-    def _moved(self, then: Floats, seen: Floats) -> Floats:
-        assert self.pose is not None
-        keys, now = list(self.pose.meshes), self._newest_readable()
-        things, which = np.unique(seen[:, 1] + 1j * seen[:, 2], return_inverse=True)
-        matrices = np.tile(np.eye(4), (2, len(things), 1, 1))  # The background stays where it is.
-        for index, thing in enumerate(things.tolist()):
-            if thing.real:
-                key, instance = keys[round(thing.real) - 1], round(thing.imag)
-                matrices[:, index] = self.pose.to_clip(key, instance), now.to_clip(key, instance)
-        # A mesh that has been scaled flat has no inverse, but what was seen of it has a place.
-        onward = (matrices[1] @ np.linalg.pinv(np.nan_to_num(matrices[0]), 1e-12))[which]
-        clip = (onward @ np.column_stack([2 * then - 1, seen[:, 0], np.ones(len(then))])[..., None])[..., 0]
-        return np.asarray(0.5 + 0.5 * clip[:, :2] / np.where(clip[:, 3:] > 0, clip[:, 3:], np.nan))
+            return then
+        if (key := (anchor, then.tobytes())) not in self._anchored:
+            if len(self._anchored) >= _MOST_ANCHORED:
+                self._anchored.clear()
+            self._anchored[key] = anchor(self.pose, survey, then)
+        return self._anchored[key].at(self._newest_readable())

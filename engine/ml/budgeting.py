@@ -76,6 +76,7 @@ class Budgets:
             for quota in self._quotas.values():
                 quota.end_frame()
         for component, following in list(self._following.items()):
+            self._warn_if_over(component, following)
             # A run that advances before the ON_RENDER point must leave room for what comes there.
             if foreseen := following.end_frame():
                 self._set_aside(component, following, foreseen)
@@ -165,11 +166,26 @@ class Budgets:
             return
         with self.recorder.model_work(label + FOLLOWING) as report:
             Job(chain([first], commands), 0, self.meter).drive(report=report)
-        self._charged += self.meter.spent
-        self._on_host += self.meter.spent_on_host
-        following = self._following.setdefault(component, FollowingTime())
-        following.spent += self.meter.spent
-        self._set_aside(component, following, following.spent)
+        self._charge_following(component, label, self.meter.spent, self.meter.spent_on_host)
+
+    @contextmanager
+    def following_places(self, component: Claimant, label: str) -> Iterator[None]:
+        """Around a script's call that moves points or boxes."""
+        with self.recorder.model_work(label + FOLLOWING):
+            start = self.now()
+            yield
+            seconds = self.now() - start
+        self._following.setdefault(component, FollowingTime(label)).on_places += seconds
+        self._charge_following(component, label, seconds, seconds)
+
+    def _charge_following(self, component: Claimant, label: str, seconds: float, on_host: float) -> None:
+        self._charged += seconds
+        self._on_host += on_host
+        following = self._following.setdefault(component, FollowingTime(label))
+        following.spent += seconds
+        self._set_aside(component, following, following.due)
+
+    def _warn_if_over(self, component: Claimant, following: FollowingTime) -> None:
         limits = [each.ms for each in (component.budget, self.shared) if each is not None and each.ms is not None]
         is_over = following.spent > _MOST_FOR_FOLLOWING * min(limits, default=math.inf) / 1000
         following.frames_over = following.frames_over + 1 if is_over else 0
@@ -178,7 +194,7 @@ class Budgets:
             _log.warning(
                 "Following takes %.1f ms a frame, so %r goes over its budget of %g ms. "
                 "Give it more, or a smaller output to follow.",
-                *(1000 * following.spent, label, min(limits)),
+                *(1000 * following.spent, following.label, min(limits)),
             )
 
     def _set_aside(self, component: Claimant, following: FollowingTime, seconds: float) -> None:

@@ -21,7 +21,6 @@ from framefit.engine.ml.following import Following
 from framefit.engine.ml.placeholders import link_of
 from framefit.engine.ml.stages import Idle, Loading, Running, Unbuilt
 from framefit.engine.ml.timing import FrameTiming, ModelState
-from framefit.engine.profiling.recorder import FOLLOWING
 from framefit.engine.profiling.timeline import Outcome
 from framefit.inference import FramefitError, FramefitWarning, StateError
 from framefit.inference.embedding import Blocking
@@ -222,7 +221,7 @@ class ModelDriver:
         return True
 
     def _time_following(self) -> AbstractContextManager[object]:
-        return self._budgets.recorder.model_work(self.label + FOLLOWING)
+        return self._budgets.following_places(self._owner.component, self.label)
 
     def follow(self) -> None:
         """Move the late results to this frame's pictures. Doing it twice costs no more than once."""

@@ -15,7 +15,7 @@ from framefit.engine.ml.placeholders import InputPlaceholder, name_of
 from framefit.inference import FramefitWarning, InputError
 from framefit.inference.embedding import Command, Gpu, is_released
 
-Timing = Callable[[], AbstractContextManager[object]]  # The profiler counts what is done inside as following.
+Timing = Callable[[], AbstractContextManager[object]]  # What is done inside is charged and shown as following.
 
 
 class FollowedInput:

@@ -150,13 +150,21 @@ class Upkeep:
 class FollowingTime:
     """The seconds that one claimant spends on following its source."""
 
-    def __init__(self) -> None:
+    def __init__(self, label: str) -> None:
+        self.label = label
         self.spent = self._last = 0.0
+        self.on_places = self._last_on_places = 0.0  # The part of that in which scripts moved points and boxes.
         self.charged: dict[Hashable, float] = {}  # To each quota, in this frame.
         self.frames_over = 0  # In a row, in which it took more than a budget has for it.
 
+    @property
+    def due(self) -> float:
+        """What this frame will come to. Scripts move their points and boxes after the model has had its turn."""
+        return self.spent + max(0.0, self._last_on_places - self.on_places)
+
     def end_frame(self) -> float:
         """It gives what to expect of the next frame. A video may move in every other one only."""
+        self._last_on_places, self.on_places = self.on_places, 0.0
         foreseen, self._last, self.spent = max(self.spent, self._last), self.spent, 0.0
         self.charged.clear()
         return foreseen

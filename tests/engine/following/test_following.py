@@ -416,14 +416,17 @@ def test_it_is_charged_to_the_budget_and_shown(app, video, clock, monkeypatch, c
     assert spans[-1]["dur"] == pytest.approx(1000 * following)
 
 
-def test_moving_boxes_shows_as_following(app, video, clock, monkeypatch):
+def test_moving_boxes_is_charged_and_shown_as_following(app, video, clock, monkeypatch):
     def slowly(mark, boxes):
         clock.seconds += 0.007
         return boxes
 
-    rig = Rig(app, video, {"follow": True}, follow=False)
+    rig = Rig(app, video, {"follow": True}, follow=False, budget=Budget(ms=12))
     rig.run(view())
     video.extra(1)
+    granted = []
+    monkeypatch.setattr("framefit.engine.ml.stages.Running.advance", lambda *given: granted.append(given[2]))
+    rig.ml.run_scheduled(True, FrameTiming.ON_RENDER, FrameTiming.NONE)
     monkeypatch.setattr("framefit.engine.following.flow.FlowMark.boxes", slowly)
 
     class Boxes(Component):
@@ -431,7 +434,8 @@ def test_moving_boxes_shows_as_following(app, video, clock, monkeypatch):
             rig.seen.follow_boxes([0.2, 0.2, 0.6, 0.6])
 
     app.scene.create_object().add_component(Boxes())
-    app.run(2)
+    app.run(5)
+    assert granted[-2:] == pytest.approx([0.005] * 2)
     spans = [each for each in app.profiler.trace()["traceEvents"] if each["name"] == "object (following)"]
     assert max(each["dur"] for each in spans) == pytest.approx(7000)
 

@@ -1,7 +1,7 @@
 """A texture that is being followed. All its followers share one of these, and so its small pictures and its flow."""
 
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import moderngl
 
@@ -31,6 +31,13 @@ class Sources:
         # What follows these is as large as a person, so a source that starts on one of them makes do with less flow.
         self.coarse: weakref.WeakSet[moderngl.Texture] = weakref.WeakSet()
         self.epoch = 0  # It goes up whenever a script or a camera may have changed any texture.
+        self.wishes: dict[Callable[[], object], None] = {}  # These connect a follower, and `advance` calls them.
+
+    def advance(self) -> None:
+        """This comes at every ML point, and so before each camera, which tells a source what it draws."""
+        self.epoch += 1
+        while self.wishes:
+            self.wishes.popitem()[0]()
 
     def of(self, texture: moderngl.Texture) -> "Source":
         if (source := self._all.get(texture)) is None:

@@ -93,15 +93,9 @@ class ModelDriver:
         It becomes idle in the call after the last step, so that the first run has a frame's whole budget.
         """
         component = self._owner.component
-        if seconds is None and not loading.is_complete:
-            if (allowed := self._budgets.allowance(component)[0]) <= 0:
-                return
-            seconds = _LOADING_SECONDS if allowed == math.inf else allowed
         try:
-            if seconds and not loading.is_complete:
-                with self._budgets.timing(component, f"{self.label} (loading)"):
-                    self._owner.loop.gpu.activate()
-                    return loading.advance(seconds, self._budgets)
+            if not loading.is_complete:
+                return self._advance(loading, seconds)
             loading.built.attach()
             self.stage, self.has_streams = Idle(loading.built), bool(loading.built.streams)
             self._budgets.recorder.backends.add(str(loading.built.backend))
@@ -115,6 +109,16 @@ class ModelDriver:
             raise
         if component.on_loading_finished is not None:
             self._call_back(component.on_loading_finished)
+
+    def _advance(self, loading: Loading, seconds: float | None = None) -> None:
+        component = self._owner.component
+        if seconds is None:
+            allowed = self._budgets.allowance(component)[0]
+            seconds = _LOADING_SECONDS if allowed == math.inf else allowed
+        if seconds > 0:
+            with self._budgets.timing(component, f"{self.label} (loading)"):
+                self._owner.loop.gpu.activate()
+                loading.advance(seconds, self._budgets)
 
     def set_automatic(self, is_on: bool) -> None:
         """Start or end the recurrence of `auto_run`. A run in flight goes on."""
@@ -203,9 +207,21 @@ class ModelDriver:
         elif self.schedule.is_due and self.schedule.start is point:
             # Capturing cannot be cut, so a crowd that all started at once would overrun any budget.
             is_paced = self.schedule.is_recurring and self.scheduled_end is _NO_DEADLINE
-            if is_paced and self._budgets.must_wait(self._owner.component):
+            if is_paced and (self._budgets.must_wait(self._owner.component) or self._warms_up_following()):
                 return
             self.start_scheduled()
+
+    def _warms_up_following(self) -> bool:
+        """Where `follow` was first turned on after loading, the next run waits while helpers compile for it."""
+        idle = self.ready()
+        if idle.warming is None and idle.built.following.is_on and idle.built.following.is_cold:
+            idle.warming = Loading(idle.built, idle.built.following.warm_up())
+        if (warming := idle.warming) is None:
+            return False
+        self.attempt(self._advance, warming)
+        if warming.is_complete:  # Steps that have failed end at the next call.
+            idle.warming = None
+        return True
 
     def start_scheduled(self) -> bool:
         """Start the run that is due, if it has its inputs. The end of a stream ends the schedule."""

@@ -1,19 +1,21 @@
 """Joining a model's inputs and outputs to `engine.following`: what is marked, moved and shown, and when."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from framefit.engine.core.clock import Time
 from framefit.engine.following.compiling import warm_up
-from framefit.engine.following.source import Source
+from framefit.engine.following.source import Source, Sources
 from framefit.engine.following.warping import Overlap, Result, Warp
 from framefit.engine.ml.followed_input import FollowedInput, Timing
 from framefit.engine.ml.inputs import InputPort
 from framefit.engine.ml.outputs import OutputPort, TexturePort
-from framefit.engine.ml.placeholders import link_of, name_of
+from framefit.engine.ml.placeholders import Link, link_of, name_of
 from framefit.engine.ml.transformer import InverseTransformer
 from framefit.engine.rendering.textures import new_texture
 from framefit.inference import InputError
@@ -33,29 +35,37 @@ class Following:
         self._inputs = {port: FollowedInput(port.placeholder, gpu, timing) for port in inputs}
         self._outputs = [port for port in outputs if isinstance(port, TexturePort)]
         self._warps: dict[TexturePort, tuple[Warp, FollowedInput]] = {}
-        self._coming: dict[TexturePort, tuple[Result, FollowedInput]] = {}
+        self._coming: dict[TexturePort, tuple[Result, InputPort]] = {}
+        self._rehearsed: set[object] = set()
         self._has_run = self.is_on = False
 
     def attach(self) -> None:
         for port, followed in self._inputs.items():
             link_of(port.placeholder).followed = followed
+        for link in self._links():
+            link.on_wish = partial(self._gpu.service(Sources).wishes.setdefault, self._connect)
+
+    @property
+    def is_cold(self) -> bool:
+        """Whether something has begun to follow that has yet to be warmed up."""
+        with suppress(InputError):  # The next run reports it.
+            return any(not self._needs(port) <= self._rehearsed for port in self._wanted())
+        return False
 
     def warm_up(self) -> Steps[None]:
         """Have helpers compile what following will need, and then load it, one shader to a step."""
         for port in self._wanted():
+            if (needs := self._needs(port)) <= self._rehearsed:
+                continue
             # From now on a camera tells the source what it draws.
             source = self._inputs[port].connect() or Source(self._gpu, new_texture(self._gpu, _STAND_IN, "A picture"))
-            warps = {
-                output: Warp(self._gpu, output.shown, output.is_mask)
-                for output in self._outputs
-                if output.placeholder.follow and self._input_of(output) is port
-            }
-            self._warps |= {output: (warp, self._inputs[port]) for output, warp in warps.items()}
+            warps = {output: self._warp(output, self._inputs[port]) for output in self._outputs if output in needs}
             yield from warm_up(self._gpu, partial(_rehearsal, source, port, warps))
             source.make_room()
             for warp in warps.values():
                 warp.make_room()
                 yield 1
+            self._rehearsed |= needs
 
     def begin(self) -> Iterator[Command]:
         """Mark the pictures that a run has just captured. None of these commands can wait."""
@@ -63,20 +73,21 @@ class Following:
         self._has_run, wanted = True, self._wanted()
         self.is_on |= bool(wanted)
         for port in wanted:
+            self._rehearsed |= self._needs(port)  # A run that cannot wait for helpers compiles for itself.
             yield from self._inputs[port].begin()
             if running := self._inputs[port].running:
                 running[1].moves_pictures = False
         for output in self._outputs:
             if output.placeholder.follow and (followed := self._inputs[port := self._input_of(output)]).running:
-                self._coming[output] = Result(*followed.running, _overlap(output, port), self._time.frame), followed
+                self._coming[output] = Result(*followed.running, _overlap(output, port), self._time.frame), port
                 output.is_followed = followed.running[1].moves_pictures = True
 
     def receive(self) -> Iterator[Command]:
         """These commands come at the end of a run, at its budget's pace."""
-        for output, (result, followed) in self._coming.items():
-            if output not in self._warps or self._warps[output][1] is not followed:
-                self._warps[output] = Warp(self._gpu, output.shown, output.is_mask), followed
-            for command in self._warps[output][0].receive(result, output.hidden, self._time.frame):
+        for output, (result, port) in self._coming.items():
+            followed = self._inputs[port]
+            result.overlap = _overlap(output, port)  # Only now is the size known of a result that can change it.
+            for command in self._warp(output, followed).receive(result, output.hidden, self._time.frame):
                 yield replace(command, urgent=False) if isinstance(command, Work) else command
 
     def publish(self) -> None:
@@ -122,6 +133,30 @@ class Following:
             followed.drop()
             if link_of(port.placeholder).followed is followed:
                 link_of(port.placeholder).followed = None
+        for link in self._links():
+            link.on_wish = bool
+        self._gpu.service(Sources).wishes.pop(self._connect, None)
+
+    def _links(self) -> list[Link]:
+        """Those of the placeholders that show this build."""
+        ports: list[InputPort | OutputPort] = [*self._inputs, *self._outputs]
+        return [link for port in ports if (link := link_of(port.placeholder)).port is port]
+
+    def _connect(self) -> None:
+        with suppress(InputError):  # The next run reports it.
+            for port in self._wanted():
+                self._inputs[port].connect()
+                self.is_on = True
+
+    def _warp(self, output: TexturePort, followed: FollowedInput) -> Warp:
+        if output not in self._warps or self._warps[output][1] is not followed:
+            self._warps[output] = Warp(self._gpu, output.shown, output.is_mask), followed
+        return self._warps[output][0]
+
+    def _needs(self, port: InputPort) -> set[object]:
+        """The input itself stands for its points and boxes."""
+        outputs = {each for each in self._outputs if each.placeholder.follow and self._input_of(each) is port}
+        return {port, *outputs} if port.placeholder.follow else {*outputs}
 
     def _wanted(self) -> list[InputPort]:
         by_outputs = [self._input_of(output) for output in self._outputs if output.placeholder.follow]
@@ -154,8 +189,11 @@ class Following:
 def _rehearsal(source: Source, port: InputPort, warps: Mapping[TexturePort, Warp]) -> Iterator[Command]:
     marks = yield from source.rehearsal(with_points=port.placeholder.follow)
     for output, warp in warps.items():
-        for mark in marks:
-            yield from warp.rehearse(Result(source, mark, _overlap(output, port), 0))
+        overlaps = [overlap := _overlap(output, port)]
+        if not overlap.is_framed and (port.placeholder.transformer or output.placeholder.transformer):
+            overlaps.append(replace(overlap, to_source=_FLIP))  # What it will make of a picture is not known yet.
+        for mark, each in product(marks, overlaps):
+            yield from warp.rehearse(Result(source, mark, each, 0))
 
 
 def _overlap(output: TexturePort, source: InputPort) -> Overlap:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
 from typing import Any, Literal
@@ -26,6 +26,7 @@ class Link:
 
     port: Any = None  # Its InputPort or OutputPort, while its component is built.
     followed: Any = None  # An input's FollowedInput, for as long.
+    on_wish: Callable[[], object] = bool  # It is called when `follow` or the texture has changed.
     source: moderngl.Texture | Tensor | None = None
     is_waiting: bool = False  # A scene file has named a source that has no texture yet, so no scheduled run starts.
     name: str | None = None  # This is the model's name for it, from the latest build.
@@ -65,7 +66,10 @@ class Placeholder:
         check_assignable(self, name)
         check_spelling(self, name)
         self._check(name, value)
+        is_wish = name in ("follow", "texture") and "_link" in vars(self) and value is not getattr(self, name)
         super().__setattr__(name, value)
+        if is_wish:
+            self._link.on_wish()
 
     def _check(self, name: str, value: Any) -> None:
         if name in _TEXTURE_SETTINGS or (name == "layout" and value is not None):

@@ -37,7 +37,7 @@ class MLScheduler:
         is_rendering, budgets = point is FrameTiming.ON_RENDER, self.budgets
         members = self._due_before(before_order) if is_rendering else self._ranked()
         budgets.reach(point)
-        self._sources.epoch += 1
+        self._sources.advance()
         if point is FrameTiming.UPDATE:
             self._rendered.clear()
             for component, driver in members:

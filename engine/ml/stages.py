@@ -45,6 +45,7 @@ class Idle:
     built: BuiltModel
     output_frame: int | None = None
     last_result: ModelRun | None = None
+    warming: Loading | None = None  # It has the shaders of following, where that was turned on after loading.
 
 
 @dataclass(eq=False)

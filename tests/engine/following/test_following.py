@@ -26,6 +26,7 @@ from framefit.engine.following import source as sources
 from framefit.engine.following.flow import Flow
 from framefit.engine.following.passes import Passes
 from framefit.inference import FramefitWarning, InputError, Tensor
+from framefit.inference.base.steps import idle_until
 from support import built, live_gl_objects, make_model, make_proto, picture_of, record_device_work, texture_of
 
 SIZE = WIDTH, HEIGHT = 96, 60
@@ -165,6 +166,32 @@ def test_a_camera_is_followed_where_the_picture_is_too_plain_for_flow(app, stage
     stage.transform.position.x = 2
     app.step()
     assert np.abs(rig.shown - view(1, 12))[:, :-12].max() <= 1
+
+
+@pytest.mark.parametrize("change", ["follow", "target"])
+def test_a_camera_is_followed_exactly_from_the_first_run_after_a_change(app, stage, change):
+    square(app).enabled = False
+    rig = Rig(app, stage.texture, follow=change == "target" and "seen")
+    if change == "target":
+        stage.target = RenderTarget((2 * WIDTH, 2 * HEIGHT))
+    rig.seen.texture, rig.output.follow = stage.texture, "seen"
+    rig.ml.get_input("paint").data[0] = view(1).transpose(2, 0, 1) / 255
+    rig.ml.run_scheduled(False, FrameTiming.ON_RENDER, FrameTiming.ON_RENDER)
+    app.step()
+    stage.transform.position.x = 2
+    app.step()
+    assert np.abs(rig.shown - view(1, 12))[:, :-12].max() <= 1
+
+
+def test_fine_grain_that_moves_is_no_cut(app, gpu, stage):
+    grain = np.random.default_rng(0).integers(96, 160, (HEIGHT, WIDTH, 1)) + view() // 3
+    square(app).texture, square(app).color = texture_of(gpu, grain.astype("u1"), "f1"), "white"
+    square(app).transform.scale = (4, 2.5, 1)
+    rig = Rig(app, stage.texture)
+    rig.run(view(1))
+    stage.transform.position.xy = 1 / 12, 1 / 12  # It is half a pixel.
+    app.step()
+    assert np.corrcoef(rig.shown.ravel(), view(1).ravel())[0, 1] > 0.9
 
 
 def test_instances_are_followed_one_by_one(app, stage):
@@ -385,6 +412,47 @@ def test_after_loading_it_compiles_nothing_and_it_leaves_nothing_behind(app, gpu
     before = live_gl_objects(gpu)
     session()
     assert live_gl_objects(gpu) == before
+
+
+def test_following_that_is_turned_on_late_is_compiled_before_the_next_paced_run(app, video, monkeypatch):
+    def helpers(gpu, rehearsal):
+        yield from idle_until(lambda: is_compiled)
+
+    rig, is_compiled = Rig(app, video, budget=Budget(ms=4), follow=False), False
+    monkeypatch.setattr("framefit.engine.ml.following.warm_up", helpers)
+    rig.output.follow, rig.ml.auto_run = "seen", True
+    with monkeypatch.context() as patch:
+        patch.setattr(Passes, "work", None)
+        app.run(5)
+    assert (rig.ml.output_frame, rig.ml.error) == (None, None)
+    is_compiled = True
+    rig.ml.get_input("paint").data[...] = 1
+    app.run(4)
+    rig.ml.wait_on_running()
+    assert rig.shown.min() == 255
+
+
+def test_what_a_transformer_needs_is_compiled_while_loading(app, gpu, video, monkeypatch):
+    monkeypatch.setattr(gpu.service(Passes), "_shaders", {})
+    rig = Rig(app, video, {"transformer": Transformer(angle=10)})
+    made = record_device_work(gpu, monkeypatch)
+    rig.run(view(1))
+    video.extra(2)
+    assert "program" not in made
+
+
+def test_a_result_that_changes_size_is_followed_by_its_own_fit(app, video):
+    image = InputPlaceholder(shape=(96, 60, 3), resizable=True)
+    output = OutputPlaceholder(mode="texture", layout="NCHW", transformer=Transformer(stretch=False), follow=True)
+    model = make_model("y = Abs(x)", {"x": (1, 3, "H", "W")})
+    ml = built(app, model, placeholders=[image, output])
+    image.resize((48, 60, 3))
+    image.texture = video
+    ml.run_immediate(True)
+    held = rgb(output.texture)
+    video.extra(4, 2)
+    assert np.abs(rgb(output.texture)[:, 26:64] - held[:, 30:68]).mean() < 5
+    assert not rgb(output.texture)[:, :23].any()
 
 
 def slow_passes(monkeypatch, clock, seconds):

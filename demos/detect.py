@@ -12,6 +12,7 @@ from framefit.inference import functional as F
 SIZE, CELL = (320, 176), 8  # The model's picture, and the side of each cell of its output.
 CENTERS = (np.indices((SIZE[1] // CELL, SIZE[0] // CELL))[::-1].reshape(2, -1).T + 0.5) * CELL
 COLORS = ("#ff7fae", "#ffc921", "#ff9a4d", "#ffffff", "#a5f04a", "#c9a6ff")
+EASING = 0.75  # This much of a box's step to a new result is still to go after each frame.
 
 
 def with_nms(network: Model) -> Model:
@@ -26,6 +27,17 @@ def with_nms(network: Model) -> Model:
     return graph.compile(name=network.name)
 
 
+def steps_back(rows: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """From each new box to where it was last drawn. No two results agree exactly, so it would jump."""
+    steps = np.zeros((len(rows), 4))
+    for step, row in zip(steps, rows, strict=True):
+        ways = drawn[drawn[:, 4] == row[4], :4] - row[:4]
+        shares = np.abs(ways) / np.maximum(np.tile(row[2:4] - row[:2], 2), 1e-6)
+        if len(ways) and shares.max(axis=1).min() < 0.3:
+            step[:] = ways[shares.max(axis=1).argmin()]
+    return steps
+
+
 class Detections(Component):
     harbor: Harbor
     ml: MLComponent
@@ -35,6 +47,8 @@ class Detections(Component):
 
     def awake(self) -> None:
         self.found = np.empty((0, 6))  # Left, top, right and bottom, in fractions of the window; kind; score.
+        self._drawn = self.found
+        self._lag: np.ndarray | None = None
         self.ml.on_running_finished = self._receive
         self._fit_to_window()
 
@@ -60,13 +74,17 @@ class Detections(Component):
         assert self.image.captured_transformer is not None
         back = self.image.captured_transformer.inverse_matrix
         self.found[:, :4] = (self.found[:, :4].reshape(-1, 2) @ back[:2, :2].T + back[:2, 2]).reshape(-1, 4).clip(0, 1)
+        self._lag = None
 
     def boxes_now(self) -> np.ndarray:
         """The rows of `found`, moved with their objects. Those that have been lost are left out."""
         rows = self.found.copy()
         if self.follows and len(rows):
             rows[:, :4] = self.image.follow_boxes(rows[:, :4]).clip(0, 1)
-        return rows[np.isfinite(rows).all(axis=1)]
+            self._lag = EASING * (steps_back(rows, self._drawn) if self._lag is None else self._lag)
+            rows[:, :4] += self._lag
+        self._drawn = rows[np.isfinite(rows).all(axis=1)]
+        return self._drawn
 
     def on_render(self) -> None:
         draw, step = self.app.draw, unit(self.app)

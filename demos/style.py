@@ -42,7 +42,7 @@ class Painter(Component):
         backend, budget = self.ml.backend, self.ml.budget
         self.has_gpu = backend != Backend.CPU and self.app.context.version_code >= 430
         self.has_gpu &= not self.app.is_software_rendered
-        self.budgets = {"e": Budget(layers=2), "r": Budget(ms=4 if self.has_gpu else 16), "t": Budget.auto(min_ms=4)}
+        self.budgets = {"e": Budget(layers=2), "r": Budget(ms=4 if self.has_gpu else 16), "t": Budget.auto(min_ms=3)}
         self.mode = ("r" if budget.ms else "e") if budget else "q" if self.has_gpu else "t"
         if budget:
             self.budgets[self.mode] = budget
@@ -68,11 +68,11 @@ class Painter(Component):
         self.ml.budget = self.budgets.get(self.mode)
         if self.ml.state is ModelState.IDLE and not self.ml.is_recurring and self.ml.error is None:
             self.ml.run_scheduled(True, *TIMINGS[self.mode])
-        if self.ml.state in (ModelState.IDLE, ModelState.RUNNING):
-            self.ml.get_input().texture = self.view.live.texture
         for ml in self.components:
             if ml.state in (ModelState.IDLE, ModelState.RUNNING):
-                styled = ml.get_output()
+                image, styled = ml.get_input(), ml.get_output()
+                if image.texture is not self.view.live.texture:
+                    image.texture = self.view.live.texture
                 styled.follow = self.follows and (ml is self.ml or styled.texture is self.view.painted)
         if self.ml.error is not None:
             self.view.painted, self.view.caption = None, "failed"
@@ -167,7 +167,13 @@ class Painter(Component):
         right = self.app.size[0] - 10 * step
         names = [f"{index + 1}: {style.name}" for index, style in enumerate(self.styles)]
         layers, ms = self.budgets["e"].layers, self.budgets["r"].ms
-        modes = ["Q: whole", "W: Update to OnRender", f"E: {layers} layers", f"R: {ms:g} ms", "T: auto"]
+        modes = [
+            "Q: whole",
+            "W: Update to OnRender",
+            f"E: {layers} layer{'s' * (layers != 1)}",
+            f"R: {ms:g} ms",
+            "T: auto",
+        ]
         labels(self.app, modes, right, 10 * step, align=1, chosen=list(TIMINGS).index(self.mode))
         labels(self.app, names, right, 35 * step, align=1, chosen=self.chosen)
         labels(self.app, ["F: follow"], right, 60 * step, align=1, chosen=0 if self.follows else None)

@@ -92,10 +92,6 @@ class FlowMark(Mark):
             self._trace = trace
         self.chain, self.has_moved = chain, True
 
-    @property
-    def small(self) -> Small:
-        return Small.already(self.picture)
-
     def motion(self, size: Size, now: Mark | None, picture: Small) -> Drawing[Motion]:
         yield from ()
         chain = now.chain_of(self) if isinstance(now, FlowMark) else self.chain

@@ -27,11 +27,6 @@ class Mark(ABC):
         self.has_moved = False
         self.moves_pictures = True  # Without this only points and boxes are followed, and `motion` is not kept up.
 
-    @property
-    @abstractmethod
-    def small(self) -> Small:
-        """Its picture, as an earlier mark of the same kind reads it."""
-
     def prepare(self, size: Size) -> Iterator[Command]:
         """Do once whatever `motion` needs at this size."""
         yield from ()

@@ -23,6 +23,7 @@ from framefit.engine.following.passes import (
     Surface,
     Use,
     pixel_size,
+    scaled,
 )
 from framefit.engine.following.poses import Placed, Pose
 from framefit.engine.following.small import Small
@@ -147,10 +148,6 @@ class SceneMark(Mark):
         self._motions: dict[Size, Motion] = {}  # These lead back from the latest pose.
         self._motions_then = weakref.WeakKeyDictionary({each: each._motions for each in earlier})  # noqa: SLF001
 
-    @property
-    def small(self) -> Small:
-        return Small(self.picture.texture, self.picture.size, taps=1)
-
     def advance(self, pose: Pose | None) -> None:
         self._latest, self.has_moved, self._motions = pose, True, {}
         if self._survey is not None and pose is not None:
@@ -182,7 +179,7 @@ class SceneMark(Mark):
     def watch_points(self) -> Iterator[Command]:
         if self._survey is None:
             survey = Download(self._gpu)
-            yield survey.request((yield from self._surveyed(self.picture.size, components=4)))
+            yield survey.request((yield from self._surveyed(scaled(self.picture.size, 2), components=4)))
             self._survey, self._readable = survey, [pose for pose in (self.pose, self._latest) if pose]
             for pose in self._readable:
                 pose.request_rows()

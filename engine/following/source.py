@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import moderngl
 
-from framefit.engine.following.flow import Flow, FlowMark
+from framefit.engine.following.flow import Flow
 from framefit.engine.following.marks import Mark
 from framefit.engine.following.passes import Drawing, Passes, Pool, Surface
 from framefit.engine.following.poses import Pose
@@ -17,8 +17,7 @@ from framefit.engine.rendering.textures import UPLOADS
 from framefit.engine.rendering.witness import DrawnMesh
 from framefit.inference.embedding import Command, Gpu
 
-# The longer side of flow's small pictures, on a software renderer and on a GPU. A camera's are twice as long.
-SMALL_SIDE = {True: 192, False: 384}
+SMALL_SIDE = {True: 192, False: 384}  # The longer side of the small pictures, on a software renderer and on a GPU.
 _COARSE_SIDE = {True: 120, False: 384}
 
 
@@ -59,7 +58,7 @@ class Source:
         self._gpu, self._passes, self._pool = gpu, gpu.service(Passes), Pool(gpu)
         self.followers: weakref.WeakSet[object] = weakref.WeakSet()
         self.changes = 0  # The first look counts as one.
-        self._picture: Surface | None = None  # It is a small copy from the last look, if flow needed one.
+        self._picture: Surface | None = None  # It is a small copy from the last look, if flow or a mark needed one.
         self._side = (_COARSE_SIDE if texture in gpu.service(Sources).coarse else SMALL_SIDE)[gpu.record.is_software]
         self._flow = Flow(gpu, self._pool)
         self._scene_marks: weakref.WeakSet[SceneMark] = weakref.WeakSet()
@@ -92,24 +91,20 @@ class Source:
 
     def mark(self) -> Drawing[Mark]:
         yield from self.look()
+        picture = self._picture = self._picture or (yield from self._shrunk())
         if (pose := self._current_pose()) is None:
-            self._picture = self._picture or (yield from self._shrunk())
-            return self._flow.mark(self._picture)
-        picture = yield from self._fine().drawn(self._passes, self._pool)
+            return self._flow.mark(picture)
         self._scene_marks.add(mark := SceneMark(self._gpu, self._pool, picture, pose, self._scene_marks))
         return mark
 
-    def small(self, mark: Mark) -> Small:
-        """The picture at the last look, as a mark of that kind reads it."""
-        if isinstance(mark, FlowMark) and self._picture is not None:
-            return Small.already(self._picture)
-        return self._fine()
+    def small(self, is_drawn: bool) -> Small:
+        """The picture at the last look. Flow has drawn all of it, and a camera's followers read only a few pixels."""
+        return Small.already(self._picture) if is_drawn and self._picture else Small.of(self.texture, self._side)
 
     def rehearsal(self, with_points: bool) -> Drawing[list[Mark]]:
         """A mark of each kind that has been through all its passes, so that the driver has compiled them."""
         flow, before = Flow(self._gpu, self._pool), (yield from self._shrunk())
-        picture = yield from self._fine().drawn(self._passes, self._pool)
-        marks: list[Mark] = [SceneMark(self._gpu, self._pool, picture, None), flow.mark(before)]
+        marks: list[Mark] = [SceneMark(self._gpu, self._pool, before, None), flow.mark(before)]
         if with_points:
             for mark in marks:
                 yield from mark.watch_points()
@@ -130,7 +125,4 @@ class Source:
         return self._pose
 
     def _shrunk(self) -> Drawing[Surface]:
-        return Small.of(self.texture, self._side).drawn(self._passes, self._pool)
-
-    def _fine(self) -> Small:
-        return Small.of(self.texture, 2 * self._side)
+        return self.small(is_drawn=False).drawn(self._passes, self._pool)

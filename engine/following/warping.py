@@ -9,8 +9,9 @@ import moderngl
 import numpy as np
 
 from framefit.engine.following.boxes import Floats
+from framefit.engine.following.flow import FlowMark
 from framefit.engine.following.marks import Mark, Motion
-from framefit.engine.following.passes import Drawing, Passes, Pool, Sampled, Size, Surface, Use, scaled
+from framefit.engine.following.passes import Drawing, Passes, Pool, Sampled, Size, Surface, Use, pixel_size, scaled
 from framefit.engine.following.small import Small
 from framefit.engine.following.source import Source
 from framefit.inference.embedding import Command, Converter, Gpu
@@ -83,7 +84,10 @@ class Warp:
             return
         is_alike = last.source is result.source and type(last.mark) is type(result.mark)
         if is_alike and np.allclose(last.overlap.to_source, result.overlap.to_source):
-            earlier, then = self._pool.take(texture.size, 4, texture.dtype, has_depth=True), result.mark.small
+            earlier, then = (
+                self._pool.take(texture.size, 4, texture.dtype, has_depth=True),
+                Small.already(result.mark.picture),
+            )
             motion = yield from last.mark.motion(last.motion_size, result.mark, then)
             yield from self._draw(earlier, last, motion, then, then.texture)
             result.earlier = earlier
@@ -106,7 +110,7 @@ class Warp:
             result.earlier = None
         progress = 1.0 if result.earlier is None else (frame - result.blend.start + 1) / (len(result.blend) + 1)
         if self._drawn != (state := (id(source), source.changes, progress)):
-            motion, now = None, source.small(result.mark)
+            motion, now = None, source.small(isinstance(result.mark, FlowMark))
             if source is result.source:
                 motion = yield from result.mark.motion(result.motion_size, None, now)
             yield from self._draw(self._target, result, motion, now, source.texture, progress)
@@ -123,8 +127,8 @@ class Warp:
         result.picture, result.earlier, scrap = (
             self._pool.take(self._target.size, 4, self._target.texture.dtype, has_depth=True) for _ in range(3)
         )
-        then = result.mark.small
-        now = result.source.small(result.mark) if then.taps else then
+        then = Small.already(result.mark.picture)
+        now = then if isinstance(result.mark, FlowMark) else result.source.small(is_drawn=False)
         motion = yield from result.mark.motion(result.motion_size, None, now)
         for progress in 0.5, 1.0:
             yield from self._draw(scrap, result, motion, now, result.source.texture, progress)
@@ -167,12 +171,14 @@ class Warp:
         }
         move = passes.shader("move", "following/warp.vert", **settings, fills=False)
         kind = {"is_mask": self._is_mask, "is_discrete": overlap.is_discrete, "taps": now.taps}
+        kind["is_exact"] = motion is not None and not isinstance(result.mark, FlowMark)
         fill = passes.shader("fill", "following/warp.vert", **settings, **kind, fills=True)
         uniforms = {
             "color_map": Sampled((yield from self._fit_colors(result))),
             "verdict": Sampled(motion.verdict if motion else passes.nothing),
             "is_lost": motion is None,
             "motion": motion.offsets if motion else Sampled(passes.nothing),
+            "motion_pixel": pixel_size(result.motion_size),
             "result": Sampled(result.picture, is_linear=not overlap.is_discrete),
             "earlier": result.earlier,
             "progress": progress,

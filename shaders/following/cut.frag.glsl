@@ -14,14 +14,8 @@ void main() {
     for (int i = 0; i < ACROSS * DOWN; i++) {
         int cell = i * 41 % (ACROSS * DOWN);  // One cell and the next are far apart.
         vec2 here = middle_of_pixel((vec2(cell % ACROSS, cell / ACROSS) + 0.5) / vec2(ACROSS, DOWN));
-        vec3 found = unfolded(textureLod(motion, here, 0.0)), color = vec3(0), error = vec3(0);
-        // A camera's small picture is twice as fine as flow's, and fine grain never matches after it has moved.
-        {% set corners = [(0, 0), (1, 0), (0, 1), (1, 1)] if taps else [(0, 0)] %}
-        {% for x, y in corners %}
-        color += small(here + small_pixel * vec2({{ x }}, {{ y }})).rgb / {{ corners | length }}.0;
-        error += textureLod(before, here + small_pixel * vec2({{ x }}, {{ y }}) + found.xy, 0.0).rgb / {{ corners | length }}.0;
-        {% endfor %}
-        error -= color;
+        vec3 found = unfolded(textureLod(motion, here, 0.0)), color = small(here).rgb;
+        vec3 error = textureLod(before, here + found.xy, 0.0).rgb - color;
         float counts = float(is_inside(here + found.xy) && found.z >= 0.0);
         shift += counts * error;
         moved += counts * dot(error, error);

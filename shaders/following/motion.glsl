@@ -6,3 +6,6 @@ vec3 unfolded(vec4 motion) {
     float sureness = round(motion.y / 16.0);
     return motion.xyz + vec3(0, -16, 1) * sureness;
 }
+
+// A model paints a thing a little beyond its outline. These are the pixels that count as beside another.
+const vec2 BESIDE[4] = vec2[](vec2(-2, -1), vec2(1, -2), vec2(2, 1), vec2(-1, 2));

@@ -97,7 +97,7 @@ def test_keys_change_when_it_runs_and_how_much(open_demo, app):
     ml = open_demo().ml
     on_render, update, none = FrameTiming.ON_RENDER, FrameTiming.UPDATE, FrameTiming.NONE
     for key, wanted in [
-        ("down", (on_render, none, Budget.auto(min_ms=4))),
+        ("down", (on_render, none, Budget.auto(min_ms=3))),
         ("r", (on_render, none, Budget(ms=16))),
         ("down", (on_render, none, Budget(ms=15))),
         ("q", (on_render, on_render, None)),
@@ -106,7 +106,7 @@ def test_keys_change_when_it_runs_and_how_much(open_demo, app):
         ("e", (on_render, none, Budget(layers=2))),
         ("down", (on_render, none, Budget(layers=1))),
         ("down", (on_render, none, Budget(layers=1))),
-        ("t", (on_render, none, Budget.auto(min_ms=4))),
+        ("t", (on_render, none, Budget.auto(min_ms=3))),
         ("r", (on_render, none, Budget(ms=15))),
     ]:
         tap(app, key)

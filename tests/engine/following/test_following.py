@@ -147,6 +147,15 @@ def test_what_rests_beside_a_moving_mesh_is_as_it_was_held(app, stage):
     assert np.array_equal(rig.shown[14:], view(1)[14:])
 
 
+def test_outlines_at_rest_are_as_they_were_held_in_a_source_that_is_shrunk(app, stage):
+    stage.target = RenderTarget((8 * WIDTH + 5, 8 * HEIGHT + 3))
+    rig = Rig(app, stage.texture)
+    rig.run(view(1))
+    app.scene.create_object(position=(7, 4, 0)).add_component(MeshRenderer(mesh=Mesh.quad()))
+    app.step()
+    assert np.array_equal(rig.shown[14:], view(1)[14:])
+
+
 def test_a_mesh_takes_its_part_along_and_leaves_no_double(app, stage):
     rig = Rig(app, stage.texture)
     paint = np.zeros((HEIGHT, WIDTH, 3), "u1") + np.uint8((0, 200, 0))

@@ -16,7 +16,7 @@ from framefit.inference.devices.commands import Command, Cost, Dependency, Reser
 from framefit.inference.devices.cpu.device import arriving_memory
 from framefit.inference.devices.cpu.memory import finished
 from framefit.inference.devices.cpu.providers import Providers, checked_providers, default_runtime
-from framefit.inference.devices.device import Device, Launch, Memory, Program, Reading, Started
+from framefit.inference.devices.device import Device, Memory, Program, Reading, Started
 from framefit.inference.devices.opengl.compile_ahead import Asked, CompileAhead
 from framefit.inference.devices.opengl.context import Gpu, check_alive, is_released
 from framefit.inference.devices.opengl.converter import ROWS_IN_A_BAND, Converter, check_texture

@@ -12,11 +12,11 @@ import numpy as np
 from framefit.inference.base.arrays import Shape
 from framefit.inference.base.steps import Steps
 from framefit.inference.compiler.device_record import MAX_BINDINGS, DeviceRecord, KernelFamily
-from framefit.inference.compiler.fusion import Layer
+from framefit.inference.compiler.fusion import LOOPING, Layer
 from framefit.inference.compiler.views import quads, round_up
 from framefit.inference.graph.movement import Reshape, Slice
 from framefit.inference.graph.reductions import MatMul, SoftmaxStatistics, Statistics
-from framefit.inference.graph.value import Elementwise, Value
+from framefit.inference.graph.value import Value
 
 STATISTICS = (SoftmaxStatistics, Statistics)
 _MOST_LAYERS = 16  # They are planned in one step of loading.
@@ -25,7 +25,6 @@ _MOST_INPUTS = MAX_BINDINGS - 2  # The weights and the result take a binding eac
 # Every row reads every weight. Beyond so many reads, the tiled kernels win. Software runs eight rows as one.
 _MOST_WEIGHTS = 1 << 15
 _MOST_READS = {KernelFamily.SOFTWARE: 1 << 19, KernelFamily.HARDWARE: 1 << 22}
-_LOOPING = (Elementwise("remainder"), Elementwise("power"))
 
 
 @dataclass(eq=False)
@@ -94,7 +93,7 @@ def _is_by_rows(layer: Layer, rows: Shape, made: set[Value]) -> bool:
     core, operands = layer.core, layer.operands
     if any(each.dtype != np.float32 for each in (layer.output, *operands)) or not rows:
         return False
-    if any(each.primitive in _LOOPING for each in layer.epilogue):
+    if any(each.primitive in LOOPING for each in layer.epilogue):
         return False
     match None if core is None else core.primitive:
         case Slice(ranges):  # One of the statistics.

@@ -15,6 +15,7 @@ from framefit.inference.graph.value import Elementwise, Value, walk
 from framefit.inference.graph.windows import Convolution, Pooling
 
 TAKE_AN_EPILOGUE = (Convolution, Gather, MatMul, Pad, Pooling, Reduce, Resample, StoredProduct)
+LOOPING = (Elementwise("remainder"), Elementwise("power"))  # Their GLSL has a loop of its own.
 _MOST_OPERANDS = MAX_BINDINGS - 2  # One is the result, and one is left for a kernel's own table.
 _LONGEST_EXPRESSION = 48  # A register tile repeats its epilogue up to 32 times, and the driver compiles them all.
 

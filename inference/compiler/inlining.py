@@ -10,18 +10,17 @@ from collections.abc import Container, Sequence
 from enum import Enum
 
 from framefit.inference.base.steps import Steps
-from framefit.inference.compiler.fusion import Layer, has_tuned_kernel, loaded_value
+from framefit.inference.compiler.fusion import LOOPING, Layer, has_tuned_kernel, loaded_value
 from framefit.inference.compiler.problem import POINT
 from framefit.inference.graph.movement import Concat, Pad
 from framefit.inference.graph.reductions import Reduce
 from framefit.inference.graph.resampling import Resample
-from framefit.inference.graph.value import Elementwise, Value
+from framefit.inference.graph.value import Value
 from framefit.inference.graph.windows import Convolution, Pooling, SlidingWindow
 
 _MOST_TAPS, _MOST_STEPS = 9, 8  # A reader writes them out for every quad that it loads.
 _DEEPEST = 3  # Layers that wait in a row. A gate takes a dense layer, a mean and a sum of pictures.
 _HALVING = SlidingWindow((2, 2), (2, 2), (1, 1), ((0, 0), (0, 0)))
-_LOOPING = (Elementwise("remainder"), Elementwise("power"))
 
 
 class Kind(Enum):
@@ -38,7 +37,7 @@ def kind_of(layer: Layer) -> Kind | None:
     core, output = layer.core, layer.output
     if type(layer) is not Layer or output.rank != 4 or layer.limits or layer.prologue or layer.upsampling:
         return None
-    plain = all(each.dtype == output.dtype and each.primitive not in _LOOPING for each in layer.values)
+    plain = all(each.dtype == output.dtype and each.primitive not in LOOPING for each in layer.values)
     if not plain or output.dtype.kind != "f" or len(layer.epilogue) > _MOST_STEPS or not output.size:
         return None
     if core is None:

@@ -9,7 +9,7 @@ from framefit.inference.base.errors import ModelError
 from framefit.inference.base.steps import Steps, portion
 from framefit.inference.compiler.largest import Largest
 from framefit.inference.compiler.stored_weights import hidden_weights
-from framefit.inference.compiler.tracing import NeedsInputs, Tail, Trace, layers_of
+from framefit.inference.compiler.tracing import Tail, Trace, ask_for_arguments, layers_of
 from framefit.inference.compiler.trimming import limit_layers
 from framefit.inference.graph.caches import packed, unpacked
 from framefit.inference.graph.lengths import Length, fixed
@@ -18,7 +18,6 @@ from framefit.inference.graph.sizes import Sizes
 from framefit.inference.graph.value import NeedsValue, Value
 from framefit.inference.model.model import about, contents_of
 from framefit.inference.model.nodes import sorting_nodes
-from framefit.inference.operators.registry import arguments_behind
 from framefit.inference.operators.scope import LoweringContext, Scope
 
 _MOST_SIZES = 32  # The axes of a NumPy array.
@@ -82,8 +81,7 @@ def _lower(scope: Scope, sizes: Sizes, inputs: list[Value]) -> Steps[None]:
         try:
             scope.lower(node)
         except NeedsValue as need:
-            if need.reason is None and (sources := arguments_behind(need.value)) and set(sources) <= set(inputs):
-                raise NeedsInputs([inputs.index(value) for value in sources]) from None
+            ask_for_arguments(need, inputs)
             given = [need.value, *(scope.values[name] for name in node.input if name in scope.values)]
             lengths = [n for x in given for n in (true_shape(x) if x.lengths is None else x.lengths.flat)]
             raise ModelError(

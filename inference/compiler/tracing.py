@@ -28,6 +28,12 @@ class NeedsInputs(Exception):
         self.indices = indices
 
 
+def ask_for_arguments(need: NeedsValue, inputs: list[Value]) -> None:
+    """Raise `NeedsInputs` if what a node needs comes only from inputs that are arguments."""
+    if need.reason is None and (sources := arguments_behind(need.value)) and set(sources) <= set(inputs):
+        raise NeedsInputs([inputs.index(value) for value in sources]) from None
+
+
 @dataclass
 class Tail:
     """The nodes that cannot be lowered until data is known. They are computed with NumPy, as they come."""
@@ -160,8 +166,7 @@ def _lower(scope: Scope, inputs: list[Value], tail: Tail) -> Steps[None]:
             if not waits:
                 scope.lower(node)
         except NeedsValue as need:
-            if need.reason is None and (sources := arguments_behind(need.value)) and set(sources) <= set(inputs):
-                raise NeedsInputs([inputs.index(value) for value in sources]) from None
+            ask_for_arguments(need, inputs)
             waits = True
             tail.reasons.append(
                 f"{scope.describe(node)}, and what follows it: {need.reason or 'a shape or a branch depends on data'}"

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from framefit.inference.compiler.fusion import LOOPING
 from framefit.inference.graph.movement import Expand, Reshape, Slice, Transpose, reshape, transpose
 from framefit.inference.graph.reductions import MatMul, Reduce, SoftmaxStatistics
 from framefit.inference.graph.transformers import MOST_VECTORS, Attention, ScoreStep
@@ -112,8 +113,8 @@ def _back_to_product(scores: Value, most: int) -> tuple[Value, list[ScoreStep], 
         return None
     if isinstance(primitive, MatMul):
         return scores, [], []
-    # These two have loops of their own, which the kernel would repeat for every key.
-    if not isinstance(primitive, Elementwise) or not most or primitive.function in ("power", "remainder"):
+    # The kernel would repeat a step's own loop for every key.
+    if not isinstance(primitive, Elementwise) or not most or primitive in LOOPING:
         return None
     for place, source in enumerate(scores.inputs):
         if source.shape == scores.shape and (chain := _back_to_product(source, most - 1)):

@@ -94,6 +94,12 @@ def look_up(x: Value, places: Value, axis: int) -> Value:
     return gather(x, call("minimum", call("maximum", places, 0), x.shape[axis] - 1), axis)
 
 
+def clamped(indices: Value, end: Value) -> Value:
+    """Negative indices count from the real `end`, and those out of range are clamped, as they always are on the GPU."""
+    places = cast(indices, np.int64)
+    return call("maximum", call("minimum", call("where", places < 0, places + end, places), end - 1), 0)
+
+
 def reshaped(x: Value, shape: Sequence[Length]) -> Value:
     """The real elements of a counted value, in another shape of as many."""
     assert x.count is not None

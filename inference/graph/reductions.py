@@ -24,6 +24,13 @@ def neutral(function: str, dtype: np.dtype[np.generic]) -> Array:
     return np.asarray({"add": 0, "multiply": 1, "maximum": low, "minimum": high}[function], dtype)
 
 
+def filler(function: str, x: Value) -> Value | bool:
+    """What changes nothing among the elements of `x` in a reduction. The GPU holds integers in 32 bits."""
+    if x.dtype == bool:
+        return function in ("minimum", "multiply")
+    return constant(neutral(function, np.dtype(f"{x.dtype.kind}{min(4, x.dtype.itemsize)}")), x.dtype)
+
+
 @dataclass(frozen=True)
 class Reduce(Primitive):
     """Folds `axes` down to extent 1 with an elementwise function."""

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,28 @@ from framefit.inference.operators.elementwise import where, wide
 from framefit.inference.operators.fused import plus
 from framefit.inference.operators.microsoft import integer_matmul_to_float
 from framefit.inference.operators.registry import one_of, operator
+
+
+@dataclass(frozen=True, kw_only=True)
+class Heads:
+    """The attributes that all these kinds of attention have."""
+
+    num_heads: int
+    mask_filter_value: float = -10000.0
+    scale: float = 0.0
+    unidirectional: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelfHeads(Heads):
+    """Those of the kinds that make their queries, keys and values from one input."""
+
+    do_rotary: int = 0
+    past_present_share_buffer: int = 0
+
+    def __post_init__(self) -> None:
+        one_of("do_rotary", self.do_rotary, 0)
+        one_of("past_present_share_buffer", self.past_present_share_buffer, 0)
 
 
 def in_heads(x: Value, count: int) -> Value:
@@ -37,6 +60,16 @@ def query_key_value(x: Value, sizes: Sequence[int]) -> list[Value]:
     return [take_ranges(x, {x.rank - 1: range(*each)}) for each in ends]
 
 
+def three_biases(bias: Value | None, hidden: int) -> Sequence[Value | None]:
+    return [None] * 3 if bias is None else query_key_value(bias, [hidden, hidden, bias.size - 2 * hidden])
+
+
+def both_or_neither(past_key: Value | None, past_value: Value | None) -> list[Value]:
+    if len(past := [each for each in (past_key, past_value) if each is not None]) == 1:
+        raise ModelError("it needs both a past key and a past value, or neither")
+    return past
+
+
 def visible(mask: Value, batch: int, queries: int, keys: int) -> Value:
     """A mask is each row's end, its ends and then its starts, or a flag for each key or each query and key."""
     if mask.shape in ((batch,), (2 * batch,)):
@@ -48,52 +81,31 @@ def visible(mask: Value, batch: int, queries: int, keys: int) -> Value:
     raise ModelError(f"the mask {mask} does not fit {batch} rows of {queries} queries and {keys} keys")
 
 
-def _attend(
-    query: Value,
-    key: Value,
-    value: Value,
-    mask: Value | None,
-    bias: Value | None,
-    scale: float,
-    penalty: float,
-    causal_after: int | None,
-) -> Value:
-    """If it is causal, `causal_after` is how many keys came before the first query."""
+def _attend(parts: Sequence[Value], mask: Value | None, bias: Value | None, heads: Heads, earlier: int) -> Value:
+    """`earlier` is how many keys came before the first query."""
+    query, key, value = parts
     (batch, _, queries, width), keys = fixed_shape(query), fixed_shape(key)[2]
-    scores = matmul(wide(query), transpose(wide(key), (0, 1, 3, 2))) * (scale or width**-0.5)
+    scores = matmul(wide(query), transpose(wide(key), (0, 1, 3, 2))) * (heads.scale or width**-0.5)
     scores = plus(scores, bias and wide(bias))
     if mask is not None:
-        scores = scores + where(visible(mask, batch, queries, keys), 0, constant(penalty, scores.dtype))
-    if causal_after is not None and queries > 1:
-        scores = where(iota(keys) > iota(queries, 0, 2) + causal_after, float(np.finfo(np.float32).min), scores)
+        scores = scores + where(visible(mask, batch, queries, keys), 0, constant(heads.mask_filter_value, scores.dtype))
+    if heads.unidirectional and queries > 1:
+        scores = where(iota(keys) > iota(queries, 0, 2) + earlier, float(np.finfo(np.float32).min), scores)
     shifted, total = softmax_terms(scores, (3,))
     return joined_heads(matmul(cast(call("exp", shifted) / total, value.dtype), value))
 
 
 def _self_attention(
-    parts: Sequence[Value],
-    past: Value | None,
-    mask: Value | None,
-    bias: Value | None,
-    *,
-    num_heads: int,
-    do_rotary: int = 0,
-    mask_filter_value: float = -10000.0,
-    past_present_share_buffer: int = 0,
-    scale: float = 0.0,
-    unidirectional: int = 0,
+    parts: Sequence[Value], past: Value | None, mask: Value | None, bias: Value | None, heads: SelfHeads
 ) -> list[Value]:
-    one_of("do_rotary", do_rotary, 0)
-    one_of("past_present_share_buffer", past_present_share_buffer, 0)
-    query, key, value = (in_heads(each, num_heads) for each in parts)
+    query, key, value = (in_heads(each, heads.num_heads) for each in parts)
     if past is not None:
         key, value = concat([part(past, 0, 0), key], 2), concat([part(past, 0, 1), value], 2)
-    causal_after = key.shape[2] - query.shape[2] if unidirectional else None
-    y = _attend(query, key, value, mask, bias, scale, mask_filter_value, causal_after)
+    y = _attend((query, key, value), mask, bias, heads, key.shape[2] - query.shape[2])
     return [y, stack([key, value], 0)] if key.shape == value.shape else [y]
 
 
-@operator("com.microsoft.Attention", passes_to=_self_attention)
+@operator("com.microsoft.Attention", passes_to=SelfHeads)
 def attention(
     x: Value,
     weights: Value,
@@ -106,10 +118,10 @@ def attention(
     **attributes: Any,
 ) -> list[Value]:
     parts = query_key_value(plus(matmul(x, weights), bias), qkv_hidden_sizes or [weights.shape[-1] // 3] * 3)
-    return _self_attention(parts, past, mask, attention_bias, **attributes)
+    return _self_attention(parts, past, mask, attention_bias, SelfHeads(**attributes))
 
 
-@operator("com.microsoft.QAttention", passes_to=_self_attention)
+@operator("com.microsoft.QAttention", passes_to=SelfHeads)
 def quantized_attention(
     x: Value,
     weights: Value,
@@ -124,10 +136,10 @@ def quantized_attention(
 ) -> list[Value]:
     product = integer_matmul_to_float(x, weights, x_scale, weight_scale, x_zero, weight_zero, bias)
     parts = query_key_value(product, [weights.shape[-1] // 3] * 3)
-    return _self_attention(parts, past, mask, None, **attributes)
+    return _self_attention(parts, past, mask, None, SelfHeads(**attributes))
 
 
-@operator("com.microsoft.MultiHeadAttention")
+@operator("com.microsoft.MultiHeadAttention", passes_to=Heads)
 def multi_head_attention(
     query: Value,
     key: Value,
@@ -137,25 +149,16 @@ def multi_head_attention(
     attention_bias: Value | None = None,
     past_key: Value | None = None,
     past_value: Value | None = None,
-    *,
-    num_heads: int,
-    mask_filter_value: float = -10000.0,
-    scale: float = 0.0,
-    unidirectional: int = 0,
+    **attributes: Any,
 ) -> list[Value]:
     """A key and a value that come in heads have had their bias already."""
-    hidden = query.shape[-1]
-    biases = [None] * 3 if bias is None else query_key_value(bias, [hidden, hidden, bias.size - 2 * hidden])
-    query = in_heads(plus(query, biases[0]), num_heads)
-    if key.rank != 4:
-        key, value = in_heads(plus(key, biases[1]), num_heads), in_heads(plus(value, biases[2]), num_heads)
-    if (past_key is None) != (past_value is None):
-        raise ModelError("it needs both a past key and a past value, or neither")
-    if past_key is not None and past_value is not None:
-        key, value = concat([past_key, key], 2), concat([past_value, value], 2)
-    earlier = 0 if past_key is None else past_key.shape[2]
-    y = _attend(query, key, value, mask, attention_bias, scale, mask_filter_value, earlier if unidirectional else None)
-    return [y, key, value]
+    heads, biases = Heads(**attributes), three_biases(bias, query.shape[-1])
+    parts = [query, key, value]
+    for index in range(1 if key.rank == 4 else 3):
+        parts[index] = in_heads(plus(parts[index], biases[index]), heads.num_heads)
+    if past := both_or_neither(past_key, past_value):
+        parts[1:] = (concat(pair, 2) for pair in zip(past, parts[1:], strict=True))
+    return [_attend(parts, mask, attention_bias, heads, past[0].shape[2] if past else 0), *parts[1:]]
 
 
 @operator("com.microsoft.RotaryEmbedding")

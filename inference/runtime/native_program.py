@@ -15,7 +15,7 @@ from framefit.inference.base.arrays import Array, Shape
 from framefit.inference.base.errors import StateError
 from framefit.inference.devices.commands import Command, Cost, Dependency, Handover, LayerStart, whole
 from framefit.inference.devices.cpu.device import CPU, arriving_memory, as_memory
-from framefit.inference.devices.cpu.memory import finished
+from framefit.inference.devices.cpu.memory import fail_results, finished
 from framefit.inference.devices.cpu.sessions import Sessions, cause_of
 from framefit.inference.devices.device import Edit, LayerReport, Memory, Program, Reading, Shortcut, Started
 from framefit.inference.graph.value import Value
@@ -152,9 +152,7 @@ class NativeProgram(Program):
                 if (result := reference()) is not None:
                     result.set_result(array)
         except Exception as error:
-            for reference in references:
-                if (result := reference()) is not None and not result.done():
-                    result.set_exception(error)
+            fail_results(references, error)
         finally:
             references.clear()
 

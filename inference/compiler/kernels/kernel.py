@@ -11,7 +11,7 @@ import numpy as np
 from framefit.inference.base.arrays import Array
 from framefit.inference.compiler.builder import Builder
 from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
-from framefit.inference.compiler.fusion import Layer
+from framefit.inference.compiler.fusion import LOOPING, Layer
 from framefit.inference.compiler.kernels.accessors import accessor_of
 from framefit.inference.compiler.kernels.statements import function_of, invites_a_shortcut
 from framefit.inference.compiler.narrowing import fits_device
@@ -24,7 +24,7 @@ from framefit.inference.graph.value import Value
 Coordinates = Mapping[str, Sequence[int]]
 
 VECTORS = {"float": "vec4", "int": "ivec4", "uint": "uvec4"}
-_FUNCTIONS_THAT_LOOP, _LONGEST_FUNCTION_LOOP = ("op_remainder", "op_power"), 280
+_FUNCTIONS_THAT_LOOP, _LONGEST_FUNCTION_LOOP = [f"op_{each.function}" for each in LOOPING], 280
 _IN_PLACE = ("elementwise", "gather")  # Each thread of these stores at its own point of the grid.
 _FEWEST_STAGED = 3  # Copying to shared memory costs each thread as much as two loads.
 _EFFORT_OF_AN_ACCESS = 24  # Moving an element takes about as long as this many operations.

@@ -1,7 +1,8 @@
 """Memory that NumPy holds."""
 
 import math
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any
 
@@ -77,6 +78,13 @@ class HostMemory(Memory):
     def free(self) -> None:
         super().free()
         self._elements = None
+
+
+def fail_results(references: Iterable[weakref.ref[Future[Array]]], error: Exception) -> None:
+    """Give an error to those results of a run that somebody still waits for."""
+    for reference in references:
+        if (result := reference()) is not None and not result.done():
+            result.set_exception(error)
 
 
 def finished(array: Array) -> Future[Array]:

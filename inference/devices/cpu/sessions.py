@@ -1,11 +1,11 @@
 """One model in ONNX Runtime."""
 
-import os
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from framefit.inference.base.arrays import Array
+from framefit.inference.base.cores import usable_cores
 from framefit.inference.base.errors import DeviceError
 from framefit.inference.devices.cpu.exporting import Exported
 from framefit.inference.devices.cpu.providers import NativeRuntime
@@ -23,7 +23,7 @@ _FATAL_ONLY = 4  # Its errors reach us as exceptions, so its log would only repe
 
 
 def thread_count(spares_a_core: bool) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     # On a larger processor, half are usually second threads of one core, or slow cores that the rest would wait for.
     return max(1, min(cores - spares_a_core, max(4, cores // 2)))
 

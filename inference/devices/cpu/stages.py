@@ -14,6 +14,7 @@ from framefit.inference.base.limits import check_memory
 from framefit.inference.base.steps import Steps, batches, gathered
 from framefit.inference.compiler.fusion import Layer
 from framefit.inference.devices.commands import Command, Cost, Dependency, LayerStart, whole
+from framefit.inference.devices.cpu.memory import fail_results
 from framefit.inference.devices.device import Memory, Reading
 from framefit.inference.graph.movement import VIEWS
 from framefit.inference.graph.value import Value
@@ -118,9 +119,7 @@ class HostRun:
                 self._done += 1
             self._deliver()
         except Exception as error:
-            for reference in self._results:
-                if (result := reference()) is not None and not result.done():
-                    result.set_exception(error)
+            fail_results(self._results, error)
             self._arrays.clear()
 
     def _compute(self, layer: Layer, values: list[Value]) -> None:

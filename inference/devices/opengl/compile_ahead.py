@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from framefit import shaders
+from framefit.inference.base.cores import usable_cores
 from framefit.inference.base.steps import Steps, idle_until, is_paced
 from framefit.inference.devices.opengl import gl
 from framefit.inference.devices.opengl.context import Gpu
@@ -57,8 +58,8 @@ class CompileAhead:
         self._way = os.environ.get("FRAMEFIT_COMPILE_AHEAD", "1")
         runs, folder = finishes_at_first_use(device.driver), cache_folder()
         if self._way != "thread" and ProcessHelper.can_start():
-            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-            self.pool = HelperPool(partial(ProcessHelper, device.renderer, runs), min(cores, _MOST_PROCESSES))
+            most = min(usable_cores(), _MOST_PROCESSES)
+            self.pool = HelperPool(partial(ProcessHelper, device.renderer, runs), most)
         else:
             self.pool = HelperPool(partial(ThreadHelper, device.renderer, runs), 1)
         # Mesa keeps programs itself, and only running one tells whether its machine code is still there.

@@ -7,8 +7,8 @@ import numpy as np
 from framefit.inference.graph.counts import filled, real_shape, shaped
 from framefit.inference.graph.lengths import product
 from framefit.inference.graph.movement import cast, normalize_axes, normalize_axis
-from framefit.inference.graph.reductions import neutral
-from framefit.inference.graph.value import Value, constant
+from framefit.inference.graph.reductions import filler
+from framefit.inference.graph.value import Value
 from framefit.inference.operators import algebra, norms, selection  # noqa: F401
 from framefit.inference.operators.counted.dispatch import counted_form
 from framefit.inference.operators.elementwise import wide
@@ -17,11 +17,7 @@ from framefit.inference.operators.registry import OPERATORS, Static, integers, l
 
 
 def _ignored_by(function: str, x: Value) -> Value:
-    """The GPU holds integers in 32 bits."""
-    if x.dtype == bool:
-        return filled(x, function in ("minimum", "multiply"))
-    held = np.dtype(f"{x.dtype.kind}{min(4, x.dtype.itemsize)}")
-    return filled(x, constant(neutral(function, held), x.dtype))
+    return filled(x, filler(function, x))
 
 
 def _folded_axes(x: Value, axes: Static, noop_with_empty_axes: int) -> tuple[int, ...]:

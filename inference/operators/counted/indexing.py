@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from framefit.inference.graph.counts import bare, filled, real_shape, shaped
+from framefit.inference.graph.counts import bare, clamped, filled, real_shape, shaped
 from framefit.inference.graph.lengths import Length, holding
-from framefit.inference.graph.movement import cast, normalize_axis, pad
-from framefit.inference.graph.value import NeedsValue, Value, call, constant
+from framefit.inference.graph.movement import normalize_axis, pad
+from framefit.inference.graph.value import NeedsValue, Value, constant
 from framefit.inference.operators import indexing as ordinary
 from framefit.inference.operators.counted.dispatch import counted_form
 from framefit.inference.operators.counted.shape import require_same
@@ -15,10 +15,7 @@ from framefit.inference.operators.shape import gather as ordinary_gather
 
 
 def _inside(indices: Value, extents: Sequence[Length]) -> Value:
-    """Negative indices count from the real end, and those out of range are clamped, as they always are on the GPU."""
-    ends = holding(extents) if len(extents) > 1 else extents[0].value
-    places = cast(bare(indices), np.int64)
-    return call("maximum", call("minimum", call("where", places < 0, places + ends, places), ends - 1), 0)
+    return clamped(bare(indices), holding(extents) if len(extents) > 1 else extents[0].value)
 
 
 def _to_read(indices: Value, extents: Sequence[Length]) -> Value:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -136,19 +136,27 @@ def _run_of(x: Value, axis: int, first: Length, count: Length, step: int = 1) ->
 def slice_axes(
     x: Value, starts: Static, ends: Static, axes: Static | None = None, steps: Static | None = None
 ) -> Value:
-    firsts, shape, result = lengths(starts), real_shape(x), bare(x)
-    chosen = normalize_axes(range(len(firsts)) if axes is None else integers(axes), x.rank)
-    strides = [1] * len(firsts) if steps is None else np.clip(integers(steps), -MOST_ELEMENTS, MOST_ELEMENTS).tolist()
-    for axis, start, end, step in zip(chosen, firsts, lengths(ends), strides, strict=True):
-        most = shape[axis] - int(step < 0)
-        first = from_start(start, shape[axis]).at_least(0).at_most(most)
-        last = from_start(end, shape[axis]).at_least(-int(step < 0)).at_most(most)
-        shape[axis] = steps_between(first, last, step)
-        result = _run_of(result, axis, first, shape[axis], step)
+    shape, result = real_shape(x), bare(x)
+    for axis, first, count, step in slice_runs(real_shape(x), starts, ends, axes, steps):
+        shape[axis], result = count, _run_of(result, axis, first, count, step)
     return shaped(result, shape)
 
 
-def from_start(place: Length, extent: Length) -> Length:
+def slice_runs(
+    shape: Sequence[Length], starts: Static, ends: Static, axes: Static | None, steps: Static | None
+) -> Iterator[tuple[int, Length, Length, int]]:
+    """Each axis that a Slice cuts, with the first place that it takes, how many it takes, and their step."""
+    firsts = lengths(starts)
+    chosen = normalize_axes(range(len(firsts)) if axes is None else integers(axes), len(shape))
+    strides = [1] * len(firsts) if steps is None else np.clip(integers(steps), -MOST_ELEMENTS, MOST_ELEMENTS).tolist()
+    for axis, start, end, step in zip(chosen, firsts, lengths(ends), strides, strict=True):
+        most = shape[axis] - int(step < 0)
+        first = _from_start(start, shape[axis]).at_least(0).at_most(most)
+        last = _from_start(end, shape[axis]).at_least(-int(step < 0)).at_most(most)
+        yield axis, first, steps_between(first, last, step), step
+
+
+def _from_start(place: Length, extent: Length) -> Length:
     place = place.at_least(-2 * MOST_ELEMENTS).at_most(MOST_ELEMENTS)
     return combine("where", combine("less", place, 0), place + extent, place)
 

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from framefit.inference.graph.lengths import Length, fixed, product
 from framefit.inference.graph.movement import cast, normalize_axes, normalize_axis, reshape, transpose
 from framefit.inference.graph.padded import Padded, broadcast, filled, fitted, held, stretched, true_shape
-from framefit.inference.graph.reductions import matmul, neutral, reduce
-from framefit.inference.graph.value import NeedsValue, Value, constant
+from framefit.inference.graph.reductions import filler, matmul, reduce
+from framefit.inference.graph.value import NeedsValue, Value
 from framefit.inference.operators.elementwise import wide
 from framefit.inference.operators.registry import Static, integers
 from framefit.inference.operators.sized.dispatch import Node, require_fixed, require_fixed_axes, sized_form
@@ -36,11 +34,7 @@ def cast_like(node: Node, x: Value, target: Value, **attributes: Any) -> Value:
 
 
 def _ignored_by(node: Node, function: str, x: Value, axes: Sequence[int]) -> Value:
-    """The GPU holds integers in 32 bits."""
-    if x.dtype == bool:
-        return filled(node.sizes, x, axes, function in ("minimum", "multiply"))
-    narrow = np.dtype(f"{x.dtype.kind}{min(4, x.dtype.itemsize)}")
-    return filled(node.sizes, x, axes, constant(neutral(function, narrow), x.dtype))
+    return filled(node.sizes, x, axes, filler(function, x))
 
 
 def _folded(x: Value, axes: Sequence[int], keepdims: int) -> list[Length]:

@@ -5,15 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from framefit.inference.base.errors import ModelError
 from framefit.inference.graph.lengths import Length, fixed
 from framefit.inference.graph.movement import cast, iota, reshape
 from framefit.inference.graph.padded import filled, held, true_shape
 from framefit.inference.graph.value import Value, constant
-from framefit.inference.operators.attention import in_heads, joined_heads, query_key_value, visible
+from framefit.inference.operators.attention import (
+    Heads,
+    SelfHeads,
+    both_or_neither,
+    in_heads,
+    joined_heads,
+    query_key_value,
+    three_biases,
+    visible,
+)
 from framefit.inference.operators.elementwise import where, wide
 from framefit.inference.operators.fused import plus
-from framefit.inference.operators.registry import one_of
 from framefit.inference.operators.sized.dispatch import Node, require_fixed, require_fixed_axes, sized_form
 
 
@@ -31,18 +38,12 @@ def _over(node: Node, x: Value, shape: Sequence[Length]) -> Value:
 
 
 def _attend(
-    node: Node,
-    parts: Sequence[Value],
-    mask: Value | None,
-    bias: Value | None,
-    scale: float,
-    penalty: float,
-    causal_after: Length | None,
+    node: Node, parts: Sequence[Value], mask: Value | None, bias: Value | None, heads: Heads, earlier: Length
 ) -> Value:
     query, key, value = (node.result(wide(held(each)), true_shape(each)) for each in parts)
     product = node.call("MatMul", query, node.call("Transpose", key, perm=(0, 1, 3, 2)))
     shape, (batch, _, queries, keys) = true_shape(product), product.shape
-    scores = plus(held(product) * (scale or query.shape[3] ** -0.5), bias and wide(_over(node, bias, shape)))
+    scores = plus(held(product) * (heads.scale or query.shape[3] ** -0.5), bias and wide(_over(node, bias, shape)))
     if mask is not None:
         if mask.rank > 1:
             mask = _over(node, mask, [shape[0], *shape[5 - mask.rank :]])
@@ -50,9 +51,9 @@ def _attend(
             mask = node.matched(mask, shape[:1])
         else:
             require_fixed(mask, reason="its mask can vary only with the batch")
-        scores = scores + where(visible(mask, batch, queries, keys), 0, constant(penalty, scores.dtype))
-    if causal_after is not None and queries > 1:
-        later = iota(keys) > iota(queries, 0, 2) + node.sizes.value(causal_after)
+        scores = scores + where(visible(mask, batch, queries, keys), 0, constant(heads.mask_filter_value, scores.dtype))
+    if heads.unidirectional and queries > 1:
+        later = iota(keys) > iota(queries, 0, 2) + node.sizes.value(earlier)
         scores = where(later & (node.sizes.value(shape[2]) > 1), float(np.finfo(np.float32).min), scores)
     y = node.call("MatMul", node.call("Softmax", node.result(scores, shape)), value)
     own = true_shape(y)
@@ -66,25 +67,17 @@ def _self_attention(
     past: Value | None,
     mask: Value | None,
     bias: Value | None,
-    *,
-    num_heads: int,
-    do_rotary: int = 0,
-    mask_filter_value: float = -10000.0,
-    past_present_share_buffer: int = 0,
-    scale: float = 0.0,
-    unidirectional: int = 0,
+    heads: SelfHeads,
 ) -> list[Value]:
-    one_of("do_rotary", do_rotary, 0)
-    one_of("past_present_share_buffer", past_present_share_buffer, 0)
     pieces = query_key_value(held(product), sizes or [product.shape[-1] // 3] * 3)
-    query, key, value = (_heads(node, each, product, num_heads) for each in pieces)
+    query, key, value = (_heads(node, each, product, heads.num_heads) for each in pieces)
     if past is not None:
         key, value = (
             node.call("Concat", node.call("Gather", past, constant(index)), new, axis=2)
             for index, new in enumerate((key, value))
         )
     earlier = fixed(0) if past is None else true_shape(past)[3]
-    y = _attend(node, (query, key, value), mask, bias, scale, mask_filter_value, earlier if unidirectional else None)
+    y = _attend(node, (query, key, value), mask, bias, heads, earlier)
     if key.shape != value.shape:
         return [y]
     return [y, node.call("Concat", *(node.call("Unsqueeze", each, [0]) for each in (key, value)), axis=0)]
@@ -106,7 +99,7 @@ def attention(
     require_fixed(weights, bias, reason="its weights cannot vary")
     product = node.call("MatMul", x, weights)
     product = node.result(plus(held(product), bias), true_shape(product))
-    return _self_attention(node, product, qkv_hidden_sizes, past, mask, attention_bias, **attributes)
+    return _self_attention(node, product, qkv_hidden_sizes, past, mask, attention_bias, SelfHeads(**attributes))
 
 
 @sized_form("com.microsoft.QAttention")
@@ -125,7 +118,7 @@ def quantized_attention(
 ) -> list[Value]:
     operands = x, weights, x_scale, weight_scale, x_zero, weight_zero, bias
     product = node.call("com.microsoft.MatMulIntegerToFloat", *operands)
-    return _self_attention(node, product, (), past, mask, None, **attributes)
+    return _self_attention(node, product, (), past, mask, None, SelfHeads(**attributes))
 
 
 @sized_form("com.microsoft.MultiHeadAttention")
@@ -139,24 +132,17 @@ def multi_head_attention(
     attention_bias: Value | None = None,
     past_key: Value | None = None,
     past_value: Value | None = None,
-    *,
-    num_heads: int,
-    mask_filter_value: float = -10000.0,
-    scale: float = 0.0,
-    unidirectional: int = 0,
+    **attributes: Any,
 ) -> list[Value]:
     require_fixed(bias, reason="its bias cannot vary")
-    hidden, parts = query.shape[-1], [query, key, value]
-    biases = [None] * 3 if bias is None else query_key_value(bias, [hidden, hidden, bias.size - 2 * hidden])
+    heads, biases = Heads(**attributes), three_biases(bias, query.shape[-1])
+    parts = [query, key, value]
     for index in range(1 if key.rank == 4 else 3):
-        parts[index] = _heads(node, plus(held(parts[index]), biases[index]), parts[index], num_heads)
-    if (past_key is None) != (past_value is None):
-        raise ModelError("it needs both a past key and a past value, or neither")
-    if past_key is not None and past_value is not None:
-        parts[1:] = (node.call("Concat", *pair, axis=2) for pair in zip((past_key, past_value), parts[1:], strict=True))
-    earlier = fixed(0) if past_key is None else true_shape(past_key)[2]
-    y = _attend(node, parts, mask, attention_bias, scale, mask_filter_value, earlier if unidirectional else None)
-    return [y, *parts[1:]]
+        parts[index] = _heads(node, plus(held(parts[index]), biases[index]), parts[index], heads.num_heads)
+    if past := both_or_neither(past_key, past_value):
+        parts[1:] = (node.call("Concat", *pair, axis=2) for pair in zip(past, parts[1:], strict=True))
+    earlier = true_shape(past[0])[2] if past else fixed(0)
+    return [_attend(node, parts, mask, attention_bias, heads, earlier), *parts[1:]]
 
 
 @sized_form("com.microsoft.RotaryEmbedding")

@@ -1,13 +1,12 @@
-"""Gathering and scattering by computed indices, on padded values."""
+"""Gathering and scattering, on padded values."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from framefit.inference.base.errors import ModelError
+from framefit.inference.graph.counts import clamped
 from framefit.inference.graph.lengths import Length, fixed, product
-from framefit.inference.graph.movement import cast, iota, normalize_axis, pad, part, reshape, stack
+from framefit.inference.graph.movement import iota, normalize_axis, pad, part, reshape, stack
 from framefit.inference.graph.padded import Padded, filled, held, true_shape
 from framefit.inference.graph.value import Value, call
 from framefit.inference.operators.elementwise import where
@@ -15,11 +14,10 @@ from framefit.inference.operators.sized.dispatch import Node, require_fixed, req
 
 
 def _in_range(node: Node, indices: Value, shape: Sequence[Length], length: Length) -> Value:
-    """Negative ones count from the true end, and all are clamped to the real rows, as they always are on the GPU."""
+    """Indices of that true shape, clamped to the real rows."""
     some = product([each.at_most(1) for each in shape])
     node.sizes.require(lambda a, b: (a == 0) | (b > 0), "it takes {} or more rows from {}", some, length)
-    places, end = cast(indices, np.int64), node.sizes.value(length)
-    return call("maximum", call("minimum", where(places < 0, places + end, places), end - 1), 0)
+    return clamped(indices, node.sizes.value(length))
 
 
 def _elements(node: Node, x: Value, indices: Value, axis: int) -> tuple[Value, Value]:
@@ -44,6 +42,19 @@ def _coordinates(node: Node, x: Value, indices: Value, first: int) -> list[Value
         raise ModelError(f"the indices {indices} do not fit {x}")
     shape = true_shape(indices)[:last]
     return [_in_range(node, part(held(indices), last, i), shape, own[first + i]) for i in range(indices.shape[last])]
+
+
+@sized_form("Gather")
+def gather(node: Node, x: Value, indices: Value, *, axis: int = 0) -> Value:
+    """An index that is not a constant is clamped to the real rows, as it always is on the GPU."""
+    axis, own, places = normalize_axis(axis, x.rank), true_shape(x), held(indices)
+    shape, length = [*own[:axis], *true_shape(indices), *own[axis + 1 :]], own[axis]
+    if indices.array is not None and indices.size:
+        needed = fixed(max(indices.array.max() + 1, -indices.array.min()))
+        node.sizes.require(lambda a, b: a <= b, "its indices need a length of {}, and the axis has {}", needed, length)
+    if not length.is_fixed and (indices.array is None or (indices.array < 0).any()):
+        places = _in_range(node, places, true_shape(indices), length)
+    return node.result(node.plain(x, places, axis=axis)[0], shape)
 
 
 @sized_form("GatherElements")

@@ -9,7 +9,6 @@ import numpy as np
 
 from framefit.inference.base.arrays import Array
 from framefit.inference.base.errors import ModelError
-from framefit.inference.base.limits import MOST_ELEMENTS
 from framefit.inference.graph import movement
 from framefit.inference.graph.caches import appended
 from framefit.inference.graph.counts import look_up
@@ -17,7 +16,7 @@ from framefit.inference.graph.lengths import Length, fixed, holding, product
 from framefit.inference.graph.movement import cast, iota, normalize_axes, normalize_axis, reshape, take_ranges
 from framefit.inference.graph.padded import broadcast, filled, fitted, held, reshaped, rooms, stretched, true_shape
 from framefit.inference.graph.value import NeedsValue, Value, call
-from framefit.inference.operators.counted.shape import from_start, steps_between
+from framefit.inference.operators.counted.shape import slice_runs, steps_between
 from framefit.inference.operators.registry import Static, as_value, integers, known, lengths
 from framefit.inference.operators.sized.dispatch import Node, require_fixed, require_fixed_axes, sized_form
 
@@ -155,14 +154,9 @@ def split(node: Node, x: Value, *rest: Any, axis: int = 0, **attributes: Any) ->
 def slice_axes(
     node: Node, x: Value, starts: Static, ends: Static, axes: Static | None = None, steps: Static | None = None
 ) -> Value:
-    firsts, shape, result = lengths(starts), true_shape(x), held(x)
-    chosen = normalize_axes(range(len(firsts)) if axes is None else integers(axes), x.rank)
-    strides = [1] * len(firsts) if steps is None else np.clip(integers(steps), -MOST_ELEMENTS, MOST_ELEMENTS).tolist()
-    for axis, start, end, step in zip(chosen, firsts, lengths(ends), strides, strict=True):
-        most = shape[axis] - int(step < 0)
-        first = from_start(start, shape[axis]).at_least(0).at_most(most)
-        last = from_start(end, shape[axis]).at_least(-int(step < 0)).at_most(most)
-        (shape[axis],) = _extents(node, [steps_between(first, last, step)])
+    shape, result = true_shape(x), held(x)
+    for axis, first, count, step in slice_runs(true_shape(x), starts, ends, axes, steps):
+        (shape[axis],) = _extents(node, [count])
         if first.is_fixed and step > 0:
             result = take_ranges(result, {axis: range(x.shape[axis])[first.low :: step][: shape[axis].high]})
         else:
@@ -189,19 +183,3 @@ def pad(
     data = filled(node.sizes, x, pairs, reshape(as_value(value, x), ()))
     shape = [length + sum(pairs.get(axis, ())) for axis, length in enumerate(true_shape(x))]
     return node.result(node.plain(data, pads, value, axes, mode=mode)[0], shape)
-
-
-@sized_form("Gather")
-def gather(node: Node, x: Value, indices: Value, *, axis: int = 0) -> Value:
-    """An index that is not a constant is clamped to the real rows, as it always is on the GPU."""
-    axis, own, places = normalize_axis(axis, x.rank), true_shape(x), held(indices)
-    shape, length = [*own[:axis], *true_shape(indices), *own[axis + 1 :]], own[axis]
-    if indices.array is not None and indices.size:
-        needed = fixed(max(indices.array.max() + 1, -indices.array.min()))
-        node.sizes.require(lambda a, b: a <= b, "its indices need a length of {}, and the axis has {}", needed, length)
-    if not length.is_fixed and (indices.array is None or (indices.array < 0).any()):
-        some = product([each.at_most(1) for each in true_shape(indices)])
-        node.sizes.require(lambda a, b: (a == 0) | (b > 0), "it takes {} or more rows from {}", some, length)
-        places, end = cast(places, np.int64), node.sizes.value(length)
-        places = call("maximum", call("minimum", call("where", places < 0, places + end, places), end - 1), 0)
-    return node.result(node.plain(x, places, axis=axis)[0], shape)

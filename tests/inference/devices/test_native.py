@@ -256,7 +256,7 @@ def test_a_run_sees_its_inputs_as_they_were_on_either_backend_and_in_a_replay():
 
 
 def test_a_budgeted_run_leaves_a_core_and_never_waits(runs, monkeypatch):
-    monkeypatch.setattr(sessions.os, "sched_getaffinity", lambda process: range(4), raising=False)
+    monkeypatch.setattr(sessions, "usable_cores", lambda: 4)
     with Worker(chain(shape=LARGE), "cpu") as worker:
         with held(monkeypatch):
             run = worker.start_manual_schedule(normal(*LARGE))
@@ -284,7 +284,7 @@ def test_a_run_that_nobody_wants_is_stopped_and_one_that_is_kept_is_not(runs, mo
 
 
 def test_a_component_loads_on_the_thread_leaves_a_core_and_is_in_the_report(app, runs, monkeypatch):
-    monkeypatch.setattr(sessions.os, "sched_getaffinity", lambda process: range(4), raising=False)
+    monkeypatch.setattr(sessions, "usable_cores", lambda: 4)
     makers, make = [], onnxruntime.InferenceSession.__init__
     spy = lambda *given, **named: (makers.append(threading.current_thread()), make(*given, **named))[1]  # noqa: E731
     monkeypatch.setattr(onnxruntime.InferenceSession, "__init__", spy)

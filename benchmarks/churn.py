@@ -9,17 +9,18 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from churn_motion import MOTION_COUNTS, MotionChurn
 from framefit import engine
 from framefit.engine import App, Budget, Component, FrameTiming, InputPlaceholder, Mesh, MLComponent, OutputPlaceholder
 from framefit.engine.scripting.scripts import load_module
-from framefit.inference import CommandBuffer, Tensor, Worker, load_model, texture_to_tensor
+from framefit.inference import CommandBuffer, FunctionalGraph, Tensor, Worker, load_model, texture_to_tensor
 from networks import johnson
 
 _SIZE = (96, 64)
 _BACKENDS = ("gpu", "cpu")
 _BUDGETS = (Budget(ms=1), Budget(layers=3), Budget.auto(max_ms=2))
-_ROUND = 400  # Frames. Those that the chores leave are plain ones.
-_LONGEST_ROUND = 20_000  # A chore that waits for longer never will finish.
+_LARGEST_CROWD = (200, 50)  # That is enough sizes for most runs to have one that is new.
+_LONGEST_ROUND = 20_000  # Frames. A chore that waits for longer never will finish.
 _SCRIPT = """
 from framefit.engine import Component
 
@@ -36,6 +37,12 @@ Camera = { target = "16x16" }
 MeshRenderer = { mesh = "sphere" }
 ScreenImage = { texture = "level.Camera", rect = [0, 0, 0.2, 0.2] }
 """
+
+COUNTS_OF_EVERY_ROUND = (
+    *(f"{backend} {what}" for backend in _BACKENDS for what in ("runs finished", "runs at a new size")),
+    "resizes",
+    *MOTION_COUNTS,
+)
 
 
 class Churn:
@@ -65,11 +72,16 @@ class Churn:
         self._effect = self._add(engine.PostEffect(shader=folder / "effect.glsl"))
         self._steady = [self._ml(backend) for backend in _BACKENDS]
         self._rebuilt = [self._ml(backend, auto_build=False) for backend in _BACKENDS]
+        self._resizable = [self._crowd(backend) for backend in _BACKENDS]
+        self._motion: MotionChurn | None = None
 
-    def play_round(self) -> None:
+    def play_round(self, least_frames: int) -> None:
+        """The frames that the chores leave are plain ones."""
         app = self._app
+        self._motion = self._motion or self._add(MotionChurn(self._folder, self.done))
         chores = [self._window(), self._objects(), self._sources(), self._scripts(), self._shaders()]
         chores += [*map(self._runs, self._steady), *map(self._builds, self._rebuilt)]
+        chores += [*map(self._sizes, self._resizable), *self._motion.chores()]
         chores += [chore(backend) for backend in _BACKENDS for chore in (self._passing_models, self._workers)]
         tasks, first = [self._director.start_coroutine(chore) for chore in chores], app.time.frame
         while not all(task.done() for task in tasks):
@@ -82,8 +94,14 @@ class Churn:
             engine.load_scene(other, self._folder / "level.toml")
             other.capture_frame()
             self.done["other apps opened and closed"] += 1
-        app.run(max(0, first + _ROUND - app.time.frame))
+        app.run(max(0, first + least_frames - app.time.frame))
         app.capture_frame()
+
+    def rest(self) -> None:
+        """Destroy what moves, until the next round. How many textures it holds depends on the moment."""
+        self._motion.scene_object.destroy()
+        self._motion = None
+        self._app.run(3)
 
     def _add(self, component):
         return self._app.scene.create_object().add_component(component)
@@ -99,6 +117,24 @@ class Churn:
         ml.on_running_finished = lambda: self.done.update([f"{backend} runs finished"])
         ml.on_loading_finished = lambda: self.done.update([f"{backend} builds finished"])
         return self._add(ml)
+
+    def _crowd(self, backend: str) -> MLComponent:
+        graph = FunctionalGraph()
+        model = graph.compile((graph.add_input("places", ("crowd", "steps", 2)) * 0.5).sum(1))
+        places = InputPlaceholder(tensor_shape=(*_LARGEST_CROWD, 2), resizable=True)
+        return self._add(MLComponent(model, placeholders=[places], backend=backend, budget=Budget(ms=1)))
+
+    def _sizes(self, ml: MLComponent):
+        yield ml.when_loaded()
+        places = ml.get_input()
+        for _ in range(20):
+            before, (crowd, steps) = places.current_shape, (self._random.randint(1, most) for most in _LARGEST_CROWD)
+            places.resize((crowd, steps, 2))
+            places.data[...] = 2
+            ml.run_immediate(False)
+            yield ml.when_finished()
+            assert np.array_equal(ml.get_output().data, np.full((crowd, 2), steps))
+            self.done[f"{ml.backend} runs at a new size"] += places.current_shape != before
 
     def _runs(self, ml: MLComponent):
         yield ml.when_loaded()

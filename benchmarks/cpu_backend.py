@@ -10,13 +10,9 @@ import onnxruntime
 from framefit.engine import App, Budget, InputPlaceholder, MLComponent, ModelState
 from framefit.inference import Model, Worker, load_model
 from framefit.inference.measuring.timing import alternate
-from measuring import chosen_model, parser_with_model, picture
+from measuring import chosen_model, parser_with_model, picture, result_of
 
 RUNTIMES = {"on ONNX Runtime": None, "on NumPy": ()}
-
-
-def result_of(worker: Worker, image: np.ndarray) -> np.ndarray:
-    return worker.schedule(image).peek_output().numpy()
 
 
 def race(model: Model, session: onnxruntime.InferenceSession, image: np.ndarray) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 import onnxruntime
 
 from framefit.inference import Model, Worker, load_model, quantize_weights
-from measuring import on_software
+from measuring import on_software, resident_mb
 
 PROMPT = [464, 1657, 2156, 28356, 531]  # "The light house keeper said", to GPT-2.
 FRAME_SECONDS = 1 / 60
@@ -98,12 +98,6 @@ def count_device_work() -> Counter:
     return made
 
 
-def resident_megabytes() -> float:
-    """NaN where there is no /proc."""
-    status = Path("/proc/self/status")
-    return int(status.read_text().split("VmRSS:")[1].split()[0]) / 1024 if status.exists() else np.nan
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="the exported model.onnx")
@@ -118,7 +112,7 @@ def main() -> None:
         worker.prepare_for_input({name: x.shape for name, x in feeds(model, 0, options.room).items()}, up_to=True)
         expected, theirs = generate(model, native(options.model), options.tokens)
         tokens, ours = generate(
-            model, whole(worker), options.tokens, lambda: history.append((made.total(), resident_megabytes()))
+            model, whole(worker), options.tokens, lambda: history.append((made.total(), resident_mb()))
         )
         same = int(np.cumprod(np.equal(tokens, expected)).sum())
         print(f"ONNX Runtime, two threads: {1 / theirs:.1f} tokens a second")

@@ -8,10 +8,10 @@ from itertools import pairwise
 import numpy as np
 import onnx
 import onnx.parser
-import onnxruntime
 
 from framefit.inference import Worker, load_model
 from framefit.inference.measuring.timing import alternate
+from measuring import result_of, session_on_one_thread
 
 BACKENDS = {"GPU": ("gpu", None), "CPU": ("cpu", None), "CPU on NumPy": ("cpu", ())}
 
@@ -28,15 +28,9 @@ def policy(widths: list[int]) -> onnx.ModelProto:
     return proto
 
 
-def result_of(worker: Worker, x: np.ndarray) -> np.ndarray:
-    return worker.schedule(x).peek_output().numpy()
-
-
 def race(widths: list[int], batch: int) -> None:
     proto, x = policy(widths), np.random.default_rng(0).normal(0, 1, (batch, widths[0])).astype("f4")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # Idle threads of its own would spin during our turn.
-    session = onnxruntime.InferenceSession(proto.SerializeToString(), options)
+    session = session_on_one_thread(proto)
     contenders = {"ONNX Runtime": lambda: session.run(None, {"x0": x})[0]}
     with ExitStack() as stack:
         for name, (backend, providers) in BACKENDS.items():

@@ -1,25 +1,26 @@
 """A long run that makes and drops everything over and over, and fails if GL objects or memory pile up.
 
-It needs Linux, and PyAV for its video.
+It also fails if a part of it stops doing its work. It needs Linux, and PyAV for its video.
 """
 
 import argparse
 import ctypes
 import gc
-import mmap
+import itertools
 import sys
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 
-from churn import Churn
-
+from churn import COUNTS_OF_EVERY_ROUND, Churn
 from framefit.engine import App, Clock
 from framefit.inference.devices.opengl.context import Gpu
 from framefit.inference.devices.opengl.finding import headless_gpu
+from measuring import resident_mb
 
 MOST_GROWTH_MB = 10
+_SHORTEST_ROUND, _MOST_ROUNDS = 400, 100
 _NAMED_KINDS = (
     "Buffer",
     "Texture",
@@ -77,30 +78,43 @@ class Census:
         return ctypes.PYFUNCTYPE(ctypes.c_ubyte, argument)(address)
 
 
-def resident_mb() -> float:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6
+def memory_in_use() -> float:
+    """In MB. Free memory goes back to the system first, where the C library can do that. How much is free varies."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+    return resident_mb()
 
 
 def soak(frames: int, folder: Path) -> list[str]:
     """It returns what went wrong. The first tenth of the frames, and one round at least, is the warm-up."""
     gpu, start = headless_gpu(), time.monotonic()
     census = Census(gpu)
-    print(f"{gpu.record.renderer}\n{'frame':>8} {'MB':>7} ", *census.count(), flush=True)
+    print(f"{gpu.record.renderer}\n{'frame':>8} {'MB':>7}", flush=True)
     with App("headless", clock=HurriedClock()) as app:
-        churn, samples = Churn(app, folder), []
-        while app.time.frame < frames or len(samples) < 2:
-            churn.play_round()
-            if app.time.frame >= min(frames, frames / 10 * (len(samples) + 1)):
-                samples.append((counts := census.count(), memory := resident_mb()))
-                columns = (f"{count:>{len(kind)}}" for kind, count in counts.items())
-                print(f"{app.time.frame:>8} {memory:>7.1f} ", *columns, flush=True)
+        churn, memory, counts, idle = Churn(app, folder), [], [], dict[str, int]()
+        for number in itertools.count(1):
+            before = churn.done.copy()
+            churn.play_round(max(_SHORTEST_ROUND, frames // _MOST_ROUNDS))
+            frame = app.time.frame
+            idle = {what: number for what in COUNTS_OF_EVERY_ROUND if churn.done[what] == before[what]} | idle
+            if frame >= min(frames, frames / 10 * (len(memory) + 1)):
+                memory.append(memory_in_use())
+                print(f"{frame:>8} {memory[-1]:>7.1f}", flush=True)
+                if not counts or frame >= frames:
+                    churn.rest()
+                    counts.append(census.count())
+            if len(counts) == 2:
+                break
         print(f"{app.time.frame} frames in {time.monotonic() - start:.0f} s, {time.process_time():.0f} s of CPU time:")
         print("\n".join(f"{count:>8} {what}" for what, count in sorted(churn.done.items())))
 
-    (first_counts, first_memory), (last_counts, last_memory) = samples[0], samples[-1]
-    print(f"After warm-up, memory grew by {last_memory - first_memory:.1f} MB.")
-    faults = [f"{kind} objects rose by {more}." for kind, more in (last_counts - first_counts).items()]
-    if last_memory - first_memory >= MOST_GROWTH_MB:
+    (first, last), growth = counts, memory[-1] - memory[0]
+    print("GL objects after warm-up and at the end:", ", ".join(f"{kind} {first[kind]} {last[kind]}" for kind in last))
+    print(f"After warm-up, memory grew by {growth:.1f} MB.")
+    faults = [f"{kind} objects rose by {more}." for kind, more in (last - first).items()]
+    faults += [f"Round {number} had no {what}." for what, number in idle.items()]
+    if growth >= MOST_GROWTH_MB:
         faults.append(f"Memory grew by {MOST_GROWTH_MB} MB or more.")
     return faults
 

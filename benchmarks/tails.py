@@ -5,10 +5,10 @@ import argparse
 import numpy as np
 import onnx
 import onnx.parser
-import onnxruntime
 
 from framefit.inference import Worker, load_model
 from framefit.inference.measuring.timing import alternate
+from measuring import result_of, session_on_one_thread
 
 CLASSES, BOXES = 80, 8400
 SUPPRESS = "y = NonMaxSuppression(boxes, scores, most, iou, least)"
@@ -46,12 +46,10 @@ def race(name: str, node: str, feeds: dict[str, np.ndarray], constants: dict[str
     weights = [onnx.numpy_helper.from_array(array, key) for key, array in constants.items()]
     graph = make.make_graph([onnx.parser.parse_node(node)], name, inputs, [onnx.ValueInfoProto(name="y")], weights)
     proto = make.make_model(graph, opset_imports=[make.make_opsetid("", 19)], ir_version=10)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # Idle threads of its own would spin during our turn.
-    session = onnxruntime.InferenceSession(proto.SerializeToString(), options)
+    session = session_on_one_thread(proto)
     with Worker(load_model(proto), "gpu", cpu_fallback=False) as worker:
         contenders = {
-            "ours": lambda: worker.schedule(feeds).peek_output().numpy(),
+            "ours": lambda: result_of(worker, feeds),
             "theirs": lambda: session.run(None, feeds)[0],
         }
         np.testing.assert_array_equal(*(work() for work in contenders.values()))

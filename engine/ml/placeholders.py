@@ -185,7 +185,10 @@ class InputPlaceholder(Placeholder):
 
     @property
     def stream_seconds(self) -> float | None:
-        """The time in its stream at which the window that made the current outputs ends, or None before the first."""
+        """Where the window that made the current outputs ends, in seconds from when this model began to listen.
+
+        It is None before the first result.
+        """
         return self._stream_port().seconds if is_built(self) else None
 
     @property

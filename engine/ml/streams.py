@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from itertools import combinations
 
+import numpy as np
+
 from framefit.engine.core.lifecycle import find_state
 from framefit.engine.core.samples import Listener
 from framefit.engine.ml.constants import SealedPort
@@ -20,10 +22,13 @@ def check_stream(placeholder: InputPlaceholder) -> None:
             raise InputError(f"The input {name!r} has a hop, and no stream.")
         return
     settings = {each: getattr(placeholder, each) for each in ("constant", "state", "shape", "transformer")}
-    if (
-        others := [each for each, value in settings.items() if value is not None]
-        + ["resizable"] * placeholder.resizable
-    ):
+    others = [each for each, value in settings.items() if value is not None]
+    others += [
+        each
+        for each, neutral in (("resizable", False), ("scale", 1), ("bias", 0))
+        if np.any(np.not_equal(getattr(placeholder, each), neutral))
+    ]
+    if others:
         raise InputError(f"The input {name!r} is a stream, so it cannot have {' or '.join(others)} too.")
 
 

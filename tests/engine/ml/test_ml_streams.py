@@ -189,6 +189,7 @@ def test_mistakes_with_streams_name_the_thing(app, tmp_path):
         (echo(8), {"stream": source, "hop": 9}, "would miss samples"),
         (echo(8), {"hop": 4}, "has a hop, and no stream"),
         (echo(8), {"stream": source, "state": "y"}, "cannot have state too"),
+        (echo(8), {"stream": source, "scale": 32767, "bias": [0.5]}, "cannot have scale or bias too"),
         (echo(8), {"stream": MicrophoneSource()}, "MicrophoneSource of the input 'x' is not in a scene"),
         (make_model("y = Neg(x)", {"x": (80, 30)}), {"stream": source}, "one row of floats"),
     ):

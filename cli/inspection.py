@@ -15,6 +15,7 @@ from framefit.inference.compiler.support import unsupported_parts
 from framefit.inference.compiler.tracing import NeedsInputs, trace
 from framefit.inference.devices.opengl.finding import find_compute_gpu
 from framefit.inference.model.model import contents_of
+from framefit.inference.model.onnx_types import stored_tensors
 from framefit.inference.runtime.summary import describe_memory
 
 # Stands in where there is no GL 4.3, so that a model can be looked into anywhere.
@@ -28,7 +29,8 @@ def describe_model(model: Model, flags: Sequence[str], with_layers: bool, with_p
 def _contents(model: Model, with_layers: bool) -> Iterator[str]:
     metadata, kinds = model.metadata, Counter(layer.type for layer in model.layers)
     producer = f"{metadata.producer} {metadata.producer_version}".strip() or "an unnamed producer"
-    weights = sum(math.prod(tensor.dims) for tensor in contents_of(model).initializers.values())
+    proto = contents_of(model).proto
+    weights = sum(math.prod(tensor.dims) for tensor in (*proto.graph.initializer, *stored_tensors(proto)))
     yield f"{model.name}: opset {metadata.opset}, from {producer}"
     yield from (f"Metadata     {key} = {value}" for key, value in metadata.items())
     yield from (f"Input        {info}" for info in model.inputs)

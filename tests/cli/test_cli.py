@@ -105,6 +105,13 @@ def test_inspect():
         assert expected in text
 
 
+def test_inspect_counts_the_weights_in_constants_and_branches():
+    branch = "{name} () => (float[3] {name}) {{ {name} = Constant<value = float[3] {{1, 2, 3}}>() }}"
+    body = f"z = If<then_branch = {branch.format(name='a')}, else_branch = {branch.format(name='b')}>(c); y = Add(z, w)"
+    model = load_model(make_proto(body, {"c": np.array(True)}, {"w": np.ones(3, np.float32)}))
+    assert "Weights      9" in describe_model(model, [], False, False)
+
+
 def test_inspect_counts_one_layer_in_the_singular():
     lines = describe_model(load_model(make_proto("y = Sigmoid(x)", {"x": (4,)})), [], False, False)
     assert any(" in 1 layer and 1 dispatch on " in line for line in lines)

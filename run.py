@@ -17,6 +17,7 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 # Each of these needs the extra of its own name.
 TASKS = {"test": ["-m", "pytest"], "reference": [str(ROOT / "docs/reference.py")]}
+DEMO_EXTRAS = {"lens": "video", "talk": "talk"}
 
 
 def set_up(extra: str) -> None:
@@ -37,7 +38,8 @@ def main(arguments: "list[str]") -> int:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit(f"framefit needs Python 3.11 or newer, and this is {sys.version.split()[0]}.")
     task = arguments[0] if arguments and arguments[0] in TASKS else None
-    set_up(f"[{task}]" if task else "")
+    extra = DEMO_EXTRAS.get(arguments[1]) if arguments[1:] and arguments[0] == "demo" else task
+    set_up(f"[{extra}]" if extra else "")
     command = [*TASKS[task], *arguments[1:]] if task else ["-m", "framefit.cli", *arguments]
     child = subprocess.Popen([str(PYTHON), *command], cwd=ROOT if task == "test" else None)
     while True:

@@ -226,9 +226,10 @@ class Download:
             self._collect()
             if self._memory is None:
                 self._memory = GpuMemory(self._gpu, 4 * width * height)
-            if len(self._under_way) < self._MOST_UNDER_WAY:
-                surface.framebuffer.read_into(self._memory.buffer, components=4, dtype="f4")
-                self._under_way.append(self._memory.read((height, width, 4), np.dtype(np.float32)))
+            # The oldest are kept so that something arrives, and the newest because there may be none after it.
+            del self._under_way[self._MOST_UNDER_WAY - 1 :]
+            surface.framebuffer.read_into(self._memory.buffer, components=4, dtype="f4")
+            self._under_way.append(self._memory.read((height, width, 4), np.dtype(np.float32)))
 
         return self._gpu.service(Passes).work(read, Download, surface.size)
 

@@ -349,6 +349,20 @@ def test_points_never_wait_for_the_gpu(app, video, gpu, monkeypatch):
     np.testing.assert_allclose(rig.seen.follow_points([0.5, 0.5]), [0.5 - 5 / WIDTH, 0.5], atol=0.004)
 
 
+def test_points_reach_where_a_video_stopped_while_the_gpu_was_behind(app, gpu, monkeypatch):
+    source = app.scene.create_object().add_component(ArraySource())
+    source.push(view())
+    rig = Rig(app, source.texture, {"follow": True}, follow=False)
+    rig.run(view())
+    with monkeypatch.context() as patch:
+        patch.setattr(gpu.gl, "fence_passed", lambda fence: False)
+        for frame in range(1, 7):
+            source.push(view(0, frame))
+            app.run(2)
+    app.context.finish()
+    np.testing.assert_allclose(rig.seen.follow_points([0.5, 0.5]), [0.5 - 6 / WIDTH, 0.5], atol=0.004)
+
+
 def test_followers_share_a_sources_flow_and_find_it_only_for_new_pictures(app, monkeypatch):
     source = app.scene.create_object().add_component(ArraySource())
     source.push(view())

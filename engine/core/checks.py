@@ -24,7 +24,7 @@ def checked_between(what: str, value: Any, least: float, most: float) -> float:
     return number
 
 
-def checked_flag(what: str, value: object) -> bool:
+def truth_of(what: str, value: object) -> bool:
     try:
         return bool(value)
     except ValueError:  # It is an array.

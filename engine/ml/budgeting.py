@@ -11,7 +11,8 @@ from weakref import WeakSet
 
 from framefit.engine.core.loop import Loop
 from framefit.engine.ml.budget import Budget
-from framefit.engine.ml.sharing import FollowingTime, Quota, SpareTime, Upkeep
+from framefit.engine.ml.forecasts import FollowingTime, SpareTime, Upkeep
+from framefit.engine.ml.sharing import Quota
 from framefit.engine.ml.timing import FrameTiming
 from framefit.engine.profiling.recorder import FOLLOWING, Recorder
 from framefit.engine.profiling.timeline import Column

@@ -14,12 +14,7 @@ from framefit.engine.ml.following import Following
 from framefit.engine.ml.inputs import InputPort
 from framefit.engine.ml.output_placeholder import OutputMode, OutputPlaceholder
 from framefit.engine.ml.outputs import DataPort, OutputPort, TensorPort, TexturePort, open_port
-from framefit.engine.ml.placeholders import (
-    InputPlaceholder,
-    Placeholder,
-    link_of,
-    name_of,
-)
+from framefit.engine.ml.placeholders import InputPlaceholder, Placeholder, link_of, name_of
 from framefit.engine.ml.resizing import Growth, Room, largest_of
 from framefit.engine.ml.shapes import input_shapes
 from framefit.engine.ml.state import StateOutputPort, StatePort, States
@@ -164,20 +159,19 @@ class BuiltModel:
         for index, (wanted, value) in enumerate(zip(outputs, values, strict=True)):
             reader = states.reader_of(index)
             if reader is not None and wanted not in settings.placeholders:
-                self.outputs.append(StateOutputPort(wanted, value, states, reader))
+                port: OutputPort = StateOutputPort(wanted, value, states, reader)
             elif index in by_data or (largest is not None and wanted.mode != OutputMode.TEXTURE):
-                self.outputs.append(open_port(wanted, value, runner.device, index in by_data))
+                port = open_port(wanted, value, runner.device, index in by_data)
             elif wanted.mode == OutputMode.TEXTURE:
-                self.outputs.append(TexturePort(wanted, value, self._gpu, self.inputs))
+                port = TexturePort(wanted, value, self._gpu, self.inputs)
+            elif wanted.mode == OutputMode.DATA:
+                port = DataPort(wanted, value)
             else:
-                self.outputs.append(
-                    DataPort(wanted, value)
-                    if wanted.mode == OutputMode.DATA
-                    else TensorPort(wanted, value, runner.device)
-                )
-            if reader is not None and isinstance(self.outputs[-1], DataPort):
+                port = TensorPort(wanted, value, runner.device)
+            self.outputs.append(port)
+            if reader is not None and isinstance(port, DataPort):
                 states.reserve_reading(reader)
-            yield from portion(self.outputs[-1].warm_up(program.memories.get(value)), 0.95, 0.99)
+            yield from portion(port.warm_up(program.memories.get(value)), 0.95, 0.99)
         self.following = Following(self._gpu, self._time, self.inputs, self.outputs, self._timing)
         yield from portion(self.following.warm_up(), 0.99, 0.99)
         self._capture_cost = Cost(100 * sum(v.size for i, v in enumerate(program.inputs) if i not in fed) + 1)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from framefit import shaders
-from framefit.engine.core.checks import checked_array, checked_between, checked_flag, checked_number
+from framefit.engine.core.checks import checked_array, checked_between, checked_number, truth_of
 from framefit.engine.rendering.color import Color, rgba
 from framefit.engine.rendering.fonts import Font, font_path
 from framefit.engine.rendering.glyphs import LARGEST_RADIUS, LARGEST_TEXT, AtlasFull, GlyphAtlas
@@ -89,7 +89,7 @@ class Draw:
             left, top, width, height = left + (width - across) / 2, top + (height - down) / 2, across, down
         else:
             place = whole
-        blend = checked_flag("blend", blend) or tint[3] < 1
+        blend = truth_of("blend", blend) or tint[3] < 1
         pixels = (left * shown.width, top * shown.height, width * shown.width, height * shown.height)
         if blend or tint != _WHITE or not self._copy_pixels(shown, pixels, place):
             self._submit(_QUAD.pack(*place, left, 1 - top, width, -height, *tint), shown, blend)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pyglm import glm
 
-from framefit.engine.core.checks import checked_flag
+from framefit.engine.core.checks import truth_of
 from framefit.engine.core.scene import SceneObject
 from framefit.engine.rendering.instances import column_values, instance_matrix, latest_rows
 from framefit.engine.rendering.mesh import Mesh, bounds_of
@@ -46,7 +46,7 @@ def nearest_hit(
     ahead = glm.cross(glm.vec3(glm.row(along_ray, 1)), glm.vec3(glm.row(along_ray, 0)))
     ahead *= glm.sign(glm.determinant(view))
     for shown in renderers:
-        if not (isinstance(mesh := shown.mesh, Mesh) and checked_flag("A MeshRenderer's pickable", shown.pickable)):
+        if not (isinstance(mesh := shown.mesh, Mesh) and truth_of("A MeshRenderer's pickable", shown.pickable)):
             continue
         to_world = shown.transform.matrix
         for instance, matrix in _candidates(shown, mesh, along_ray @ to_world):

@@ -9,7 +9,7 @@ import moderngl
 from pyglm import glm
 
 from framefit import shaders
-from framefit.engine.core.checks import checked_flag, checked_number
+from framefit.engine.core.checks import checked_number, truth_of
 from framefit.engine.core.lifecycle import Lifecycle, state_of
 from framefit.engine.rendering.background import draw_background
 from framefit.engine.rendering.color import rgba
@@ -133,7 +133,7 @@ class Renderer:
             if shown.tensor is None or getattr(shown.tensor, "size", None) == 0:
                 return forget_rows(shown)
             rows, count, columns = instances_of(shown.tensor, shown.columns)
-            if checked_flag("A MeshRenderer's pickable", shown.pickable):
+            if truth_of("A MeshRenderer's pickable", shown.pickable):
                 copy_rows(shown, shown.tensor, columns)
             else:
                 forget_rows(shown)
@@ -143,12 +143,12 @@ class Renderer:
                 return  # GL cannot read a texture while drawing into it.
             texture.use(0)
         gloss = shown.gloss if type(shown.gloss) is float else checked_number("A MeshRenderer's gloss", shown.gloss)
-        lights = self._lights if shown.lit is True or checked_flag("A MeshRenderer's lit", shown.lit) else 0
+        lights = self._lights if shown.lit is True or truth_of("A MeshRenderer's lit", shown.lit) else 0
         if not isinstance(mode := shown.alpha_mode, str) or mode not in _ALPHA_MODES:
             check_choice("alpha_mode", str(mode), *_ALPHA_MODES)
         if shown.occluder is not False:
-            checked_flag("A MeshRenderer's occluder", shown.occluder)
-        both_sides = checked_flag("A MeshRenderer's double_sided", shown.double_sided)
+            truth_of("A MeshRenderer's occluder", shown.occluder)
+        both_sides = truth_of("A MeshRenderer's double_sided", shown.double_sided)
         is_glossy, matrix = bool(lights and gloss), shown.transform.matrix
         program = self._program((texture is not None, columns, lights, is_glossy, mode, both_sides))
         program["to_clip"].write(to_clip := self._view_projection @ matrix)

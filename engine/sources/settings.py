@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from framefit.inference import InputError
+from framefit.engine.core.rules import FUNCTION, Rule, check_rule, whole_number
 
 
 def _is_flag(value: Any) -> bool:
@@ -32,8 +32,8 @@ def _or_none(test: Callable[[Any], bool]) -> Callable[[Any], bool]:
     return lambda value: value is None or test(value)
 
 
-_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "on_failed": ("a function", _or_none(callable)),
+_RULES: dict[str, Rule] = {
+    "on_failed": FUNCTION,
     "max_side": ("at least 1", _or_none(lambda value: isinstance(value, Real) and float(value) >= 1)),
     "path": ("a file's path", _or_none(lambda value: isinstance(value, str | os.PathLike))),
     "loop": ("True or False", _is_flag),
@@ -42,10 +42,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "size": ("(width, height), in whole pixels from 1 up", _or_none(_is_size)),
     "mirror": ("True or False", _is_flag),
     "frames": ("a list, a generator or another iterable of pictures", _or_none(_is_frames)),
-    "sample_rate": (
-        "a whole number from 1,000 to 384,000",
-        lambda v: isinstance(v, Integral) and 1e3 <= int(v) <= 384e3,
-    ),
+    "sample_rate": whole_number(1000, 384_000),
     "max_backlog": (
         "seconds, above 0 and up to 600",
         lambda value: isinstance(value, Real) and 0 < float(value) <= 600,
@@ -63,7 +60,4 @@ def is_same(name: str, one: Any, other: Any) -> bool:
 
 
 def check_setting(owner: str, name: str, value: object, rule: str | None = None) -> None:
-    wanted, test = _RULES[rule or name]
-    if not test(value):
-        given = f"an array of shape {value.shape}" if isinstance(value, np.ndarray) else f"{value!r:.80}"
-        raise InputError(f"{owner}.{name} is {wanted}, not {given}.")
+    check_rule(owner, name, value, _RULES[rule or name])

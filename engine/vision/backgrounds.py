@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import moderngl
 
+from framefit.engine.core import rules
 from framefit.engine.core.lifecycle import state_of
 from framefit.engine.following.passes import Passes, Pool, Sampled, pixel_size, scaled
 from framefit.engine.rendering.color import Color, rgba
@@ -28,7 +29,7 @@ class _MaskEffect(settings.Checked, Prepass):
     source: TextureLike | None = None
     """The picture to change. None takes the source of the `PersonMask`."""
 
-    _RULES: ClassVar[dict[str, settings.Rule]] = {"mask": settings.PICTURE, "source": settings.PICTURE}
+    _RULES: ClassVar[dict[str, rules.Rule]] = {"mask": settings.PICTURE, "source": settings.PICTURE}
     _drawn: DrawnTexture | None = None
 
     @property
@@ -101,7 +102,7 @@ class BackgroundBlur(_MaskEffect):
     radius: float = 0.02
     """The blur's standard deviation, as a fraction of the picture's shorter side."""
 
-    _RULES: ClassVar[dict[str, settings.Rule]] = _MaskEffect._RULES | {"radius": settings.number(0, 1)}  # noqa: SLF001
+    _RULES: ClassVar[dict[str, rules.Rule]] = _MaskEffect._RULES | {"radius": rules.number(0, 1)}  # noqa: SLF001
 
     def awake(self) -> None:
         super().awake()

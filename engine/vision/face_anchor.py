@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pyglm import glm
 
+from framefit.engine.core import rules
 from framefit.engine.core.checks import checked_array
 from framefit.engine.core.lifecycle import Lifecycle, state_of
 from framefit.engine.rendering.components import Camera, camera_area
@@ -59,13 +60,13 @@ class FaceAnchor(settings.Checked, Prepass):
     occludes: bool = True
     """Whether an unseen head hides the meshes behind it, such as the back of a hat's brim."""
 
-    _RULES: ClassVar[dict[str, settings.Rule]] = {
-        "tracker": settings.one(FaceTracker),
-        "camera": settings.one(Camera),
+    _RULES: ClassVar[dict[str, rules.Rule]] = {
+        "tracker": rules.one(FaceTracker),
+        "camera": rules.one(Camera),
         "point": (f"one of {', '.join([*_IN_THE_HEAD, *_LANDMARKS])}, or a landmark from 0 to 467", _is_point),
         "offset": ("three numbers", _is_offset),
         "occludes": settings.FLAG,
-        "index": settings.whole_number(0, MOST_FACES - 1),
+        "index": rules.whole_number(0, MOST_FACES - 1),
     }
     _face: Face | None = None
     _enlargement = 1.0  # A camera with no perspective cannot show size by distance, so the scale has this factor.

@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from framefit.engine.core import rules
 from framefit.engine.core.lifecycle import state_of
 from framefit.engine.ml.component import MLComponent
 from framefit.engine.ml.placeholders import InputPlaceholder
@@ -59,12 +60,12 @@ class FaceTracker(Tracker):
     on_face_lost: Callable[[Face], object] | None = None
     """A function that is called with each `Face` that is no longer tracked."""
 
-    _RULES: ClassVar[dict[str, settings.Rule]] = Tracker._RULES | {  # noqa: SLF001
-        "max_faces": settings.whole_number(1, MOST_FACES),
+    _RULES: ClassVar[dict[str, rules.Rule]] = Tracker._RULES | {  # noqa: SLF001
+        "max_faces": rules.whole_number(1, MOST_FACES),
         "far": settings.FLAG,
-        "smoothing": settings.number(0),
-        "on_face_found": settings.FUNCTION,
-        "on_face_lost": settings.FUNCTION,
+        "smoothing": rules.number(0),
+        "on_face_found": rules.FUNCTION,
+        "on_face_lost": rules.FUNCTION,
     }
     _BUILT_FROM = (*Tracker._BUILT_FROM, "max_faces", "far")  # noqa: SLF001
     _faces: tuple[Face, ...] = ()

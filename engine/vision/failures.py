@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import ClassVar
 
+from framefit.engine.core import rules
 from framefit.engine.core.lifecycle import state_of
 from framefit.engine.vision import settings
 
@@ -11,7 +12,7 @@ class Fallible(settings.Checked):
     on_failed: Callable[[Exception], object] | None = None
     """A function that is called with the error if it fails. Without one, the error is raised as a script's is."""
 
-    _RULES: ClassVar[dict[str, settings.Rule]] = {"on_failed": settings.FUNCTION}
+    _RULES: ClassVar[dict[str, rules.Rule]] = {"on_failed": rules.FUNCTION}
     _has_reported = False
 
     def _report_once(self, error: Exception | None) -> None:

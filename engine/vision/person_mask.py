@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import moderngl
 
+from framefit.engine.core import rules
 from framefit.engine.core.lifecycle import state_of
 from framefit.engine.following.passes import Sampled, Surface, scaled
 from framefit.engine.ml.budget import Budget
@@ -34,7 +35,7 @@ class PersonMask(Tracker):
     refine: bool = True
     """Whether the mask's edge is fitted to the edges of the picture, in every frame."""
 
-    _RULES: ClassVar[dict[str, settings.Rule]] = Tracker._RULES | {"refine": settings.FLAG}  # noqa: SLF001
+    _RULES: ClassVar[dict[str, rules.Rule]] = Tracker._RULES | {"refine": settings.FLAG}  # noqa: SLF001
     _SOFTWARE_RATE = 7.5
     _drawn: DrawnTexture | None = None
     _has_result = False

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import moderngl
 
+from framefit.engine.core import rules
 from framefit.engine.core.lifecycle import state_of
 from framefit.engine.following.source import Sources
 from framefit.engine.ml.budget import Budget
@@ -48,9 +49,9 @@ class Tracker(Fallible, Prepass):
     """A folder in which to look for its models first. `framefit fetch FOLDER` fills one."""
     render_order: int = -20
 
-    _RULES: ClassVar[dict[str, settings.Rule]] = Fallible._RULES | {  # noqa: SLF001
+    _RULES: ClassVar[dict[str, rules.Rule]] = Fallible._RULES | {  # noqa: SLF001
         "source": settings.PICTURE,
-        "budget": settings.one(Budget),
+        "budget": rules.one(Budget),
         "backend": (f"one of {', '.join(Backend)}", lambda value: isinstance(value, str) and value in tuple(Backend)),
         "max_rate": ("a number above 0", lambda value: value is None or (isinstance(value, Real) and float(value) > 0)),
         "models": settings.FOLDER,

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import moderngl
 import numpy as np
 
+from framefit.engine.core import rules
 from framefit.engine.core.lifecycle import state_of
 from framefit.engine.rendering.capture import FrameReader, as_rgb
 from framefit.engine.rendering.draw import set_target
@@ -52,10 +53,10 @@ class VirtualCamera(Fallible):
     """The name of one of pyvirtualcam's backends. None leaves the choice to pyvirtualcam."""
 
     execution_order = 1_000_000  # It comes after the other post effects.
-    _RULES: ClassVar[dict[str, settings.Rule]] = Fallible._RULES | {  # noqa: SLF001
+    _RULES: ClassVar[dict[str, rules.Rule]] = Fallible._RULES | {  # noqa: SLF001
         "texture": settings.PICTURE,
         "size": ("(width, height), each an even number of pixels", _is_size),
-        "fps": settings.number(1, 1000),
+        "fps": rules.number(1, 1000),
         "device": settings.TEXT,
         "backend": settings.TEXT,
     }

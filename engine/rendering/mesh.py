@@ -86,7 +86,6 @@ class Mesh:
         upper = np.stack([low[:, :-1], high[:, 1:], high[:, :-1]], axis=2)[radius[1:, 0] != 0]
         return Mesh(np.concatenate([lower, upper]).reshape(-1, 3, 3))
 
-    # Each of these shapes is centred on the origin, and one unit across.
     @staticmethod
     def quad() -> Mesh:
         """Make a square that faces +Z."""

@@ -73,6 +73,7 @@ def part_of(
     colors: ArrayLike | None,
     normals: ArrayLike | None,
     uvs: ArrayLike | None,
+    left_out: set[str],
 ) -> Part:
     """From values at vertices, and three indices of them for each triangle."""
 
@@ -84,6 +85,9 @@ def part_of(
             raise ValueError(f"some of its {what} are not finite numbers")
         return np.asarray(corners)
 
+    if uvs is None and material.picture is not None:
+        left_out.add("textures on meshes with no texture coordinates")
+        uvs = np.zeros((len(np.asarray(positions)), 2))
     return Part(
         at_corners("vertices", positions, 3),
         np.ones(3, np.float32) if colors is None else at_corners("colours", colors, 3),

@@ -2,7 +2,6 @@
 
 import io
 import json
-import struct
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,8 @@ from numpy.typing import NDArray
 from pyglm import glm
 
 from framefit.engine.rendering.mesh_files.contents import MOST_NODES, Contents, Node, Part, check_triangles, part_of
-from framefit.engine.rendering.mesh_files.gltf_materials import EXTENSIONS, Document, Materials, Table
+from framefit.engine.rendering.mesh_files.gltf_document import Document, Table, read_document
+from framefit.engine.rendering.mesh_files.gltf_materials import EXTENSIONS, Materials
 from framefit.engine.rendering.mesh_files.references import References
 from framefit.inference import InputError
 
@@ -20,10 +20,8 @@ _LEFT_OUT = {"skins": "skins", "animations": "animations", "cameras": "cameras"}
 
 
 def read_gltf(references: References) -> Contents:
-    document, contents = _document(references), Contents()
+    document, contents = read_document(references), Contents()
     tree = document.tree
-    if not str(version := tree["asset"]["version"]).startswith("2"):
-        raise InputError(f"It is glTF {version}, and only version 2 is read.")
     if needed := set(tree.get("extensionsRequired", ())) - _KNOWN:
         raise InputError(f"It needs {', '.join(sorted(needed))}. Export it with no compression or such extension.")
     contents.left_out |= {name for key, name in _LEFT_OUT.items() if tree.get(key)}
@@ -36,23 +34,6 @@ def read_gltf(references: References) -> Contents:
         name = node.get("name") or meshes.get(node.get("mesh"), {}).get("name") or "object"
         contents.nodes.append(Node(str(name), parts.get(node.get("mesh"), []), parent, _matrix(node)))
     return contents
-
-
-def _document(references: References) -> Document:
-    text, binary = references.data, b""
-    if text.startswith(b"glTF"):
-        version, length, size = struct.unpack_from("<3I", text, 4)
-        if version != 2:
-            raise InputError(f"It is glTF {version}, and only version 2 is read.")
-        if length > len(text):
-            raise ValueError(f"it has {len(text):,} of its {length:,} bytes")
-        text, binary = text[20 : 20 + size], text[28 + size :]
-    tree = json.loads(text)
-    buffers = [references.uri(each["uri"]) if "uri" in each else binary for each in tree.get("buffers", ())]
-    for given, found in zip(tree.get("buffers", ()), buffers, strict=True):
-        if len(found) < given["byteLength"] and not tree.get("extensionsRequired"):
-            raise ValueError(f"{given.get('uri', 'a buffer'):.80} has {len(found):,} of {given['byteLength']:,} bytes")
-    return Document(tree, buffers)
 
 
 def _nodes_in_order(document: Document) -> list[tuple[int | None, Table]]:
@@ -122,10 +103,7 @@ def _part(document: Document, primitive: Table, materials: Materials) -> Part:
         colors = materials.srgb(colors[:, :3])
     if uvs is not None:
         uvs = uvs @ uv_matrix[:2] + uv_matrix[2]
-    elif material.picture is not None:
-        materials.left_out.add("textures on meshes with no texture coordinates")
-        uvs = np.zeros((len(found["POSITION"]), 2))
-    return part_of(faces, material, found["POSITION"], colors, normals, uvs)
+    return part_of(faces, material, found["POSITION"], colors, normals, uvs, materials.left_out)
 
 
 def _decoded(

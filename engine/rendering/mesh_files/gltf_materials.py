@@ -1,9 +1,7 @@
 """The materials of a glTF file."""
 
 import math
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,9 +9,8 @@ from PIL import Image
 
 from framefit.engine.rendering.color import srgb_of
 from framefit.engine.rendering.mesh_files.contents import Material, Picture
+from framefit.engine.rendering.mesh_files.gltf_document import Document
 from framefit.engine.rendering.mesh_files.references import References
-
-Table = dict[str, Any]
 
 EXTENSIONS = ("EXT_texture_webp", "KHR_materials_unlit", "KHR_texture_transform")
 _LEFT_OUT = {
@@ -24,25 +21,6 @@ _LEFT_OUT = {
 }
 _ALPHA_MODES = {"OPAQUE": "opaque", "MASK": "mask", "BLEND": "blend"}
 _NEAREST, _CLAMP, _MIRROR = 9728, 33071, 33648
-
-
-@dataclass
-class Document:
-    tree: Table
-    buffers: list[bytes]
-
-    def item(self, kind: str, index: object) -> Table:
-        if not (isinstance(index, int) and 0 <= index < len(items := self.tree.get(kind, ()))):
-            raise ValueError(f"its {kind} have no number {index!r:.20}")
-        return items[index]  # type: ignore[no-any-return]
-
-    def view(self, index: int) -> memoryview:
-        view = self.item("bufferViews", index)
-        self.item("buffers", view["buffer"])
-        start, length = view.get("byteOffset", 0), view["byteLength"]
-        if start < 0 or len(data := memoryview(self.buffers[view["buffer"]])[start : start + length]) != length:
-            raise ValueError(f"buffer view {index} goes beyond its buffer")
-        return data
 
 
 class Materials:

@@ -1,30 +1,19 @@
-"""OBJ files and their MTL materials, which trimesh parses once they have been tidied."""
+"""OBJ files, which trimesh parses once they have been tidied."""
 
 import io
 import re
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from framefit.engine.rendering.color import srgb_of
-from framefit.engine.rendering.mesh_files.contents import (
-    MOST_NODES,
-    Contents,
-    Material,
-    Node,
-    Picture,
-    check_triangles,
-    part_of,
-)
+from framefit.engine.rendering.mesh_files.contents import MOST_NODES, Contents, Node, check_triangles, part_of
+from framefit.engine.rendering.mesh_files.obj_materials import Library
+from framefit.engine.rendering.mesh_files.obj_text import tidied
 from framefit.engine.rendering.mesh_files.polygons import MOST_CORNERS, are_fans, ears_of
 from framefit.engine.rendering.mesh_files.references import References
 from framefit.inference import InputError
 
 _MOST_BYTES = 2**28  # Parsing takes over ten times as much memory.
-_MAPS = {"map_bump": "normal maps", "bump": "normal maps", "norm": "normal maps", "map_ke": "emission"}
-# An option of a map, with its numbers or its one word.
-_OPTION = re.compile(r"-(\w+) +((?:[-+.\deE]+ +)+|\S+ +)")
 _POLYGON = re.compile(r"\nf +(\S+ +\S+ +\S+ +\S.*)")  # It has four corners or more.
 
 
@@ -34,14 +23,14 @@ def read_obj(references: References) -> Contents:
 
     if len(references.data) > _MOST_BYTES:
         raise InputError("An OBJ file has at most 256 MiB. Export it as GLB.")
-    contents, text = Contents(), _tidied(references.data)
+    contents, text = Contents(), tidied(references.data)
     if re.search(r"\n[lp] ", text):
         contents.left_out.add("points and lines")
     if "\nf " not in text:
         return contents
     if re.search(r"\nv(?: +\S+){6}", text):  # trimesh drops all colours unless every vertex has one.
         text = re.sub(r"(\nv(?: +\S+){3})(?: +\S+)?(?=\n)", r"\1 1 1 1", text)
-    library = _Library(references, re.findall(r"\nmtllib (.+)", text), contents.left_out)
+    library = Library(references, re.findall(r"\nmtllib (.+)", text), contents.left_out)
 
     # trimesh joins a part's names, so it is given numbers for them, which can be told apart afterwards.
     names: dict[str, dict[str, int]] = {"o": {"object": 0}, "usemtl": {"": 0}}
@@ -66,30 +55,14 @@ def read_obj(references: References) -> Contents:
         if not len(faces):
             raise ValueError("a face has fewer than three corners")
         (material, scale, offset), uvs = library.read(materials[used]), found["visual"].uv
-        if uvs is None and material.picture is not None:
-            contents.left_out.add("textures on meshes with no texture coordinates")
-            uvs = np.zeros((len(found["vertices"]), 2))
         colors = found.get("vertex_colors")
         if colors is not None and colors.max() > 1.001:  # Some scanners count them to 255.
             colors = colors / 255
         uvs = None if uvs is None else uvs * scale + offset
-        part = part_of(faces, material, found["vertices"], colors, found.get("vertex_normals"), uvs)
+        part = part_of(faces, material, found["vertices"], colors, found.get("vertex_normals"), uvs, contents.left_out)
         nodes.setdefault(index, Node(objects[index], [])).parts.append(part)
     contents.nodes = list(nodes.values())
     return contents
-
-
-def _text(data: bytes) -> str:
-    try:
-        return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
-
-
-def _tidied(data: bytes) -> str:
-    """Each line comes after a newline, and has no comment, tab or spare space at its ends."""
-    text = "\n".join(["", *map(str.strip, _text(data).replace("\t", " ").splitlines()), ""]).replace("\\\n", " ")
-    return re.sub(r"\n#.*| # .*", "", text)
 
 
 def _with_absolute_indices(text: str) -> str:
@@ -132,56 +105,3 @@ def _with_concave_faces_cut(text: str, left_out: set[str]) -> str:
                     f"\nf {corners[a]} {corners[b]} {corners[c]}" for a, b, c in ears_of(polygons[index])
                 )
     return _POLYGON.sub(lambda line: cut.get(line[1], line[0]), text) if cut else text
-
-
-class _Library:
-    """The materials of an OBJ file's MTL files, by name."""
-
-    def __init__(self, references: References, files: list[str], left_out: set[str]) -> None:
-        self._references, self._left_out, self._has_files = references, left_out, bool(files)
-        self._tables: dict[str, dict[str, str]] = {}
-        self._is_linear = False
-        for name in dict.fromkeys(files):
-            data = references.file(name.strip())
-            self._is_linear |= data.startswith(b"# Blender")  # Other programs write their colours in sRGB.
-            table: dict[str, str] = {}
-            for key, _, value in (line.partition(" ") for line in _tidied(data).splitlines()):
-                if key == "newmtl":
-                    table = self._tables[value.strip()] = {}
-                table[key.lower()] = value.strip()
-        self.read, self._picture = cache(self._read), cache(self._open)
-
-    def _read(self, name: str) -> tuple[Material, list[float], list[float]]:
-        """Also the scale and the offset of its texture."""
-        if name and name.strip() not in self._tables and self._has_files and name != "(null)":
-            self._left_out.add(f"the material {name!r:.60} (it is in no MTL file)")
-        table = self._tables.get(name.strip(), {})
-        numbers = partial(_numbers, table)
-        self._left_out |= {_MAPS.get(key, key) for key in table if key in _MAPS or key.startswith("map_")}
-        self._left_out -= {"map_kd"} | ({"map_d"} if table.get("map_d") == table.get("map_kd") else set())
-        if any(numbers("ke", 3, 0)):
-            self._left_out.add("emission")
-        picture, options, rest = None, {}, table.get("map_kd", "")
-        while option := _OPTION.match(rest):
-            options[option[1]], rest = option[2], rest[option.end() :]
-        if rest:
-            picture = self._picture(rest)
-        color = np.clip(numbers("kd", 3, 1), 0, 1)
-        if self._is_linear:  # In Blender a picture stands in place of the colour.
-            color = np.ones(3) if picture else srgb_of(color)
-        alpha = numbers("d", 1, 1)[0] if "d" in table else 1 - numbers("tr", 1, 0)[0]
-        mode = "blend" if alpha < 1 or "map_d" in table else "mask"
-        # The format does not say which sides show, and modelling programs show both.
-        material = Material((*color.tolist(), min(max(alpha, 0), 1)), picture, mode, double_sided=True)
-        return material, _numbers(options, "s", 2, 1), _numbers(options, "o", 2, 0)
-
-    def _open(self, name: str) -> Picture:
-        return Picture(self._references.image(self._references.file(name, is_picture=True), name), name)
-
-
-def _numbers(table: dict[str, str], key: str, count: int, default: float) -> list[float]:
-    """One number can stand for all."""
-    numbers = ([float(word) for word in table.get(key, "").split()] or [default]) * count
-    if not np.isfinite(numbers).all():
-        raise ValueError("a material's numbers are not finite")
-    return numbers[:count]

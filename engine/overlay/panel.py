@@ -7,9 +7,9 @@ from typing import Literal
 
 from framefit.engine.rendering.draw import Draw
 from framefit.engine.rendering.glyphs import LARGEST_TEXT
+from framefit.engine.rendering.wrapping import MOST_LETTERS, shortened, wrapped
 
 TEXT, DIM = "#f2f5fa", "#aab4c8"
-_MOST_LETTERS = 400
 
 
 class Panel:
@@ -50,8 +50,8 @@ class Panel:
         """One line, cut short if it is wider than `room`."""
         if not (text := _printable(text)):
             return
-        if room is not None and (count := self._fitting(text, room, size)) < len(text):
-            text = text[: max(0, count - 2)] + "..."
+        if room is not None:
+            text = shortened(text, room, partial(self.width, size=size))
         place = (x * self.scale, y * self.scale)
         self._texts.append(partial(self._draw.text, text, place, size=self._size(size), color=color, align=align))
 
@@ -59,23 +59,9 @@ class Panel:
         return self._draw.text_width(_printable(text), self._size(size)) / self.scale
 
     def wrap(self, text: str, room: float, size: int, most: int) -> list[str]:
-        """Break a text into lines. The last may still be too long."""
-        lines = [line for line in text.splitlines() if line.strip()][:most]
-        index = 0
-        while index < min(len(lines), most - 1):
-            line = lines[index]
-            if (count := max(1, self._fitting(line, room, size))) < len(line):
-                cut = line.rfind(" ", 0, count + 1) + 1 or count
-                lines[index : index + 1] = line[:cut].rstrip(), line[cut:]
-            index += 1
-        return lines[:most]
-
-    def _fitting(self, text: str, room: float, size: int) -> int:
-        """How many of its letters fit."""
-        count = min(len(text), _MOST_LETTERS)
-        while count and (width := self.width(text[:count], size)) > room:
-            count = max(0, min(count - 1, int(count * room / width)))
-        return count
+        """Break a text into lines, with no blank ones. The last may still be too long."""
+        filled = "\n".join(filter(str.strip, text.splitlines()))
+        return wrapped(filled, room, partial(self.width, size=size), most)
 
     def _size(self, size: int) -> int:
         return min(round(size * self.scale), LARGEST_TEXT)
@@ -88,5 +74,5 @@ def panel_scale(size: tuple[int, int], density: float) -> float:
 
 
 def _printable(text: str) -> str:
-    text = text[:_MOST_LETTERS]
+    text = text[:MOST_LETTERS]
     return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)

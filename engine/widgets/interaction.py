@@ -74,7 +74,7 @@ class Interaction:
         events, focused = self._events, self._at.focused
         if focused is not None and focused.is_active and focused.take_text(events):
             events.text = ""
-            self._swallow(*KEYS)
+            self._swallow(*KEYS, "gamepad_b")
             return
         direction = self._next_direction()
         if self._swallow(*_NEXT):

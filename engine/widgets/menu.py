@@ -6,7 +6,7 @@ from framefit.engine.widgets import look
 from framefit.engine.widgets.base import Holder, Widget
 from framefit.engine.widgets.look import Box, Painter
 
-_GAP, _TITLE, _TEXT = 6, 42, 26  # In points.
+_GAP, _TITLE, _TEXT, _LINE, _TEXT_SIZE = 6, 42, 26, 18, 14  # In points. Each line after the first adds `_LINE`.
 
 
 class Menu(Holder):
@@ -18,7 +18,7 @@ class Menu(Holder):
     title: str = ""
     """The heading at its top."""
     text: str = ""
-    """A smaller line under the title."""
+    """Smaller words under the title. They are broken into lines that fit."""
     width: float = 300
 
     _first = 0
@@ -30,9 +30,12 @@ class Menu(Holder):
     def on_render(self) -> None:
         painter = Painter(self, self.accent)
         rows = [each for each in self.scene_object.get_components(Widget) if each.is_active]
-        title, text = _TITLE * bool(self.title), _TEXT * bool(self.text)
-        room = self.app.size[1] / painter.scale - 4 * look.MARGIN - title - text + _GAP
-        shown = self._in_sight(rows, room)
+        title = _TITLE * bool(self.title)
+        room = self.app.size[1] / painter.scale - 4 * look.MARGIN - title + _GAP
+        spare = room - _TEXT - max((each.HEIGHT + _GAP for each in rows), default=0)  # One row always has room.
+        words = painter.lines(self.text or "", self.width, _TEXT_SIZE, 1 + max(0, int(spare // _LINE)))
+        text = _TEXT + _LINE * (len(words) - 1) if words else 0
+        shown = self._in_sight(rows, room - text)
         tops = list(accumulate((each.HEIGHT + _GAP for each in shown), initial=look.MARGIN + title + text))
         card = painter.placed(self.position, self.width, tops[-1] - _GAP + look.MARGIN)
         self.mark_drawn(card)
@@ -43,7 +46,8 @@ class Menu(Holder):
 
         painter.box(card, look.PANEL, 2 * look.RADIUS)
         painter.text(self.title, line(look.MARGIN - 4, title), look.TEXT, "center", 24)
-        painter.text(self.text, line(look.MARGIN - 8 + title, text), look.MUTED, "center", 14)
+        for index, said in enumerate(words):
+            painter.text(said, line(look.MARGIN - 8 + title + _LINE * index, _TEXT), look.MUTED, "center", _TEXT_SIZE)
         for widget, top in zip(shown, tops, strict=False):
             widget.show(painter, line(top, widget.HEIGHT))
         if len(shown) < len(rows):

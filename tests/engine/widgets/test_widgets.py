@@ -227,3 +227,54 @@ def test_escape_and_the_pointer_reach_the_game_from_under_a_menu(app, game, menu
     point(app, menu[1])
     tap(app, "escape", "gamepad_b", "gamepad_start")
     assert game.seen == {"escape", "gamepad_b", "gamepad_start"} and menu[1].rect.holds(*app.input.mouse_position)
+
+
+@pytest.fixture
+def drawn_lines(app, monkeypatch):
+    """Runs a frame, and gives each line of text in it as (words, left, right, top)."""
+    lines, draw = [], app.draw.text
+
+    def record(text, position, *, size, align, **others):
+        width = app.draw.text_width(text, size)
+        left = position[0] - width * {"left": 0, "center": 0.5, "right": 1}[align]
+        lines.extend([(text, left, left + width, position[1])] * bool(text))
+        draw(text, position, size=size, align=align, **others)
+
+    def run():
+        lines.clear()
+        app.step()
+        return lines
+
+    monkeypatch.setattr(app.draw, "text", record)
+    return run
+
+
+@pytest.mark.parametrize("text", ["Click a column, or choose one with the arrow keys.\nEscape pauses.", "iW" * 60])
+def test_a_menus_text_is_shown_whole_above_its_rows(menu, drawn_lines, text):
+    card, button, *_ = menu
+    card.title, card.text = "", text
+    words, lefts, rights, tops = zip(*(line for line in drawn_lines() if line[3] < button.rect.top), strict=True)
+    assert "".join(words).replace(" ", "") == "".join(text.split()) and len(words) > 2
+    assert card.rect.left < min(lefts) and max(rights) < card.rect.left + card.rect.width
+    assert card.rect.top < tops[0] and min(np.diff(tops)) >= 14 and tops[-1] + 14 < button.rect.top
+    assert words[-1] == "Escape pauses." or "\n" not in text
+
+
+@pytest.mark.parametrize("piece", ["word ", "line\n", "x"])
+def test_a_text_too_long_for_the_window_is_cut_short_and_leaves_room_for_a_row(app, menu, drawn_lines, piece):
+    card, button, *_ = menu
+    card.text = piece * 200_000
+    assert [line[0] for line in drawn_lines() if line[3] < button.rect.top][-1].endswith("…")
+    assert card.rect.top >= 0 and card.rect.top + card.rect.height <= app.size[1]
+
+
+def test_the_inspector_shows_the_whole_of_a_refusal_and_keeps_the_button_that_ends_typing(app, game, drawn_lines):
+    add = app.scene.create_object().add_component
+    add(Inspector(target=add(Tuned())))
+    app.run(2)
+    row = app.scene.find_components(Widget)[-1]
+    click(app, row), app.input.type_text("dish"), tap(app, "enter")
+    refusal = app.scene.find_component(Menu).text
+    assert len(refusal) > 50 and refusal in " ".join(line[0] for line in drawn_lines())
+    click(app, row), tap(app, "gamepad_b")
+    assert not row.has_focus and not game.seen

@@ -23,7 +23,7 @@ class MeshRenderer(Component):
     lit: bool = True
     """Whether lights shade it. If not, it shows its plain colours."""
     gloss: float = 0.0
-    """The strength of its highlights."""
+    """The strength of its highlights. With 1, a highlight adds the whole of a light's colour."""
     layer: str = "default"
     """The name of its layer. A camera can be given the `layers` that it draws."""
     alpha_mode: AlphaMode = "mask"

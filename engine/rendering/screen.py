@@ -41,7 +41,7 @@ class ScreenImage(Component):
 
 
 class ScreenText(Component):
-    """Shows text over everything else."""
+    """Shows text over the cameras' pictures and the post effects, and under the widgets."""
 
     text: str = ""
     """What it says. It can have several lines."""

@@ -8,7 +8,8 @@ from framefit.inference.embedding import headless_gpu
 
 class HeadlessWindow(Window):
     def __init__(self, size: tuple[int, int]) -> None:
-        self.context = headless_gpu().context
+        self._gpu = headless_gpu()
+        self.context = self._gpu.context
         self._use(RenderTarget(size))
 
     def poll(self, events: Input) -> bool:
@@ -27,7 +28,7 @@ class HeadlessWindow(Window):
 
     def present(self) -> None:
         # With no swap to push back, the queue would grow without end and frame times would leave out the drawing.
-        self.context.finish()
+        self._gpu.finish()
 
     def close(self) -> None:
         self._target.dispose()

@@ -40,6 +40,7 @@ class Gpu(Device):
         self.record = replace(declared, loop_iterations=loop_iterations)
         self.title = f"the GPU, {declared.renderer}"
         self.blocks = self.queue.blocks
+        self._keeps_fence, self._kept_fence = self.record.renderer.startswith("llvmpipe"), 0
         # Slow checks for tests: new memory is full of NaN, and GL errors raise.
         self.debug = os.environ.get("FRAMEFIT_DEBUG", "0") != "0"
         self.handle = current_context_handle()
@@ -82,12 +83,20 @@ class Gpu(Device):
         self.check("during a run")
 
     def finish(self) -> None:
+        """llvmpipe can report drawing as done while its thread still holds the lock of that drawing's fence.
+
+        If the thread then stalls, the next drawing frees the fence, and the thread writes to freed memory. So the
+        latest fence is kept until a later one has passed.
+        """
         self.context.finish()
+        if self._keeps_fence:
+            earlier, self._kept_fence = self._kept_fence, self.gl.fence()
+            self.gl.delete_fence(earlier)  # Deleting 0 does nothing.
 
     def submit_queued(self) -> None:
         """Get the commands so far under way. A device that blocks does them now, so that they count as work."""
         if self.blocks:
-            self.context.finish()
+            self.finish()
         else:
             self.timers.flush()
 

@@ -171,7 +171,8 @@ class Warp:
         }
         move = passes.shader("move", "following/warp.vert", **settings, fills=False)
         kind = {"is_mask": self._is_mask, "is_discrete": overlap.is_discrete, "taps": now.taps}
-        kind["is_exact"] = motion is not None and not isinstance(result.mark, FlowMark)
+        # With no motion it changes nothing, so the form that has been rehearsed is taken.
+        kind["is_exact"] = now.taps > 0 if motion is None else not isinstance(result.mark, FlowMark)
         fill = passes.shader("fill", "following/warp.vert", **settings, **kind, fills=True)
         uniforms = {
             "color_map": Sampled((yield from self._fit_colors(result))),

@@ -464,6 +464,18 @@ def test_what_a_transformer_needs_is_compiled_while_loading(app, gpu, video, mon
     assert "program" not in made
 
 
+def test_a_change_of_source_compiles_nothing(app, gpu, video, stage, monkeypatch):
+    monkeypatch.setattr(gpu.service(Passes), "_shaders", {})
+    stage.target = RenderTarget((WIDTH + 4, HEIGHT))  # One of the same size would carry on as the same source.
+    rig = Rig(app, video)
+    made = record_device_work(gpu, monkeypatch)
+    for texture in stage.texture, video:
+        rig.run(view(1))
+        rig.seen.texture = texture
+        app.run(2)
+    assert "program" not in made
+
+
 def test_a_result_that_changes_size_is_followed_by_its_own_fit(app, video):
     image = InputPlaceholder(shape=(96, 60, 3), resizable=True)
     output = OutputPlaceholder(mode="texture", layout="NCHW", transformer=Transformer(stretch=False), follow=True)

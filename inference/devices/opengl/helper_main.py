@@ -28,6 +28,7 @@ def main(parent: int) -> None:
             return
     if sys.platform != "win32":
         os.nice(_NICENESS)
+        signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # A call that Ctrl-Z had stopped would be taken to have hung.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Drivers print.
     calls: queue.SimpleQueue[Any] = queue.SimpleQueue()

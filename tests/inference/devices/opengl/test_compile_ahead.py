@@ -278,6 +278,15 @@ def test_the_programs_used_longest_ago_make_room(tmp_path, monkeypatch):
     assert ProgramFiles(tmp_path, "another device").read(rehearsals[0]) is None
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+def test_a_helper_leaves_ctrl_c_and_ctrl_z_to_its_parent():
+    helper = ProcessHelper("", False)
+    helper.bytecode_of("render/cover.vert")
+    ignored = int(Path(f"/proc/{helper._process.pid}/status").read_text().split("SigIgn:")[1].split()[0], 16)
+    helper.close()
+    assert all(ignored >> (each - 1) & 1 for each in (signal.SIGINT, signal.SIGTSTP))
+
+
 # It has no main guard. Each task is waited for, so that what is written to Mesa's cache meanwhile is a helper's.
 FIRST_LAUNCH = """
 import os, pathlib, signal, time

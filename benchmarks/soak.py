@@ -20,7 +20,6 @@ from framefit.inference.devices.opengl.finding import headless_gpu
 from measuring import resident_mb
 
 MOST_GROWTH_MB = 10
-_M_ARENA_MAX = -8  # From malloc.h.
 _SHORTEST_ROUND, _MOST_ROUNDS = 400, 100
 _NAMED_KINDS = (
     "Buffer",
@@ -89,8 +88,6 @@ def memory_in_use() -> float:
 
 def soak(frames: int, folder: Path) -> list[str]:
     """It returns what went wrong. The first tenth of the frames, and one round at least, is the warm-up."""
-    if configure := getattr(ctypes.CDLL(None), "mallopt", None):
-        configure(_M_ARENA_MAX, 1)  # The heaps of threads keep free memory that cannot be trimmed.
     gpu, start = headless_gpu(), time.monotonic()
     census = Census(gpu)
     print(f"{gpu.record.renderer}\n{'frame':>8} {'MB':>7}", flush=True)

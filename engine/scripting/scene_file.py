@@ -27,6 +27,7 @@ from framefit.engine.scripting.values import COMMON_INPUTS, Located, Reader, inp
 from framefit.engine.sources import components as sources
 from framefit.engine.sources.components import TextureSource, feed_of, is_loading
 from framefit.engine.sources.sound import AudioSource, MicrophoneSource
+from framefit.engine.sources.threaded import ThreadedSource
 from framefit.engine.vision.backgrounds import BackgroundBlur, BackgroundReplace
 from framefit.engine.vision.face_anchor import FaceAnchor
 from framefit.engine.vision.face_tracker import FaceTracker
@@ -44,7 +45,7 @@ BUILT_IN = {kind.__name__: kind for kind in (MLComponent, AudioSource, Microphon
     name: kind
     for module in (canvas, components, effects, mesh_renderers, screen, sources, behavior)
     for name, kind in components_in(module).items()
-    if kind is not TextureSource
+    if kind not in (TextureSource, ThreadedSource)
 }
 
 _DEEPEST = 64

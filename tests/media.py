@@ -19,7 +19,8 @@ GAMUTS = {
 }
 QUICK_AND_CLEAN = {
     "libx264": {"qp": "1", "preset": "veryfast"},
-    "libx265": {"preset": "ultrafast", "x265-params": "qp=1:log-level=none:pools=none:frame-threads=1"},
+    # With its usual blocks, x265 encodes unwritten memory into a picture that is 32 pixels wide.
+    "libx265": {"preset": "ultrafast", "x265-params": "qp=1:log-level=none:pools=none:frame-threads=1:ctu=16"},
     "libvpx-vp9": {"lossless": "1", "cpu-used": "8", "deadline": "realtime"},
     "libvpx": {"qmin": "0", "qmax": "1", "b": "20M", "auto-alt-ref": "0", "deadline": "realtime"},
     "mpeg4": {"qmin": "1", "qmax": "1", "bf": "2"},

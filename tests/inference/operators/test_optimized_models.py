@@ -1,6 +1,7 @@
 """Models as ONNX Runtime's optimiser saves them, and the operators that it writes."""
 
 import logging
+import re
 import tempfile
 from functools import cache, partial
 from pathlib import Path
@@ -275,7 +276,7 @@ def test_quantising_saving_wrapping_and_inspecting(make, tmp_path):
     proto, feeds = optimized(make)
     model, want = load_model(proto), oracle(proto, feeds)
     shapes = [f"{name}={'x'.join(map(str, each.shape))}" for name, each in feeds.items()]
-    assert any("dispatches" in line for line in describe_model(model, shapes, True, False))
+    assert any(re.search(r"\d (dispatch|dispatches) on", line) for line in describe_model(model, shapes, True, False))
     save_model(quantize_weights(model, "uint8"), tmp_path / "small.onnx")
     small = onnx.load(tmp_path / "small.onnx")
     assert not [each.name for each in small.graph.initializer if each.data_type == 1 and len(each.raw_data) >= 1024]

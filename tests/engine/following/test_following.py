@@ -1,15 +1,12 @@
-import logging
+"""A followed texture shows its result where the picture is now."""
 
 import numpy as np
 import onnx
 import pytest
-from PIL import Image
 
+from following_rig import HEIGHT, SHAPE, WIDTH, Rig, rgb, square, view, write
 from framefit.engine import (
-    ArraySource,
     Budget,
-    Camera,
-    Component,
     FrameTiming,
     InputPlaceholder,
     InstanceRenderer,
@@ -23,89 +20,8 @@ from framefit.engine import (
     load_scene,
 )
 from framefit.engine.following import source as sources
-from framefit.engine.following.flow import Flow
-from framefit.engine.following.passes import Passes
 from framefit.inference import FramefitWarning, InputError, Tensor
-from framefit.inference.base.steps import idle_until
-from support import built, live_gl_objects, make_model, make_proto, picture_of, record_device_work, texture_of
-
-SIZE = WIDTH, HEIGHT = 96, 60
-SHAPE = (1, 3, HEIGHT, WIDTH)
-
-
-def world(seed):
-    noise = np.random.default_rng(seed).integers(0, 256, (24, 36, 3), np.uint8)
-    return np.asarray(Image.fromarray(noise).resize((216, 144), Image.Resampling.BICUBIC))
-
-
-def view(seed=0, x=0, y=0):
-    return world(seed)[40 + y :, 50 + x :][:HEIGHT, :WIDTH]
-
-
-def write(texture, picture):
-    texture.write(np.ascontiguousarray(picture[::-1]))
-
-
-def rgb(texture):
-    return picture_of(texture)[..., :3].astype(int)
-
-
-class Rig:
-    """A model that gives whatever `paint` it is handed, so that only following can put that in the right place."""
-
-    def __init__(self, app, texture, seen=None, channels=3, backend="auto", budget=None, **settings):
-        self.app = app
-        self.seen = InputPlaceholder("seen", **(seen or {}))
-        self.seen.texture = texture
-        self.output = OutputPlaceholder(**{"mode": "texture", "follow": "seen", **settings})
-        inputs = {"seen": SHAPE, "paint": (1, channels, HEIGHT, WIDTH)}
-        pool = "MaxPool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>"
-        model = make_model(f"m = {pool}(paint); y = {pool}(m)" if budget else "y = Relu(paint)", inputs)
-        self.ml = built(app, model, placeholders=[self.seen, self.output], backend=backend, budget=budget)
-        app.step()
-
-    def start(self, paint):
-        self.ml.get_input("paint").data[0] = np.atleast_3d(paint).transpose(2, 0, 1) / 255
-        self.ml.run_immediate(False)
-
-    def run(self, paint):
-        self.start(paint)
-        self.ml.wait_on_running()
-        assert self.ml.error is None
-        self.app.step()
-
-    @property
-    def shown(self):
-        return rgb(self.output.texture)
-
-
-@pytest.fixture
-def video(gpu, app):
-    texture = texture_of(gpu, view(), "f1")
-
-    def pan(frames, across=1, down=0):
-        for frame in range(1, frames + 1):
-            write(texture, view(0, across * frame, down * frame))
-            app.step()
-
-    texture.extra = pan
-    yield texture
-    texture.release()
-
-
-@pytest.fixture
-def stage(app):
-    """A red square before a blue wall. A unit is six pixels."""
-    camera = app.scene.create_object(position=(0, 0, 9)).add_component(Camera(orthographic_size=5))
-    camera.target = RenderTarget(SIZE)
-    wall = MeshRenderer(mesh=Mesh.quad().placed((0, 0, -2), 40), color="blue")
-    app.scene.create_object("wall").add_component(wall)
-    app.scene.create_object("square").add_component(MeshRenderer(mesh=Mesh.quad().placed(scale=4), color="red"))
-    return camera
-
-
-def square(app):
-    return app.scene.find_components(MeshRenderer)[1]
+from support import built, make_model, make_proto, picture_of, texture_of
 
 
 def test_a_result_moves_with_a_video(app, video, backend):
@@ -215,7 +131,7 @@ def test_instances_are_followed_one_by_one(app, stage):
     assert np.abs(rig.shown[12:24, 18:30] - view(1)[24:36, 18:30]).max() <= 1
     assert np.abs(rig.shown[24:36, 72:84] - view(1)[24:36, 66:78]).max() <= 1
     assert np.abs(rig.shown[42:54, 42:54] - view(1)[42:54, 42:54]).mean() > 30
-    app.context.finish()
+    rig.await_readbacks()
     np.testing.assert_allclose(rig.seen.follow_points([(0.25, 0.5), (0.75, 0.5)]), [(0.25, 0.3), (0.8125, 0.5)], 1e-4)
 
 
@@ -233,7 +149,7 @@ def test_after_a_cut_nothing_of_the_old_result_shows(app, video, stage, by_camer
         assert abs(np.corrcoef(rig.shown.ravel(), paint.ravel())[0, 1]) < 0.2
         shown.append(rig.shown)
     assert np.abs(shown[0] - shown[1]).mean() < 20
-    app.context.finish()
+    rig.await_readbacks()
     assert by_camera or np.isnan(rig.seen.follow_boxes([0.2, 0.2, 0.6, 0.6])).all()
 
 
@@ -304,81 +220,6 @@ def test_it_is_right_through_a_transformer_and_at_another_size(app, video, origi
     assert np.abs(followed - truth)[is_compared].mean() < 0.15 * np.abs(held - truth)[is_compared].mean()
 
 
-@pytest.mark.parametrize("origin", ["bottom_left", "top_left"])
-def test_points_and_boxes_move_with_a_video(app, video, origin):
-    rig = Rig(app, video, {"origin": origin}, follow=False)
-    points = np.array([[0.5, 0.5], [0.03, 0.5], [np.nan, 0.5]])
-    np.testing.assert_equal(rig.seen.follow_points(points), points)
-    rig.run(view())
-    video.extra(4, 2, 1)
-    app.context.finish()
-    shift = np.array([-8 / WIDTH, (4 if origin == "top_left" else -4) / HEIGHT])
-    np.testing.assert_allclose(rig.seen.follow_points(points), [0.5 + shift, [np.nan] * 2, [np.nan] * 2], atol=0.004)
-    box = np.array([0.3, 0.2, 0.6, 0.7])
-    np.testing.assert_allclose(rig.seen.follow_boxes([[box]]), [[box + np.tile(shift, 2)]], atol=0.006)
-    assert rig.seen.follow_boxes([]).shape == (0, 4)
-    with pytest.raises(InputError, match=r"shape \(\.\.\., 4\)"):
-        rig.seen.follow_boxes([(0, 0)])
-
-
-def test_a_box_goes_with_its_mesh_and_not_with_the_background(app, stage):
-    rig = Rig(app, stage.texture, {"follow": True}, follow=False)
-    box = np.array([30, 12, 66, 48]) / (2 * SIZE)  # The square fills less than half of it.
-    rig.run(view())
-    square(app).transform.position, square(app).transform.scale = (2, 0, 0), (1.5, 1, 1)
-    app.step()
-    app.context.finish()
-    np.testing.assert_allclose(rig.seen.follow_boxes(box) * (2 * SIZE), [33, 12, 87, 48], atol=1)
-    square(app).scene_object.destroy()
-    app.run(2)
-    assert np.isnan(rig.seen.follow_boxes(box)).all()
-    np.testing.assert_allclose(rig.seen.follow_points([0.1, 0.1]), [0.1, 0.1], 1e-5)
-
-
-def test_points_never_wait_for_the_gpu(app, video, gpu, monkeypatch):
-    rig = Rig(app, video, {"follow": True}, follow=False)
-    rig.run(view())
-    with monkeypatch.context() as patch:
-        patch.setattr(gpu.gl, "fence_passed", lambda fence: False)
-        patch.setattr("framefit.inference.devices.opengl.memory.Download.result", None)
-        video.extra(5)
-        np.testing.assert_allclose(rig.seen.follow_points([0.5, 0.5]), [0.5, 0.5], atol=0.002)
-    app.context.finish()
-    app.step()
-    app.context.finish()
-    np.testing.assert_allclose(rig.seen.follow_points([0.5, 0.5]), [0.5 - 5 / WIDTH, 0.5], atol=0.004)
-
-
-def test_points_reach_where_a_video_stopped_while_the_gpu_was_behind(app, gpu, monkeypatch):
-    source = app.scene.create_object().add_component(ArraySource())
-    source.push(view())
-    rig = Rig(app, source.texture, {"follow": True}, follow=False)
-    rig.run(view())
-    with monkeypatch.context() as patch:
-        patch.setattr(gpu.gl, "fence_passed", lambda fence: False)
-        for frame in range(1, 7):
-            source.push(view(0, frame))
-            app.run(2)
-    app.context.finish()
-    np.testing.assert_allclose(rig.seen.follow_points([0.5, 0.5]), [0.5 - 6 / WIDTH, 0.5], atol=0.004)
-
-
-def test_followers_share_a_sources_flow_and_find_it_only_for_new_pictures(app, monkeypatch):
-    source = app.scene.create_object().add_component(ArraySource())
-    source.push(view())
-    rigs = [Rig(app, source.texture) for _ in range(2)]
-    for rig in rigs:
-        rig.run(view(1))
-    steps, step = [], Flow.step
-    monkeypatch.setattr(Flow, "step", lambda *arguments: steps.append(1) or step(*arguments))
-    for frame in 1, 2, 3:
-        source.push(view(0, frame))
-        app.run(2)
-    assert len(steps) == 3
-    for rig in rigs:
-        assert np.abs(rig.shown - view(1, 3))[4:-4, 4:-8].mean() < 4
-
-
 def test_a_program_may_draw_into_two_textures_by_turns(app, gpu, video):
     rig = Rig(app, video)
     rig.run(view(1))
@@ -390,90 +231,12 @@ def test_a_program_may_draw_into_two_textures_by_turns(app, gpu, video):
     assert np.abs(rig.shown - view(1, 3))[4:-4, 4:-8].mean() < 4
 
 
-def test_it_can_be_turned_off_and_then_does_nothing(app, video, monkeypatch):
-    rig = Rig(app, video)
-    rig.run(view(1))
-    video.extra(2)
-    rig.output.follow = False
-    app.step()
-    assert np.array_equal(rig.shown, view(1))
-    with monkeypatch.context() as patch:
-        patch.setattr(Passes, "work", None)
-        rig.run(view(2))
-        video.extra(2)
-    assert np.array_equal(rig.shown, view(2))
-    rig.output.follow = "seen"
-    write(video, view())
-    rig.run(view(1))
-    video.extra(2)
-    assert np.abs(rig.shown - view(1, 2))[4:-4, 4:-8].mean() < 4
-
-
 def test_a_run_that_ends_in_its_own_frame_is_shown_as_it_is(app, video):
     rig = Rig(app, video)
     rig.ml.get_input("paint").texture = video
     rig.ml.auto_run = True
     video.extra(3)
     assert np.array_equal(rig.shown, view(0, 3))
-
-
-@pytest.mark.parametrize("by_camera", [False, True])
-def test_after_loading_it_compiles_nothing_and_it_leaves_nothing_behind(app, gpu, video, stage, monkeypatch, by_camera):
-    def session():
-        rig = Rig(app, stage.texture if by_camera else video, {"follow": True})
-        with monkeypatch.context() as patch:
-            made = record_device_work(gpu, patch)
-            for _ in range(2):
-                rig.run(view(1))
-                square(app).transform.position.x += 0.1
-                video.extra(1)
-        rig.ml.destroy()
-        app.step()
-        return made
-
-    assert "program" not in session()
-    before = live_gl_objects(gpu)
-    session()
-    assert live_gl_objects(gpu) == before
-
-
-def test_following_that_is_turned_on_late_is_compiled_before_the_next_paced_run(app, video, monkeypatch):
-    def helpers(gpu, rehearsal):
-        yield from idle_until(lambda: is_compiled)
-
-    rig, is_compiled = Rig(app, video, budget=Budget(ms=4), follow=False), False
-    monkeypatch.setattr("framefit.engine.ml.following.warm_up", helpers)
-    rig.output.follow, rig.ml.auto_run = "seen", True
-    with monkeypatch.context() as patch:
-        patch.setattr(Passes, "work", None)
-        app.run(5)
-    assert (rig.ml.output_frame, rig.ml.error) == (None, None)
-    is_compiled = True
-    rig.ml.get_input("paint").data[...] = 1
-    app.run(4)
-    rig.ml.wait_on_running()
-    assert rig.shown.min() == 255
-
-
-def test_what_a_transformer_needs_is_compiled_while_loading(app, gpu, video, monkeypatch):
-    monkeypatch.setattr(gpu.service(Passes), "_shaders", {})
-    rig = Rig(app, video, {"transformer": Transformer(angle=10)})
-    made = record_device_work(gpu, monkeypatch)
-    rig.run(view(1))
-    video.extra(2)
-    assert "program" not in made
-
-
-def test_a_change_of_source_compiles_nothing(app, gpu, video, stage, monkeypatch):
-    monkeypatch.setattr(gpu.service(Passes), "_shaders", {})
-    stage.target = RenderTarget((WIDTH + 4, HEIGHT))  # One of the same size would carry on as the same source.
-    rig = Rig(app, video)
-    made = record_device_work(gpu, monkeypatch)
-    for texture in stage.texture, video:
-        rig.run(view(1))
-        rig.seen.texture = texture
-        app.run(2)
-    assert "program" not in made
 
 
 def test_a_result_that_changes_size_is_followed_by_its_own_fit(app, video):
@@ -488,59 +251,6 @@ def test_a_result_that_changes_size_is_followed_by_its_own_fit(app, video):
     video.extra(4, 2)
     assert np.abs(rgb(output.texture)[:, 26:64] - held[:, 30:68]).mean() < 5
     assert not rgb(output.texture)[:, :23].any()
-
-
-def slow_passes(monkeypatch, clock, seconds):
-    """Each frame's flow then takes that long."""
-    step = Flow.step
-
-    def slowly(*arguments):
-        yield from step(*arguments)
-        clock.seconds += seconds
-
-    monkeypatch.setattr(Flow, "step", slowly)
-
-
-@pytest.mark.parametrize("start", [FrameTiming.UPDATE, FrameTiming.ON_RENDER])
-@pytest.mark.parametrize(("following", "left"), [(3, 5), (20, 2)])
-def test_it_is_charged_to_the_budget_and_shown(app, video, clock, monkeypatch, caplog, start, following, left):
-    rig = Rig(app, video, budget=Budget(ms=8))
-    rig.run(view(1))
-    slow_passes(monkeypatch, clock, following / 1000)
-    granted = []
-    monkeypatch.setattr("framefit.engine.ml.stages.Running.advance", lambda *given: granted.append(given[2]))
-    monkeypatch.setattr("framefit.engine.ml.budgeting._FRAMES_TO_WARN", 2)
-    rig.ml.run_scheduled(True, start, FrameTiming.NONE)
-    with caplog.at_level(logging.WARNING):
-        app.run(4)
-    assert granted[-1] == pytest.approx(left / 1000)
-    assert caplog.text.count("goes over its budget of 8 ms") == (following > 8)
-    spans = [each for each in app.profiler.trace()["traceEvents"] if each["name"] == "object (following)"]
-    assert spans[-1]["dur"] == pytest.approx(1000 * following)
-
-
-def test_moving_boxes_is_charged_and_shown_as_following(app, video, clock, monkeypatch):
-    def slowly(mark, boxes):
-        clock.seconds += 0.007
-        return boxes
-
-    rig = Rig(app, video, {"follow": True}, follow=False, budget=Budget(ms=12))
-    rig.run(view())
-    video.extra(1)
-    granted = []
-    monkeypatch.setattr("framefit.engine.ml.stages.Running.advance", lambda *given: granted.append(given[2]))
-    rig.ml.run_scheduled(True, FrameTiming.ON_RENDER, FrameTiming.NONE)
-    monkeypatch.setattr("framefit.engine.following.flow.FlowMark.boxes", slowly)
-
-    class Boxes(Component):
-        def on_render(self):
-            rig.seen.follow_boxes([0.2, 0.2, 0.6, 0.6])
-
-    app.scene.create_object().add_component(Boxes())
-    app.run(5)
-    assert granted[-2:] == pytest.approx([0.005] * 2)
-    spans = [each for each in app.profiler.trace()["traceEvents"] if each["name"] == "object (following)"]
-    assert max(each["dur"] for each in spans) == pytest.approx(7000)
 
 
 def test_a_scene_file_can_follow(app, tmp_path):

@@ -15,6 +15,7 @@ from stand_ins import write_stand_ins
 
 _SIZE, _LAYER = (48, 28), "followed"
 _BOX = (0.4, 0.4, 0.6, 0.6)
+_FOLLOWERS_BUDGET = Budget.auto(min_ms=4)  # With a most, the log would depend on how fast the machine follows.
 _BETWEEN_RUNS, _BETWEEN_BOXES, _BLENDED_IN = 16, 5, 7  # Frames.
 _WALL = np.random.default_rng(0).integers(128, 256, (8, 20, 3), np.uint8).repeat(4, 0).repeat(4, 1)
 
@@ -49,7 +50,7 @@ class _Follower(Component):
         self.image, self._output = InputPlaceholder(follow=True), OutputPlaceholder(mode="texture", follow=True)
         self.image.texture, graph = texture, FunctionalGraph()
         model = graph.compile(1 - graph.add_input("x", (1, 3, 14, 24)))
-        self.ml = MLComponent(model, placeholders=[self.image, self._output], backend=backend, budget=Budget.auto(4))
+        self.ml = MLComponent(model, placeholders=[self.image, self._output], backend=backend, budget=_FOLLOWERS_BUDGET)
         self.ml.on_running_finished = self._finished
 
     def awake(self) -> None:

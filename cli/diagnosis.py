@@ -12,6 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from framefit.cli.printing import counted
 from framefit.engine.windows import WINDOW_KINDS, has_display
 from framefit.inference.devices.cpu.providers import INSTALL, default_runtime
 from framefit.inference.embedding import driver_advice
@@ -19,7 +20,10 @@ from framefit.inference.embedding import driver_advice
 _PROBE_SECONDS = 240
 _TOLERANCE = 1e-3
 _PATH = re.compile(r"""(?<![^\s='"(])(?:[A-Za-z]:)?[/\\][^\s,'")]+""")
-_OVERRIDES = ("MESA_GL_VERSION_OVERRIDE", "LIBGL_ALWAYS_SOFTWARE", "SDL_VIDEODRIVER", "__EGL_VENDOR_LIBRARY_FILENAMES")
+_OVERRIDES = (
+    *("MESA_GL_VERSION_OVERRIDE", "LIBGL_ALWAYS_SOFTWARE", "__EGL_VENDOR_LIBRARY_FILENAMES"),
+    *("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"),
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ def _findings(full: bool) -> Iterator[Finding]:
     yield Finding("System", f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
     yield from _packages()
     yield _cpu_runtime()
+    yield _sound(_probe("sound"))
     if overrides := [f"{name}={os.environ[name]}" for name in _OVERRIDES if name in os.environ]:
         yield Finding("Settings", ", ".join(overrides), "These override the driver's choices. Unset any not meant.")
     if not has_display():
@@ -92,15 +97,27 @@ def _cpu_runtime() -> Finding:
     return Finding("CPU", f"{runtime}" + (f". It also offers {', '.join(others)}" if others else ""))
 
 
-def _probe(window: str, *flags: str) -> dict[str, Any]:
-    command = [sys.executable, "-m", "framefit.cli.probing", window, *flags]
+def _sound(found: dict[str, Any]) -> Finding:
+    no_output, no_microphone = "Programs run in silence.", "A MicrophoneSource will fail."
+    if "failure" in found:
+        return Finding("Sound", "does not start", f"{found['failure']} {no_output} {no_microphone}")
+    outputs, microphones = found["outputs"], found["microphones"]
+    advice = " ".join([no_output] * (not outputs) + [no_microphone] * (not microphones))
+    about = f"{found['driver']}, with {counted(outputs, 'output')} and {counted(microphones, 'microphone')}"
+    return Finding("Sound", about, advice)
+
+
+def _probe(subject: str, *flags: str) -> dict[str, Any]:
+    """The subject is a kind of window, or "sound"."""
+    command = [sys.executable, "-m", "framefit.cli.probing", subject, *flags]
+    advice = "" if subject == "sound" else f" {driver_advice()}"
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_PROBE_SECONDS)
     except subprocess.TimeoutExpired:
-        return {"failure": f"It did not answer in {_PROBE_SECONDS} seconds. {driver_advice()}"}
+        return {"failure": f"It did not answer in {_PROBE_SECONDS} seconds.{advice}"}
     if done.returncode:
         cause = "".join(done.stderr.splitlines()[-1:]) or "no message"
-        return {"failure": f"It crashed, with status {done.returncode} and {cause!r}. {driver_advice()}"}
+        return {"failure": f"It crashed, with status {done.returncode} and {cause!r}.{advice}"}
     found: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
     return found
 

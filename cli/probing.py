@@ -1,4 +1,4 @@
-"""Open one kind of window, try a model in it, and print what was found as JSON.
+"""Try a model in one kind of window, or start the sound, and print what was found as JSON.
 
 `framefit doctor` runs this as a process of its own, because a broken driver can kill whatever loads it.
 """
@@ -12,6 +12,7 @@ import numpy as np
 from framefit.assets import MODELS
 from framefit.cli.checkup import measurements, self_test
 from framefit.engine import App
+from framefit.engine.core.sdl import INIT_AUDIO, load_sdl, start_subsystem
 from framefit.inference import DeviceError, Worker, load_model
 from framefit.inference.devices.opengl.finding import find_gpu
 
@@ -47,8 +48,17 @@ def probe(window: str, full: bool) -> dict[str, Any]:
         return found
 
 
+def probe_sound() -> dict[str, Any]:
+    """Devices are counted, since their names often hold their owner's."""
+    if problem := start_subsystem(INIT_AUDIO):
+        return {"failure": f"{problem}."}
+    sdl = load_sdl()
+    outputs, microphones = (max(0, sdl.SDL_GetNumAudioDevices(is_capture)) for is_capture in (0, 1))
+    return {"driver": sdl.SDL_GetCurrentAudioDriver().decode(), "outputs": outputs, "microphones": microphones}
+
+
 if __name__ == "__main__":
     try:
-        print(json.dumps(probe(sys.argv[1], "--full" in sys.argv)))
+        print(json.dumps(probe_sound() if sys.argv[1] == "sound" else probe(sys.argv[1], "--full" in sys.argv)))
     except Exception as error:
         print(json.dumps({"failure": str(error) or repr(error)}))

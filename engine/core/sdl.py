@@ -20,7 +20,8 @@ def library(module: str, name: str) -> ctypes.CDLL:
 @cache
 def load_sdl() -> ctypes.CDLL:
     sdl = library("pygame.base", "SDL2")
-    sdl.SDL_GetError.restype = sdl.SDL_GetAudioDeviceName.restype = sdl.SDL_GetHint.restype = ctypes.c_char_p
+    for function in sdl.SDL_GetError, sdl.SDL_GetAudioDeviceName, sdl.SDL_GetCurrentAudioDriver, sdl.SDL_GetHint:
+        function.restype = ctypes.c_char_p
     return sdl
 
 

@@ -7,7 +7,7 @@ from framefit.cli import diagnosis
 from support import no_display, run_python
 
 GOOD = {"renderer": "Card", "kind": "hardware", "version": 460, "has_compute": True, "limits": "some", "error": 0.0}
-GOOD["driver"] = "4.6"
+GOOD |= {"driver": "4.6", "outputs": 1, "microphones": 1}
 
 
 def doctor(environment, status=0):
@@ -22,6 +22,7 @@ def test_a_healthy_machine(display):
         "headless opens",
         "storage bindings",
         "gpu, which agrees",
+        "Sound     dummy, with 1 output and 1 microphone\nSettings",
         "No problems",
     ):
         assert expected in text
@@ -36,6 +37,19 @@ def test_the_full_report_has_its_measurements_and_nothing_personal(tmp_path):
     for expected in "Meter     ", "because", "at p95", "GFLOP/s", "array to array", "SDL_VIDEODRIVER=<path>":
         assert expected in text
     assert "Lovelace" not in text and "drivers/x" not in text
+
+
+def test_a_machine_with_no_sound_gets_a_note_with_the_cause():
+    text = doctor(no_display() | {"SDL_AUDIODRIVER": "absent"})
+    for expected in "Sound     does not start", "'absent'", "in silence", "SDL_AUDIODRIVER=absent", "No problems":
+        assert expected in text
+
+
+@pytest.mark.parametrize(("missing", "advice"), [("outputs", "Programs run in"), ("microphones", "A MicrophoneSource")])
+def test_a_missing_sound_device_gets_its_own_note(missing, advice, monkeypatch):
+    monkeypatch.setattr(diagnosis, "_probe", lambda subject: GOOD | {missing: 0})
+    (sound,) = (each for each in diagnosis.examine() if each.subject == "Sound")
+    assert f"0 {missing}" in sound.text and sound.advice.startswith(advice) and sound.advice.count(".") == 1
 
 
 def test_a_device_that_fails_its_self_test_is_a_problem(monkeypatch):

@@ -106,7 +106,7 @@ class Widget(Drawn):
     def drag(self, x: float) -> None:
         """The mouse went down on it, and is now at x. @private"""
 
-    def take_text(self, events: Input) -> bool:
+    def take_text(self, events: Input, erases: bool) -> bool:
         """It says whether it is being typed in, and so needs every key. @private"""
         return False
 

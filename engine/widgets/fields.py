@@ -32,10 +32,10 @@ class TextField(Widget):
         self._typed = self.value
         self.focus()
 
-    def take_text(self, events: Input) -> bool:
+    def take_text(self, events: Input, erases: bool) -> bool:
         if self._typed is None:
             return False
-        typed = (self._typed[:-1] if events.was_pressed("backspace") else self._typed) + events.text
+        typed = (self._typed[:-1] if erases else self._typed) + events.text
         is_kept = any(map(events.was_pressed, ("enter", "keypad_enter")))
         self._typed = typed
         if is_kept or any(map(events.was_pressed, ("escape", "gamepad_b"))):

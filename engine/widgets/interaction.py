@@ -13,12 +13,26 @@ _DIRECTIONS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
 _REPEAT_AFTER, _REPEAT_EVERY = 0.35, 0.07  # In seconds.
 
 
+class _Repeat:
+    """What is held counts when it goes down, and after a while again and again."""
+
+    def __init__(self) -> None:
+        self.held: str | None = None
+        self._due = 0.0
+
+    def is_due(self, held: str | None, now: float, is_new: bool) -> bool:
+        is_same = held == self.held and not is_new
+        if is_same and now < self._due:
+            return False
+        self.held, self._due = held, now + (_REPEAT_EVERY if is_same else _REPEAT_AFTER)
+        return held is not None
+
+
 class Interaction:
     def __init__(self, loop: Loop, events: Input, state: InputState) -> None:
         self._lifecycle, self._time, self._events, self._state = loop[Lifecycle], loop.time, events, state
         self._at = loop.add(Attention())
-        self._direction: str | None = None
-        self._repeat_at = 0.0
+        self._steering, self._erasing = _Repeat(), _Repeat()
         self._notches = 0.0  # A touchpad scrolls by parts of a notch, which add up here.
 
     def take_input(self) -> None:
@@ -72,7 +86,7 @@ class Interaction:
 
     def _take_keys(self, widgets: list[Widget]) -> None:
         events, focused = self._events, self._at.focused
-        if focused is not None and focused.is_active and focused.take_text(events):
+        if focused is not None and focused.is_active and focused.take_text(events, self._erases()):
             events.text = ""
             self._swallow(*KEYS, "gamepad_b")
             return
@@ -89,21 +103,22 @@ class Interaction:
             _call(focused, self._steer, focused, widgets, *_DIRECTIONS[direction])
         self._swallow(*_DIRECTIONS, *(f"gamepad_{name}" for name in _DIRECTIONS))
 
+    def _erases(self) -> bool:
+        is_new = "backspace" in self._state.pressed
+        held = "backspace" if is_new or ("backspace" in self._state.down and self._erasing.held) else None
+        return self._erasing.is_due(held, self._time.unscaled_elapsed, is_new)
+
     def _next_direction(self) -> str | None:
         """One that has just been pressed, or has been held for long enough to repeat."""
-        (x, y), now, held = self._events.stick("left"), self._time.unscaled_elapsed, None
+        (x, y), last, held, is_new = self._events.stick("left"), self._steering.held, None, False
         for name, (across, down) in _DIRECTIONS.items():
             names = {name, f"gamepad_{name}"}
             if names & self._state.pressed:
-                self._direction, held = None, name
+                held, is_new = name, True
                 break
-            if (names & self._state.down and name == self._direction) or across * x + down * y > 0.6:
-                held = held if held == self._direction and held else name
-        if held == self._direction and now < self._repeat_at:
-            return None
-        self._repeat_at = now + (_REPEAT_EVERY if held == self._direction else _REPEAT_AFTER)
-        self._direction = held
-        return held
+            if (names & self._state.down and name == last) or across * x + down * y > 0.6:
+                held = held if held == last and held else name
+        return held if self._steering.is_due(held, self._time.unscaled_elapsed, is_new) else None
 
     def _steer(self, focused: Widget, widgets: list[Widget], across: int, down: int) -> None:
         if down or not focused.nudge(across):

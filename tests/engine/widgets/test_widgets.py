@@ -278,3 +278,16 @@ def test_the_inspector_shows_the_whole_of_a_refusal_and_keeps_the_button_that_en
     assert len(refusal) > 50 and refusal in " ".join(line[0] for line in drawn_lines())
     click(app, row), tap(app, "gamepad_b")
     assert not row.has_focus and not game.seen
+
+
+@pytest.mark.parametrize(("frames", "left"), [(1, 25), (20, 25), (24, 24), (60, 17)])
+def test_a_held_backspace_erases_once_and_then_repeats(app, game, frames, left):
+    class Named(Component):
+        name: str = "abcdefghijklmnopqrstuvwxyz"
+
+    add = app.scene.create_object().add_component
+    add(Inspector(target=(named := add(Named()))))
+    app.run(2)
+    click(app, app.scene.find_component(Widget))
+    app.input.press("backspace"), app.run(frames), app.input.release("backspace"), app.run(30), tap(app, "enter")
+    assert named.name == Named.name[:left] and not game.seen

@@ -24,7 +24,7 @@ from framefit.inference.devices.opengl.finding import find_gpu, headless_gpu, wr
 from framefit.inference.devices.opengl.headless import driver_advice
 from framefit.inference.devices.opengl.helpers import can_start_python
 from framefit.inference.devices.opengl.memory import GpuMemory, on_gpu
-from framefit.inference.devices.opengl.rehearsal import Rehearsal
+from framefit.inference.devices.opengl.rehearsal import Rehearsal, RowLayout
 from framefit.inference.devices.opengl.snapshot import Snapshot
 from framefit.inference.devices.opengl.user_cache import cache_folder
 from framefit.inference.devices.opengl.warming import convert_stand_in

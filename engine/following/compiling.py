@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from functools import partial
-from itertools import product
 
 from framefit.engine.following.passes import Pass, Shader, Use, sampled
 from framefit.inference.embedding import (
@@ -26,7 +25,6 @@ class _Variants:
 
     def __init__(self, gpu: Gpu) -> None:
         self.asked: dict[_Variant, Asked] = {}
-        self.writers: dict[tuple[Rehearsal, bool], Asked] = {}
 
 
 def warm_up(gpu: Gpu, rehearsal: Callable[[], Iterable[Command]]) -> Steps[None]:
@@ -42,8 +40,6 @@ def warm_up(gpu: Gpu, rehearsal: Callable[[], Iterable[Command]]) -> Steps[None]
     for variant in wanted:
         if ahead.is_on and variant not in variants.asked:
             variants.asked[variant] = ahead.ask(partial(_with_sources, *variant))
-    for asked in _ask_for_writers(gpu, wanted):
-        yield from ahead.outcome(asked)
     for variant in wanted:
         if variant in variants.asked:
             yield from ahead.outcome(variants.asked[variant])
@@ -55,19 +51,6 @@ def warm_up(gpu: Gpu, rehearsal: Callable[[], Iterable[Command]]) -> Steps[None]
             command.submit(0, 1)
             gpu.submit_queued()
         yield 0
-
-
-def _ask_for_writers(gpu: Gpu, wanted: Iterable[_Variant]) -> list[Asked]:
-    """llvmpipe compiles the shader that writes a texture output again for each sampler that a pass leaves behind."""
-    ahead, asked = gpu.service(CompileAhead), gpu.service(_Variants).writers
-    first = next((each for each in wanted if len(each[1].pictures) == 1), None)
-    if first is None or not (ahead.is_on and gpu.record.is_software):
-        return []
-    for writer, is_linear in product(gpu.service(Converter).rehearsed_writers(), (False, True)):
-        if (writer, is_linear) not in asked:
-            before = _with_sources(*first)._replace(pictures=((*first[1].pictures[0][:2], is_linear),))
-            asked[writer, is_linear] = ahead.ask_for(writer._replace(after=tuple(before)))
-    return list(asked.values())
 
 
 def _uses(command: Command) -> list[Use] | None:
@@ -85,7 +68,7 @@ def _variant(gpu: Gpu, use: Use) -> _Variant:
         target=kind_of(use.target.texture),
         pictures=tuple((name, kind_of(each[0]), each[1]) for name, each in pictures if each),
         tests_depth=use.tests_depth,
-        vertex_bytes=use.vertex_bytes,
+        layouts=use.layouts,
     )
 
 

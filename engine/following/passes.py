@@ -11,7 +11,7 @@ import moderngl
 import numpy as np
 
 from framefit import shaders
-from framefit.inference.embedding import Command, Cost, Gpu, GpuMemory, Reading, Work
+from framefit.inference.embedding import Command, Cost, Gpu, GpuMemory, Reading, RowLayout, Work
 
 T = TypeVar("T")
 Size = tuple[int, int]
@@ -118,7 +118,7 @@ class Use(NamedTuple):
     target: Surface
     uniforms: Mapping[str, Any]
     tests_depth: bool = False
-    vertex_bytes: int = 0
+    layouts: tuple[RowLayout, ...] = ()  # That of its vertices, and then those of its instances.
 
 
 @dataclass(eq=False, slots=True)

@@ -1,6 +1,7 @@
 """Where every mesh was when a camera drew its picture."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,12 @@ class Pose:
             self.slack = _SAME_SURFACE * (far + near) / (far - near), -_SAME_SURFACE
         else:
             self.slack = 2 * _SAME_SURFACE * camera.orthographic_size / (far - near), 0.0
+
+    @cached_property
+    def unusual(self) -> list[Placed]:
+        """One mesh of each kind that needs a shader of its own, because it has instances or holes."""
+        kinds = {(each.drawn.columns, each.drawn.texture is not None): each for each in self.meshes.values()}
+        return [placed for kind, placed in kinds.items() if any(kind)]
 
     def equals(self, other: "Pose") -> bool:
         """Instances are on the device, and so are always taken to have moved."""

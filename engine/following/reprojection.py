@@ -29,7 +29,7 @@ from framefit.engine.following.poses import Placed, Pose
 from framefit.engine.following.small import Small
 from framefit.engine.rendering.instances import COLUMNS, heading_axis
 from framefit.engine.rendering.renderer import VERTEX
-from framefit.inference.embedding import Command, Gpu, Work, is_released
+from framefit.inference.embedding import Command, Gpu, RowLayout, Work, is_released
 
 _DEFAULTS = tuple((name, COLUMNS[name]) for name in ("x", "y", "z", "dx", "dy", "dz", "scale"))
 _FAR = 1 - 2**-22
@@ -61,8 +61,11 @@ class SceneDrawer:
                 self._set(plain, 0, glm.mat4(), glm.mat4())
                 self._array(self, plain, self._background).render(vertices=3)
 
-        use = Use(self._shader(surveys), target, shared, True, self._background.size // 3)
-        return self._passes.work(draw, use.shader, target.size, use)
+        uses = [Use(self._shader(surveys), target, shared, True, (VERTEX,))]
+        for drawn in (each.drawn for each in now.unusual) if now else ():
+            shader, holes = self._shader(surveys, drawn.columns, drawn.texture is not None), {"picture": drawn.texture}
+            uses.append(Use(shader, target, shared | holes, True, (VERTEX, *_instance_layouts(drawn.columns))))
+        return self._passes.work(draw, uses[0].shader, target.size, *uses)
 
     def _draw_mesh(
         self, number: int, now: Placed, then: Placed | None, surveys: bool, shared: dict[str, Any], plain: Any
@@ -88,10 +91,8 @@ class SceneDrawer:
             for count, matrix, rows in (known, earlier, then and then.rows), (drawn.instances, _NOWHERE, now.rows):
                 if count and rows:
                     self._set(program, number, drawn.to_clip, matrix)
-                    content = [
-                        (each.buffer, [(f"{name}_{time}", 1) for name in drawn.columns], "/i")
-                        for each, time in ((now.rows, "now"), (rows, "then"))
-                    ]
+                    pairs = zip((now.rows, rows), _instance_layouts(drawn.columns), strict=True)
+                    content = [(each.buffer, layout, "/i") for each, layout in pairs]
                     array = self._new_array(program, drawn.vertices, *content)
                     undo.callback(array.release)
                     array.render(vertices=corners, instances=count)
@@ -131,6 +132,10 @@ class SceneDrawer:
             if names := [name for name, _ in fields if program.get(name, None)]:
                 content.append((buffer, layout + rate, *names))
         return self._gpu.context.vertex_array(program, content)
+
+
+def _instance_layouts(columns: tuple[str, ...]) -> list[RowLayout]:
+    return [tuple((f"{name}_{time}", 1) for name in columns) for time in ("now", "then") if columns]
 
 
 class SceneMark(Mark):

@@ -114,6 +114,22 @@ class Source:
             before = now
         return marks
 
+    def unusual_poses(self) -> list[tuple[Pose, Pose]]:
+        """Two moments of one mesh, for each kind in the camera's last picture that `rehearsal` does not cover."""
+        if (pose := self._current_pose()) is None:
+            return []
+        alone = ([drawn._replace(rows=rows.buffer if rows else None)] for drawn, rows in pose.unusual)
+        return [(Pose(self._gpu, pose.camera, each), Pose(self._gpu, pose.camera, each)) for each in alone]
+
+    def rehearsal_of(self, poses: Sequence[tuple[Pose, Pose]], with_points: bool) -> Drawing[list[Mark]]:
+        marks: list[Mark] = []
+        for then, now in poses:
+            marks.append(mark := SceneMark(self._gpu, self._pool, (yield from self._shrunk()), then))
+            mark.advance(now)
+            if with_points:
+                yield from mark.watch_points()
+        return marks
+
     def make_room(self) -> None:
         self._pool.grow()
 

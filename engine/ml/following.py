@@ -1,6 +1,6 @@
 """Joining a model's inputs and outputs to `engine.following`: what is marked, moved and shown, and when."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,8 @@ import numpy as np
 
 from framefit.engine.core.clock import Time
 from framefit.engine.following.compiling import warm_up
+from framefit.engine.following.marks import Mark
+from framefit.engine.following.passes import Drawing
 from framefit.engine.following.source import Source, Sources
 from framefit.engine.following.warping import Overlap, Result, Warp
 from framefit.engine.ml.followed_input import FollowedInput, Timing
@@ -19,10 +21,11 @@ from framefit.engine.ml.placeholders import Link, link_of, name_of
 from framefit.engine.ml.transformer import InverseTransformer
 from framefit.engine.rendering.textures import new_texture
 from framefit.inference import InputError
-from framefit.inference.embedding import STRETCHED, Command, Gpu, Steps, Work
+from framefit.inference.embedding import STRETCHED, Command, CompileAhead, Gpu, Steps, Work, idle_until
 
 _FLIP = np.array([[1.0, 0, 0], [0, -1, 1], [0, 0, 1]])
 _STAND_IN = (400, 300)
+_FRAMES_TO_BE_TOLD = 2  # A camera may have drawn already in this frame, and may come late in the next.
 
 
 class Following:
@@ -60,7 +63,12 @@ class Following:
             # From now on a camera tells the source what it draws.
             source = self._inputs[port].connect() or Source(self._gpu, new_texture(self._gpu, _STAND_IN, "A picture"))
             warps = {output: self._warp(output, self._inputs[port]) for output in self._outputs if output in needs}
-            yield from warm_up(self._gpu, partial(_rehearsal, source, port, warps))
+            told_by = self._time.frame + _FRAMES_TO_BE_TOLD
+            yield from warm_up(self._gpu, partial(_rehearsal, source.rehearsal, source, port, warps))
+            yield from self._until_frame(told_by)
+            if poses := source.unusual_poses():
+                marks = partial(source.rehearsal_of, poses)
+                yield from warm_up(self._gpu, partial(_rehearsal, marks, source, port, warps))
             source.make_room()
             for warp in warps.values():
                 warp.make_room()
@@ -137,6 +145,11 @@ class Following:
             link.on_wish = bool
         self._gpu.service(Sources).wishes.pop(self._connect, None)
 
+    def _until_frame(self, frame: int) -> Steps[None]:
+        """With no helpers, nothing is gained by waiting."""
+        ahead = self._gpu.service(CompileAhead)
+        return idle_until(lambda: self._time.frame >= frame or not ahead.is_on)
+
     def _links(self) -> list[Link]:
         """Those of the placeholders that show this build."""
         ports: list[InputPort | OutputPort] = [*self._inputs, *self._outputs]
@@ -186,8 +199,13 @@ class Following:
         return ports[0]
 
 
-def _rehearsal(source: Source, port: InputPort, warps: Mapping[TexturePort, Warp]) -> Iterator[Command]:
-    marks = yield from source.rehearsal(with_points=port.placeholder.follow)
+def _rehearsal(
+    make_marks: Callable[[bool], Drawing[list[Mark]]],
+    source: Source,
+    port: InputPort,
+    warps: Mapping[TexturePort, Warp],
+) -> Iterator[Command]:
+    marks = yield from make_marks(port.placeholder.follow)
     for output, warp in warps.items():
         overlaps = [overlap := _overlap(output, port)]
         if not overlap.is_framed and (port.placeholder.transformer or output.placeholder.transformer):

@@ -36,6 +36,9 @@ class _Recipe(NamedTuple):
     blends: bool
 
 
+_SAMPLING = _Recipe("render/sampling.frag", 4, np.dtype(np.float32), (), (), False)
+
+
 class _Shader(NamedTuple):
     name: int
     feedback: moderngl.VertexArray | None = None  # For a device with no compute shaders.
@@ -66,6 +69,8 @@ class Converter:
         # With the texture's own filter, one that asks for mipmaps and has none would read as black.
         self._sampler = gpu.context.sampler(filter=(moderngl.NEAREST, moderngl.NEAREST))
         self._buffer_view = gpu.gl.generate("Textures")
+        # A buffer has no sampler, so llvmpipe would compile a writer again for each that other drawing leaves behind.
+        self._resets_sampler = gpu.record.renderer.startswith("llvmpipe")
 
     def reader(
         self,
@@ -131,6 +136,7 @@ class Converter:
             )
         shader = self._shader(_writing(texture, picture, transform, placement))
         settings: dict[tuple[int, ...], list[Callable[[], None]]] = {}
+        sampling = self._shader(_SAMPLING) if self._resets_sampler else None
 
         def convert(memory: GpuMemory, rows: range | None = None) -> None:
             if texture is not None:
@@ -151,6 +157,8 @@ class Converter:
                     raise DeviceError(
                         f"This device cannot draw to {texture.components} channels of {texture.dtype!r}. Use 4."
                     )
+                if sampling is not None:
+                    self._reset_sampler(sampling)
                 for call in settings[area]:
                     call()
                 calls.active_texture(gl.TEXTURE0 + unit)
@@ -197,16 +205,27 @@ class Converter:
     ) -> Steps[None]:
         """The same for `writer`."""
         ahead = self._gpu.service(CompileAhead)
-        yield from ahead.templates(["render/tensor_to_texture.frag", "render/cover.vert"])
+        yield from ahead.templates(["render/tensor_to_texture.frag", "render/cover.vert", _SAMPLING.template])
         if ahead.is_on:
             recipe, unit = _writing(texture, picture, transform, placement), self._gpu.record.first_texture_unit
             view = unit, gl.TEXEL_FORMATS[glsl_type(picture.dtype), 1], memory.buffer.size, memory.buffer.size
-            sources = self._source(recipe), shaders.render("render/cover.vert")
-            rehearsal = Rehearsal(*sources, (("source", unit),), (view,), target=self.kind_of(texture))
+            drawing = Rehearsal(
+                "", shaders.render("render/cover.vert"), (("source", unit),), target=self.kind_of(texture)
+            )
+            rehearsal = drawing._replace(source=self._source(recipe), views=(view,))
+            if self._resets_sampler:
+                sampled = unit, self.kind_of(self._gpu.service(_scrap_texture))
+                sampling = drawing._replace(source=self._source(_SAMPLING), sampled=sampled)
+                yield from self._prepare(_SAMPLING, sampling)
+                rehearsal = rehearsal._replace(after=tuple(sampling))
             yield from self._prepare(recipe, rehearsal)
 
-    def rehearsed_writers(self) -> list[Rehearsal]:
-        return [each for each in self._rehearsed if each.vertex]
+    def _reset_sampler(self, shader: _Shader) -> None:
+        unit = self._gpu.record.first_texture_unit
+        self._gpu.service(_scrap_texture).use(unit)
+        self._sampler.use(unit)
+        self._gpu.gl.use_program(shader.name)
+        self._gpu.gl.draw_triangle(self._no_vertices, corners=1)
 
     def _prepare(self, recipe: _Recipe, rehearsal: Rehearsal) -> Steps[None]:
         if rehearsal not in self._rehearsed:
@@ -295,7 +314,7 @@ def _writing(
 
 
 def _scrap_texture(gpu: Gpu) -> moderngl.Texture:
-    """GL refuses to draw, even with the rasteriser off, unless the framebuffer is complete."""
+    """For draws that show nothing. Even they need a complete framebuffer, and a texture for each sampler."""
     return gpu.context.texture((1, 1), 4)
 
 

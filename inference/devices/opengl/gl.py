@@ -237,9 +237,10 @@ class GL:
             return partial(self._set_matrix, location, 1, False, value.T.tobytes())
         return partial(self._set_vector[f"{value.size}{value.dtype.kind}v"], location, 1, value.tobytes())
 
-    def draw_triangle(self, vertex_array: int) -> None:
+    def draw_triangle(self, vertex_array: int, corners: int = 3) -> None:
+        """With fewer corners, the driver takes up the state and draws nothing."""
         self._bind_vertex_array(vertex_array)
-        self._draw(_TRIANGLES, 0, 3)
+        self._draw(_TRIANGLES, 0, corners)
 
     def _fault(self, kind: str, name: int, status: int) -> str | None:
         """This also deletes the object. An attached shader lasts as long as its program."""

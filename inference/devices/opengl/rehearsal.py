@@ -18,6 +18,7 @@ import glcontext  # type: ignore[import-untyped]
 Binary = tuple[int, bytes]  # The driver's format, and the program.
 BufferView = tuple[int, int, int, int]  # The unit, the texel format, the buffer's bytes and the view's.
 TextureKind = tuple[int, int, str, int, int, str]  # The internal format, components, dtype, width, height and swizzle.
+RowLayout = tuple[tuple[str, int], ...]  # The name and the floats of each field in a buffer's rows.
 
 _MOST_DEVICES, _KEPT_BUFFERS = 16, 8
 _LONGEST_CACHE_WRITE = 2.0  # Seconds.
@@ -46,7 +47,8 @@ class Rehearsal(NamedTuple):
     # These are read with clamped edges. Each has its uniform's name, and whether its filter is linear.
     pictures: tuple[tuple[str, TextureKind, bool], ...] = ()
     tests_depth: bool = False
-    vertex_bytes: int = 0  # Of a vertex in a buffer, which begins with the three floats of `position`.
+    # One layout for the buffer of vertices, and then one for each buffer of instances.
+    layouts: tuple[RowLayout, ...] = ()
     after: tuple[Any, ...] = ()  # The fields of a rehearsal to run first, for the state that it leaves.
 
     @property
@@ -71,7 +73,6 @@ class Stage:
             self.close()
         else:
             raise RuntimeError(f"no second context opens on {renderer}, only on {found or 'nothing'}")
-        self._call("BindVertexArray", self._generate("VertexArrays"))
         self._call("BindFramebuffer", _FRAMEBUFFER, self._generate("Framebuffers"))
         self._call("Disable", _DITHER)
         self._call("Enable", _SEAMLESS_CUBE_MAPS)  # moderngl does so, and llvmpipe compiles it into samplers.
@@ -172,12 +173,25 @@ class Stage:
                 call("FramebufferRenderbuffer", _FRAMEBUFFER, _DEPTH_ATTACHMENT, _RENDERBUFFER, depths)
                 call("Enable", _DEPTH_TEST)
                 undo.callback(call, "Disable", _DEPTH_TEST)
-            if stride := rehearsal.vertex_bytes:
-                call("BindBuffer", _ARRAY_BUFFER, self._buffer(3 * stride))
-                call("EnableVertexAttribArray", place := call("GetAttribLocation", program, b"position"))
-                undo.callback(call, "DisableVertexAttribArray", place)
-                call("VertexAttribPointer", place, 3, _SCALARS["f4"], 0, stride, None)
+            # Mesa lays out the attributes of an array that keeps changing in another way, and compiles that in.
+            call("BindVertexArray", array := self._generate("VertexArrays"))
+            undo.callback(call, "DeleteVertexArrays", 1, byref(c_uint(array)))
+            for index, layout in enumerate(rehearsal.layouts):
+                self._feed(program, layout, index > 0, undo)
             call("DrawArrays", _TRIANGLES, 0, 3)
+
+    def _feed(self, program: int, layout: RowLayout, is_per_instance: bool, undo: ExitStack) -> None:
+        """From a buffer of its own, since a driver compiles apart for attributes that share one."""
+        call, stride, offset = self._call, 4 * sum(count for _, count in layout), 0
+        call("BindBuffer", _ARRAY_BUFFER, buffer := self._generate("Buffers"))
+        undo.callback(call, "DeleteBuffers", 1, byref(c_uint(buffer)))
+        call("BufferData", _ARRAY_BUFFER, c_ssize_t(3 * stride), None, _STATIC_DRAW)
+        for name, count in layout:
+            if (place := call("GetAttribLocation", program, name.encode())) >= 0:
+                call("EnableVertexAttribArray", place)
+                call("VertexAttribPointer", place, count, _SCALARS["f4"], 0, stride, c_ssize_t(offset))
+                call("VertexAttribDivisor", place, int(is_per_instance))
+            offset += 4 * count
 
     def _buffer(self, size: int) -> int:
         """What a shader reads and writes here is of no account, so one buffer serves every use of its size."""

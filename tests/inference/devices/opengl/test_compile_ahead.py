@@ -289,9 +289,9 @@ def test_a_helper_leaves_ctrl_c_and_ctrl_z_to_its_parent():
 
 # It has no main guard. Each task is waited for, so that what is written to Mesa's cache meanwhile is a helper's.
 FIRST_LAUNCH = """
-import os, pathlib, signal, time
-import numpy as np
+import os, pathlib, signal, sys, time
 from framefit.engine import *
+from framefit.inference import Tensor
 from framefit.inference.devices.opengl import helpers, rehearsal
 from support import make_model, normal
 
@@ -308,15 +308,22 @@ def submit(pool, task, real=helpers.HelperPool.submit):
 print("started")
 helpers.HelperPool.submit = submit
 app = App("headless", (16, 16))
+given = InputPlaceholder(follow="camera" in sys.argv)
+given.texture = app.context.texture((8, 8), 4)
+if "camera" in sys.argv:
+    add = app.scene.create_object(position=(0, 0, -3)).add_component
+    add(MeshRenderer(mesh=Mesh.quad(), texture=given.texture, alpha_mode="mask"))
+    add(ScreenText(text="Go"))
+    add(InstanceRenderer(mesh=Mesh.cube(), tensor=Tensor.zeros((2, 3), backend="gpu")))
+    given.texture = app.scene.create_object().add_component(Camera(target=RenderTarget((8, 8)))).texture
 app.run(frames=2)
 known = cached()
 model = make_model("h = Conv(x, w); y = Softmax<axis=1>(h)", {"x": (1, 3, 8, 8)}, {"w": normal(3, 3, 1, 1)})
-given = InputPlaceholder()
-given.texture = app.context.texture((8, 8), 4)
 placeholders = [given, OutputPlaceholder(mode=OutputMode.TEXTURE, follow=True)]
 ml = app.scene.create_object().add_component(MLComponent(model, placeholders=placeholders, auto_run=True))
 while ml.output_frame is None and ml.error is None:
     app.step()
+app.run(frames=2)
 print(ml.error, len(cached() - known), len(known) > 10)
 children = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/children")]
 print(*"".join(children).split(), flush=True)
@@ -327,7 +334,10 @@ os.kill(os.getpid(), signal.SIGKILL)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
-def test_at_a_first_launch_the_driver_compiles_nothing_here_and_no_helper_outlives_a_kill(gpu, launch, tmp_path):
+@pytest.mark.parametrize("source", ["texture", "camera"])
+def test_at_a_first_launch_the_driver_compiles_nothing_here_and_no_helper_outlives_a_kill(
+    source, gpu, launch, tmp_path
+):
     if "llvmpipe" not in gpu.record.renderer or "virgl" in gpu.record.renderer:
         pytest.skip("It reads the cache of Mesa's software renderer.")
     (script := tmp_path / "game.py").write_text(FIRST_LAUNCH)
@@ -335,7 +345,7 @@ def test_at_a_first_launch_the_driver_compiles_nothing_here_and_no_helper_outliv
     settings = {"MESA_SHADER_CACHE_DIR": str(tmp_path / "mesa"), "FRAMEFIT_COMPILE_AHEAD": "1", "PYTHONPATH": path}
     settings |= {"MESA_DISK_CACHE_MULTI_FILE": "1"}
     started, outcome, children = run_python(
-        script, env=no_display() | settings, status=-signal.SIGKILL
+        script, source, env=no_display() | settings, status=-signal.SIGKILL
     ).stdout.splitlines()
     assert (started, outcome) == ("started", "None 0 True")
     assert children

@@ -315,7 +315,8 @@ def _writing(
 
 def _scrap_texture(gpu: Gpu) -> moderngl.Texture:
     """For draws that show nothing. Even they need a complete framebuffer, and a texture for each sampler."""
-    return gpu.context.texture((1, 1), 4)
+    with gpu.gl.host_state():
+        return gpu.context.texture((1, 1), 4)
 
 
 def _limits(dtype: np.dtype[Any]) -> tuple[int, int] | None:

@@ -59,7 +59,8 @@ def convert_stand_in(gpu: Gpu, picture: Picture, transform: TextureTransform, me
 @contextmanager
 def _stand_in(gpu: Gpu) -> Iterator[moderngl.Texture]:
     """Drivers compile again for each kind of texture, so the stand-in is like a camera's target."""
-    texture = gpu.context.texture((6, 6), 4)
+    with gpu.gl.host_state():
+        texture = gpu.context.texture((6, 6), 4)
     release = gpu.own(gpu, texture.release)  # Dropped steps may be closed on any thread.
     try:
         yield texture

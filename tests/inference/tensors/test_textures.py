@@ -18,6 +18,7 @@ from framefit.inference import (
     tensor_to_texture,
     texture_to_tensor,
 )
+from framefit.inference.devices.opengl import converter, warming
 from support import ROOT, chain, no_display, picture_of, record_device_work, resized, run_python, texture_of
 
 RGBA = np.random.default_rng(0).random((5, 7, 4), "f4")
@@ -142,7 +143,9 @@ def test_converting_allocates_nothing_and_reads_nothing_back(gpu, monkeypatch):
     assert made == []
 
 
-def test_the_hosts_state_neither_matters_nor_changes(gpu):
+def test_the_hosts_state_neither_matters_nor_changes(gpu, monkeypatch):
+    for made_at_first_use in warming.settle_sampler, converter._scrap_texture:
+        monkeypatch.delitem(gpu._services, made_at_first_use, raising=False)
     context, get = gpu.context, ctypes.PYFUNCTYPE(None, ctypes.c_uint, ctypes.c_void_p)
     get = get(context.mglo._context.load_opengl_function("glGetIntegerv"))
     # Framebuffers, viewport, scissor, colour mask, program, active unit, its texture, and the switches.

@@ -340,6 +340,8 @@ def test_at_a_first_launch_the_driver_compiles_nothing_here_and_no_helper_outliv
 ):
     if "llvmpipe" not in gpu.record.renderer or "virgl" in gpu.record.renderer:
         pytest.skip("It reads the cache of Mesa's software renderer.")
+    if source == "camera" and "zink" in gpu.record.renderer:
+        pytest.skip("Zink compiles a shader of its own to download places.")
     (script := tmp_path / "game.py").write_text(FIRST_LAUNCH)
     path = os.pathsep.join([str(ROOT / "tests"), str(ROOT / "benchmarks"), *sys.path])
     settings = {"MESA_SHADER_CACHE_DIR": str(tmp_path / "mesa"), "FRAMEFIT_COMPILE_AHEAD": "1", "PYTHONPATH": path}

@@ -20,6 +20,7 @@ from framefit.inference.compiler.device_record import DeviceRecord, KernelFamily
 from framefit.inference.devices.cpu import providers
 from framefit.inference.devices.opengl import self_test
 from framefit.inference.devices.opengl.finding import headless_gpu
+from framefit.inference.tensors import readback
 from support import FakeClock
 
 settings.register_profile(
@@ -91,6 +92,12 @@ def no_self_test(monkeypatch):
 def own_search_path(monkeypatch):
     """Loading a script puts its folder on the path, where it could shadow a module in a later test."""
     monkeypatch.setattr(sys, "path", sys.path.copy())
+
+
+@pytest.fixture(autouse=True)
+def own_readbacks(monkeypatch):
+    """A callback that a test leaves waiting would fire in the next test's frames."""
+    monkeypatch.setattr(readback._watched, "readbacks", {})
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ from measuring import resident_mb
 
 MOST_GROWTH_MB = 10
 _SHORTEST_ROUND, _MOST_ROUNDS = 400, 100
+_M_TRIM_THRESHOLD = -1  # This is from glibc's malloc.h.
 _NAMED_KINDS = (
     "Buffer",
     "Texture",
@@ -78,6 +79,12 @@ class Census:
         return ctypes.PYFUNCTYPE(ctypes.c_ubyte, argument)(address)
 
 
+def keep_heaps_short() -> None:
+    """`malloc_trim` leaves the free end of each thread's heap, which glibc lets grow to twice its largest block."""
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_TRIM_THRESHOLD, 128 * 1024)  # This is the default, but setting it stops it from growing.
+
+
 def memory_in_use() -> float:
     """In MB. Free memory goes back to the system first, where the C library can do that. How much is free varies."""
     gc.collect()
@@ -88,6 +95,7 @@ def memory_in_use() -> float:
 
 def soak(frames: int, folder: Path) -> list[str]:
     """It returns what went wrong. The first tenth of the frames, and one round at least, is the warm-up."""
+    keep_heaps_short()
     gpu, start = headless_gpu(), time.monotonic()
     census = Census(gpu)
     print(f"{gpu.record.renderer}\n{'frame':>8} {'MB':>7}", flush=True)

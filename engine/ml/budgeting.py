@@ -12,7 +12,7 @@ from weakref import WeakSet
 from framefit.engine.core.loop import Loop
 from framefit.engine.ml.budget import Budget
 from framefit.engine.ml.forecasts import FollowingTime, SpareTime, Upkeep
-from framefit.engine.ml.sharing import Quota
+from framefit.engine.ml.sharing import MOST_SET_ASIDE, Quota
 from framefit.engine.ml.timing import FrameTiming
 from framefit.engine.profiling.recorder import FOLLOWING, Recorder
 from framefit.engine.profiling.timeline import Column
@@ -21,7 +21,6 @@ from framefit.inference.embedding import Command, Job, make_meter
 _SMALLEST_GRANT = {"seconds": 0.0003, "layers": 1}
 _AUTO = "auto"
 _MOST_FOR_SHARING = 0.8  # This part of a budget may go to sharing it, so that models always get some.
-_MOST_FOR_FOLLOWING = 0.75  # No more of a budget is charged for following, or the model would never end.
 _FRAMES_TO_WARN = 30
 _log = logging.getLogger("framefit")
 _LATEST_TIMESTAMPS = 8  # Frames. The times of drawing come a few late, and read 0 until then.
@@ -44,7 +43,7 @@ class Budgets:
         self.pools: dict[Claimant, Hashable] = {}  # Those with the same owner here divide one `budget` between them.
         self._loop, self._wanting_time = loop, wanting_time
         self._quotas: dict[QuotaKey, Quota] = {}
-        self._spare, self._last_spare = SpareTime(), 0.0
+        self._spare = SpareTime()
         self._following: dict[Claimant, FollowingTime] = {}
         self._warned: WeakSet[Claimant] = WeakSet()
         self._charged = self._on_host = 0.0  # By all components in this frame, and the CPU's part of that.
@@ -80,7 +79,7 @@ class Budgets:
             self._warn_if_over(component, following)
             # A run that advances before the ON_RENDER point must leave room for what comes there.
             if foreseen := following.end_frame():
-                self._set_aside(component, following, foreseen)
+                self._set_aside(component, foreseen)
             else:
                 del self._following[component]
         self.meter.collect()
@@ -184,11 +183,11 @@ class Budgets:
         self._on_host += on_host
         following = self._following.setdefault(component, FollowingTime(label))
         following.spent += seconds
-        self._set_aside(component, following, following.due)
+        self._set_aside(component, following.due)
 
     def _warn_if_over(self, component: Claimant, following: FollowingTime) -> None:
         limits = [each.ms for each in (component.budget, self.shared) if each is not None and each.ms is not None]
-        is_over = following.spent > _MOST_FOR_FOLLOWING * min(limits, default=math.inf) / 1000
+        is_over = following.spent > MOST_SET_ASIDE * min(limits, default=math.inf) / 1000
         following.frames_over = following.frames_over + 1 if is_over else 0
         if following.frames_over == _FRAMES_TO_WARN and component not in self._warned:
             self._warned.add(component)
@@ -198,13 +197,10 @@ class Budgets:
                 *(1000 * following.spent, following.label, min(limits)),
             )
 
-    def _set_aside(self, component: Claimant, following: FollowingTime, seconds: float) -> None:
-        """Make that the charge for this frame's following, in place of what was foreseen."""
-        for key, total in self._keys(component).items():
+    def _set_aside(self, component: Claimant, seconds: float) -> None:
+        for key in self._keys(component):
             if key[1] == "seconds":
-                amount = min(seconds, _MOST_FOR_FOLLOWING * (self._last_spare if total is None else total))
-                self._quota(key).charge(component, amount - following.charged.get(key, 0.0))
-                following.charged[key] = amount
+                self._quota(key).set_aside(component, seconds)
 
     def _owed(self, component: Claimant) -> float:
         """What is left of its `min_ms` in this frame. Following has no part in that."""
@@ -247,7 +243,7 @@ class Budgets:
             start = self._loop.frame_start
             so_far = self.now() - start - self._on_host if start is not None and self._loop.in_frame else 0.0
             spare = self._spare.at(self._point, so_far, self._loop.period())
-            self._spare_now = self._last_spare = max(spare, _least(self.shared))
+            self._spare_now = max(spare, _least(self.shared))
         return self._spare_now
 
 

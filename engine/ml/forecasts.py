@@ -51,7 +51,6 @@ class FollowingTime:
         self.label = label
         self.spent = self._last = 0.0
         self.on_places = self._last_on_places = 0.0  # The part of that in which scripts moved points and boxes.
-        self.charged: dict[Hashable, float] = {}  # To each quota, in this frame.
         self.frames_over = 0  # In a row, in which it took more than a budget has for it.
 
     @property
@@ -63,7 +62,6 @@ class FollowingTime:
         """It gives what to expect of the next frame. A video may move in every other one only."""
         self._last_on_places, self.on_places = self.on_places, 0.0
         foreseen, self._last, self.spent = max(self.spent, self._last), self.spent, 0.0
-        self.charged.clear()
         return foreseen
 
 

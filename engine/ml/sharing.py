@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 
+MOST_SET_ASIDE = 0.75  # All claimants together lose no more of a total to following, or their models would never end.
 _LOWEST_WEIGHT = 1 / 16
 _PATIENCE = 4  # After so many frames with no work, the first in turn has its share even if nothing is left.
 
@@ -31,13 +32,15 @@ class Quota:
         self._smallest = smallest_grant
         self._claims: dict[Hashable, _Claim] = {}
         self._shares: dict[Hashable, float] | None = None
-        self._used = self._promised = 0.0
+        self._used = self._promised = self._all_aside = 0.0
+        self._aside: dict[Hashable, float] = {}
         self._most_overdue: Hashable = None
         self.is_shared = False  # It has several claimants.
         self.is_crowded = False  # It has more claimants than smallest grants, so they take turns.
 
     def offer(self, who: Hashable, total: float, priorities: Priorities) -> float:
         """What `who` could use now. `priorities` gives all who want some of `total`, and is called once a frame."""
+        total -= min(self._all_aside, MOST_SET_ASIDE * total)
         if self._shares is None:
             self._shares = self._divide(total, priorities())
             self._promised = sum(self._shares.values())
@@ -59,12 +62,18 @@ class Quota:
         if (claim := self._claims.get(who)) is not None and amount > 0:
             claim.credit, claim.turn = max(0.0, claim.credit - amount), 0
 
+    def set_aside(self, who: Hashable, amount: float) -> None:
+        """That much of this frame goes to following for `who`, in place of what was foreseen."""
+        self._all_aside += amount - self._aside.get(who, 0.0)
+        self._aside[who] = amount
+
     def note_need(self, who: Hashable, amount: float | None) -> None:
         """A whole run fitted in `amount`, so more would be wasted. None lifts that."""
         self._claims.setdefault(who, _Claim(who)).need = None if amount is None else 1.5 * amount + self._smallest
 
     def end_frame(self) -> None:
-        self._shares, self._used = None, 0.0
+        self._shares, self._used, self._all_aside = None, 0.0, 0.0
+        self._aside.clear()
 
     def _within_reach(self, who: Hashable, own: float, left: float) -> float:
         """How much of its share it can have. Those who are asked last would otherwise pay for every overrun."""

@@ -17,7 +17,7 @@ from framefit.engine import (
 from framefit.engine.following.flow import Flow
 from framefit.engine.following.passes import Passes
 from framefit.inference.base.steps import idle_until
-from support import live_gl_objects, record_device_work
+from support import live_gl_objects, record_device_work, texture_of
 
 
 def test_followers_share_a_sources_flow_and_find_it_only_for_new_pictures(app, monkeypatch):
@@ -165,3 +165,29 @@ def test_moving_boxes_is_charged_and_shown_as_following(app, video, clock, monke
     assert granted[-2:] == pytest.approx([0.005] * 2)
     spans = [each for each in app.profiler.trace()["traceEvents"] if each["name"] == "object (following)"]
     assert max(each["dur"] for each in spans) == pytest.approx(7000)
+
+
+@pytest.mark.parametrize(
+    ("own", "shared", "game_ms"),
+    [(Budget(ms=1), None, 0), (Budget.auto(), None, 20), (None, Budget(ms=1), 0), (None, Budget(ms=8), 0)],
+)
+@pytest.mark.parametrize(("followers", "running"), [(1, 1), (2, 1), (3, 3)])
+def test_a_model_gets_its_turns_however_long_following_takes(
+    app, gpu, clock, monkeypatch, own, shared, game_ms, followers, running
+):
+    class Game(Component):
+        def update(self):
+            clock.seconds += game_ms / 1000
+
+    rigs = [Rig(app, texture_of(gpu, view(), "f1"), budget=own) for _ in range(followers)]
+    for rig in rigs:
+        rig.run(view(1))
+    app.ml_budget = shared
+    app.scene.create_object().add_component(Game())
+    slow_passes(monkeypatch, clock, 0.02)
+    app.run(2)
+    start = app.time.frame
+    for rig in rigs[:running]:
+        rig.start(view(2))
+    app.run(30)
+    assert [rig.ml.output_frame >= start for rig in rigs[:running]] == [True] * running

@@ -127,14 +127,30 @@ def target(request, gpu, monkeypatch):
 
 
 @pytest.fixture
-def slow_fences(gpu, monkeypatch):
+def prompt_fences(gpu, monkeypatch):
+    """Asking about a fence waits for it, for tests that count frames or polls.
+
+    A driver's own thread signals a fence, so one may still be pending when even glFinish has returned.
+    """
+    gl, passed, flush_bit, nanoseconds = gpu.gl, gpu.gl.fence_passed, 1, 60 * 10**9
+
+    def wait(fence):
+        gl._wait_fence(fence, flush_bit, nanoseconds)
+        return passed(fence)
+
+    for asker in gl, gpu.timers:
+        monkeypatch.setattr(asker, "fence_passed", wait)
+
+
+@pytest.fixture
+def slow_fences(gpu, prompt_fences, monkeypatch):
     """Fences pass only while `slow_fences.open` is set, as on a GPU that is behind."""
 
     class Gate:
         open = False
 
     passed = gpu.gl.fence_passed
-    monkeypatch.setattr(gpu.gl, "fence_passed", lambda fence: Gate.open and (gpu.context.finish() or passed(fence)))
+    monkeypatch.setattr(gpu.gl, "fence_passed", lambda fence: Gate.open and passed(fence))
     return Gate
 
 
@@ -144,7 +160,7 @@ def clock():
 
 
 @pytest.fixture
-def app(clock, gpu, monkeypatch):
+def app(clock, gpu, prompt_fences, monkeypatch):
     # The fake clock is the only time there is, so work is metered by it on any device.
     monkeypatch.setattr(gpu, "blocks", True)
     with App("headless", (64, 48), clock=clock) as made:

@@ -8,7 +8,6 @@ from framefit.engine import (
     MeshRenderer,
     OutputPlaceholder,
 )
-from framefit.engine.following.flow import FlowMark
 from support import built, make_model, picture_of
 
 SIZE = WIDTH, HEIGHT = 96, 60
@@ -55,13 +54,6 @@ class Rig:
         self.ml.wait_on_running()
         assert self.ml.error is None
         self.app.step()
-
-    def await_readbacks(self):
-        """`finish` is not enough, since Zink can report a fence as passed a little after that has returned."""
-        self.app.context.finish()
-        mark = self.seen._link.followed.current[1]
-        for reading in (mark._download if isinstance(mark, FlowMark) else mark._survey)._under_way:
-            reading.result()
 
     @property
     def shown(self):

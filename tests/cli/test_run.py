@@ -67,7 +67,7 @@ def game(tmp_path):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys, gpu):
+def run(tmp_path, monkeypatch, capsys, gpu, prompt_fences):
     """In this process, and on a fake clock."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(gpu, "blocks", True)

@@ -131,7 +131,6 @@ def test_instances_are_followed_one_by_one(app, stage):
     assert np.abs(rig.shown[12:24, 18:30] - view(1)[24:36, 18:30]).max() <= 1
     assert np.abs(rig.shown[24:36, 72:84] - view(1)[24:36, 66:78]).max() <= 1
     assert np.abs(rig.shown[42:54, 42:54] - view(1)[42:54, 42:54]).mean() > 30
-    rig.await_readbacks()
     np.testing.assert_allclose(rig.seen.follow_points([(0.25, 0.5), (0.75, 0.5)]), [(0.25, 0.3), (0.8125, 0.5)], 1e-4)
 
 
@@ -149,7 +148,6 @@ def test_after_a_cut_nothing_of_the_old_result_shows(app, video, stage, by_camer
         assert abs(np.corrcoef(rig.shown.ravel(), paint.ravel())[0, 1]) < 0.2
         shown.append(rig.shown)
     assert np.abs(shown[0] - shown[1]).mean() < 20
-    rig.await_readbacks()
     assert by_camera or np.isnan(rig.seen.follow_boxes([0.2, 0.2, 0.6, 0.6])).all()
 
 

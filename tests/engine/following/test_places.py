@@ -17,7 +17,6 @@ def test_points_and_boxes_move_with_a_video(app, video, origin):
     np.testing.assert_equal(rig.seen.follow_points(points), points)
     rig.run(view())
     video.extra(4, 2, 1)
-    rig.await_readbacks()
     shift = np.array([-8 / WIDTH, (4 if origin == "top_left" else -4) / HEIGHT])
     np.testing.assert_allclose(rig.seen.follow_points(points), [0.5 + shift, [np.nan] * 2, [np.nan] * 2], atol=0.004)
     box = np.array([0.3, 0.2, 0.6, 0.7])
@@ -33,7 +32,6 @@ def test_a_box_goes_with_its_mesh_and_not_with_the_background(app, stage):
     rig.run(view())
     square(app).transform.position, square(app).transform.scale = (2, 0, 0), (1.5, 1, 1)
     app.step()
-    rig.await_readbacks()
     np.testing.assert_allclose(rig.seen.follow_boxes(box) * (2 * SIZE), [33, 12, 87, 48], atol=1)
     square(app).scene_object.destroy()
     app.run(2)
@@ -49,9 +47,7 @@ def test_points_never_wait_for_the_gpu(app, video, gpu, monkeypatch):
         patch.setattr("framefit.inference.devices.opengl.memory.Download.result", None)
         video.extra(5)
         np.testing.assert_allclose(rig.seen.follow_points([0.5, 0.5]), [0.5, 0.5], atol=0.002)
-    rig.await_readbacks()
     app.step()
-    rig.await_readbacks()
     np.testing.assert_allclose(rig.seen.follow_points([0.5, 0.5]), [0.5 - 5 / WIDTH, 0.5], atol=0.004)
 
 
@@ -65,5 +61,4 @@ def test_points_reach_where_a_video_stopped_while_the_gpu_was_behind(app, gpu, m
         for frame in range(1, 7):
             source.push(view(0, frame))
             app.run(2)
-    rig.await_readbacks()
     np.testing.assert_allclose(rig.seen.follow_points([0.5, 0.5]), [0.5 - 6 / WIDTH, 0.5], atol=0.004)

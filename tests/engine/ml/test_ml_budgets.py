@@ -55,13 +55,12 @@ def test_a_budget_cuts_inside_layers_and_applies_at_once(app, start):
     assert len(ml.results) >= 3
 
 
-def test_capturing_and_publishing_count_against_the_budget(app, clock, start, gpu, monkeypatch):
+def test_capturing_and_publishing_count_against_the_budget(app, clock, start, monkeypatch):
     for owner, name in (InputPort, "capture"), (DataPort, "publish"):
         real = getattr(owner, name)
         monkeypatch.setattr(
             owner, name, lambda self, real=real: (setattr(clock, "seconds", clock.seconds + 0.002), real(self))[1]
         )
-    monkeypatch.setattr(gpu.gl, "fence_passed", lambda fence: True)
     ml = start(mode="data", budget=Budget(ms=5))
     play(app, 30)
     for ms in np.arange(4.5, 7, 0.25):
@@ -226,10 +225,9 @@ def test_a_wrong_setting_is_refused_where_it_is_made(name):
 
 
 @pytest.fixture
-def crowd(app, clock, gpu, monkeypatch):
+def crowd(app, clock, monkeypatch):
     """Adds components on one 4 ms budget. Each capture takes 0.3 ms."""
     capture = InputPort.capture
-    monkeypatch.setattr(gpu.gl, "fence_passed", lambda fence: True)
     monkeypatch.setattr(InputPort, "capture", lambda self: (clock.wait_until(clock.seconds + 0.0003), capture(self))[1])
     app.ml_budget, model = Budget(ms=4), chain(1, (1, 4, 2, 2))
     return lambda count: [built(app, model, auto_run=True) for _ in range(count)]

@@ -246,9 +246,8 @@ class Machine(RuleBasedStateMachine):
 
 
 @pytest.mark.filterwarnings("ignore:A run with a deadline")
-def test_random_calls_do_what_is_promised(gpu, monkeypatch):
+def test_random_calls_do_what_is_promised(gpu, prompt_fences, monkeypatch):
     monkeypatch.setattr(gpu, "blocks", True)
-    monkeypatch.setattr(gpu.gl, "fence_passed", lambda fence: True)
     run_state_machine_as_test(Machine, settings=settings(max_examples=60, stateful_step_count=40))
 
 

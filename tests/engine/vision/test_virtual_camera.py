@@ -56,7 +56,7 @@ def test_it_sends_the_frame_after_effects_and_without_text_and_never_waits(app, 
 def test_it_keeps_its_own_size_and_rate(app, add, show, device, monkeypatch):
     camera, read = add(VirtualCamera(texture=show(PICTURE), size=(80, 48), fps=20)), []
     real = camera._read
-    monkeypatch.setattr(camera, "_read", lambda picture: (read.append(1), real(picture), app.context.finish()))
+    monkeypatch.setattr(camera, "_read", lambda picture: (read.append(1), real(picture)))
     app.run(60)
     frame = device.get(timeout=30)
     assert (frame[:, 8:72] == PICTURE).all() and not frame[:, :8].any() and len(read) in (20, 21)

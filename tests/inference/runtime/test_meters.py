@@ -328,7 +328,7 @@ def test_a_stall_in_a_first_measurement_is_soon_forgotten(clock):
     assert clock.seconds - start > 0.9 * BUDGET
 
 
-def test_real_timestamps_teach_the_queue_meter(gpu, monkeypatch):
+def test_real_timestamps_teach_the_queue_meter(gpu, prompt_fences, monkeypatch):
     monkeypatch.setattr(gpu, "blocks", False)
     with Worker(chain(3, (1, 4, 64, 64)), "gpu") as worker:
         worker._runner.meter = make_meter(gpu)

@@ -69,10 +69,11 @@ class CompileAhead:
         self._has_binaries = device.has_compute and gpu.gl.limit(gl.NUM_PROGRAM_BINARY_FORMATS) > 0
         self._lock = threading.Lock()
         self._answers: weakref.WeakValueDictionary[object, Future[Binary | None]] = weakref.WeakValueDictionary()
+        self._asked: weakref.WeakValueDictionary[Rehearsal, Asked] = weakref.WeakValueDictionary()
         self._templates: dict[str, Future[None]] = {}
         self._said: set[str] = set()
         self.opening: Rehearsal | None = None
-        self._opened: Asked | None = None
+        self._opened: Asked | None = None  # Held, so that it never queues again behind kernels.
 
     @property
     def is_on(self) -> bool:
@@ -89,15 +90,17 @@ class CompileAhead:
 
     def open_with(self, rehearsal: Rehearsal) -> None:
         """Every helper runs this before any other, to bring its context to the state of this one."""
-        self.opening, self._opened = rehearsal, self.ask(lambda: rehearsal)
+        self.opening, self._opened = rehearsal, self.ask_for(rehearsal)
 
     def ask(self, describe: Callable[[], Rehearsal | None]) -> Asked:
         """`describe` is called on a helper's thread, and gives None if there is nothing to do after all."""
         return Asked(self.pool.submit(partial(self._rehearse_once, describe)))
 
     def ask_for(self, rehearsal: Rehearsal) -> Asked:
-        """The opening does not queue again behind the kernels that were asked for after it."""
-        return self._opened if self._opened is not None and rehearsal == self.opening else self.ask(lambda: rehearsal)
+        """Those who ask for the same share one task. A second could come up after the first's answer was dropped."""
+        if (asked := self._asked.get(rehearsal)) is None:
+            asked = self._asked[rehearsal] = self.ask(lambda: rehearsal)
+        return asked
 
     def ask_for_templates(self, templates: Iterable[str]) -> list[Future[None]]:
         """Once these are done, rendering the templates compiles no Python."""

@@ -128,8 +128,16 @@ def test_a_caller_that_blocks_starts_no_helper(app, launch, monkeypatch):
     assert_doubles(ml)
 
 
-def test_two_components_that_load_one_model_share_each_compile(app, launch, monkeypatch):
+@pytest.mark.parametrize("frames_between_tasks", [0, 10])
+def test_two_components_that_load_one_model_share_each_compile(app, launch, monkeypatch, frames_between_tasks):
+    def next_task(pool, real=HelperPool._next_task):
+        due = app.time.frame + frames_between_tasks
+        while app.time.frame < due and not pool._is_closed:
+            time.sleep(0.001)
+        return real(pool)
+
     launch()
+    monkeypatch.setattr(HelperPool, "_next_task", next_task)
     seen, rehearse = [], ThreadHelper.rehearse
     monkeypatch.setattr(ThreadHelper, "rehearse", lambda self, each: (seen.append(each), rehearse(self, each))[1])
     for ml in [add(app, doubler()), add(app, doubler())]:

@@ -335,8 +335,9 @@ app.run(frames=2)
 print(ml.error, len(cached() - known), len(known) > 10)
 children = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/children")]
 print(*"".join(children).split(), flush=True)
-if not os.fork():  # It holds the helpers' pipes open.
-    os.close(1), os.close(2), time.sleep(4), os._exit(0)
+if not (fork := os.fork()):  # It holds the helpers' pipes open.
+    os.close(1), os.close(2), time.sleep(120), os._exit(0)
+print(fork, flush=True)
 os.kill(os.getpid(), signal.SIGKILL)
 """
 
@@ -344,7 +345,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
 @pytest.mark.parametrize("source", ["texture", "camera"])
 def test_at_a_first_launch_the_driver_compiles_nothing_here_and_no_helper_outlives_a_kill(
-    source, gpu, launch, tmp_path
+    source, gpu, launch, tmp_path, request
 ):
     if "llvmpipe" not in gpu.record.renderer or "virgl" in gpu.record.renderer:
         pytest.skip("It reads the cache of Mesa's software renderer.")
@@ -354,9 +355,10 @@ def test_at_a_first_launch_the_driver_compiles_nothing_here_and_no_helper_outliv
     path = os.pathsep.join([str(ROOT / "tests"), str(ROOT / "benchmarks"), *sys.path])
     settings = {"MESA_SHADER_CACHE_DIR": str(tmp_path / "mesa"), "FRAMEFIT_COMPILE_AHEAD": "1", "PYTHONPATH": path}
     settings |= {"MESA_DISK_CACHE_MULTI_FILE": "1"}
-    started, outcome, children = run_python(
+    started, outcome, children, fork = run_python(
         script, source, env=no_display() | settings, status=-signal.SIGKILL
     ).stdout.splitlines()
+    request.addfinalizer(lambda: os.kill(int(fork), signal.SIGKILL))
     assert (started, outcome) == ("started", "None 0 True")
     assert children
 
@@ -366,7 +368,8 @@ def test_at_a_first_launch_the_driver_compiles_nothing_here_and_no_helper_outliv
         except OSError:
             return False
 
-    deadline = time.monotonic() + 3
+    deadline = time.monotonic() + 30
     while any(map(is_alive, children.split())):
         assert time.monotonic() < deadline
         time.sleep(0.01)
+    assert is_alive(fork)

@@ -2,7 +2,7 @@
 
 from support import ROOT, run_python
 
-# Time passes only as it is read, so budgets cut the work in the same places on a machine of any speed.
+# Time passes only as it is read, and work is metered by it, so budgets cut in the same places on any machine.
 ON_A_FAKE_CLOCK = """
 import sys
 sys.path.insert(0, sys.argv.pop(1))
@@ -11,6 +11,7 @@ def now(self):
     self.skipped += 0.00002
     return self.skipped
 soak.HurriedClock.now = now
+soak.headless_gpu().blocks = True
 """
 LEAK = """
 kept, play = [], churn.Churn.play_round

@@ -208,6 +208,18 @@ def built(app, model, **settings):
     return ml
 
 
+def summary_when_measured(worker, array, most_runs, **budget):
+    """On a queue, readings are set aside while timestamps are in doubt, and real time decides for how many runs."""
+    for _ in range(most_runs):
+        run = worker.start_manual_schedule(array)
+        while not run.advance(**budget):
+            pass
+        worker.flush_schedule(blocking=True)
+        if "ms measured" in (summary := worker.summary()):
+            break
+    return summary
+
+
 def detector():
     """What exporters put after a detector's head: NMS, the ten best, and a row of box and score for each."""
     body = (

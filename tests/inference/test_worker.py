@@ -10,7 +10,18 @@ from framefit.inference import Backend, DeviceError, FramefitWarning, InputError
 from framefit.inference.devices.choosing import _say_once
 from framefit.inference.runtime import programs
 from framefit.inference.tensors.tensor import memory_of
-from support import chain, doubler, floats, held_thread, ints, live_gl_objects, make_model, normal, record_device_work
+from support import (
+    chain,
+    doubler,
+    floats,
+    held_thread,
+    ints,
+    live_gl_objects,
+    make_model,
+    normal,
+    record_device_work,
+    summary_when_measured,
+)
 
 X = np.arange(6, dtype="f4").reshape(2, 3)
 ZEROS = np.zeros((1, 4, 8, 8), "f4")
@@ -249,11 +260,7 @@ def test_an_owned_output_keeps_its_capacity(worker):
 
 
 def test_summary(deep, backend, gpu):
-    for _ in range(1 if gpu.blocks else 3):  # On a queue, readings are set aside while timestamps are in doubt.
-        for _ in deep.start_manual_schedule(ZEROS):
-            pass
-        deep.flush_schedule(blocking=True)
-    text = deep.summary()
+    text = summary_when_measured(deep, ZEROS, 1 if gpu.blocks or backend == "cpu" else 50, layers=1)
     assert text.count("convolution_1x1 + add") == 6
     assert "6 layers" in text
     assert "ms measured" in text

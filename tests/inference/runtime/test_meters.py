@@ -17,7 +17,7 @@ from framefit.inference.devices.timing import intervals
 from framefit.inference.runtime.job import Job
 from framefit.inference.runtime.meters import ClockMeter
 from framefit.inference.runtime.queue_meter import QueueMeter, make_meter
-from support import chain
+from support import chain, summary_when_measured
 
 BUDGET = 0.005
 FRAME = 1 / 60
@@ -332,11 +332,7 @@ def test_real_timestamps_teach_the_queue_meter(gpu, prompt_fences, monkeypatch):
     monkeypatch.setattr(gpu, "blocks", False)
     with Worker(chain(3, (1, 4, 64, 64)), "gpu") as worker:
         worker._runner.meter = make_meter(gpu)
-        run = worker.start_manual_schedule(np.zeros((1, 4, 64, 64), "f4"))
-        while not run.advance(ms=0.05):
-            pass
-        worker.flush_schedule(blocking=True)
-        assert "ms measured" in worker.summary()
+        assert "ms measured" in summary_when_measured(worker, np.zeros((1, 4, 64, 64), "f4"), 50, ms=0.05)
         assert (worker.peek_output().numpy() == 3).all()
 
 

@@ -101,9 +101,12 @@ class FlowMark(Mark):
         """As it stood when this mark was made."""
         return self._chains_then.get(earlier)
 
-    def watch_points(self) -> Iterator[Command]:
+    def keep_track(self) -> None:
         if self._download is None and not self.has_moved:  # Steps that have been taken cannot be traced afterward.
             self._download = Download(self._gpu)
+
+    def watch_points(self) -> Iterator[Command]:
+        self.keep_track()
         yield from ()
 
     def points(self, then: Floats) -> Floats:

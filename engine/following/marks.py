@@ -35,6 +35,9 @@ class Mark(ABC):
     def motion(self, size: Size, now: "Mark | None", picture: Small) -> Drawing[Motion]:
         """Back to here from the source's latest `picture`, or from that of the later mark `now`."""
 
+    def keep_track(self) -> None:  # noqa: B027
+        """Keep what `watch_points` will need, so that it can come in a later frame. It draws nothing."""
+
     @abstractmethod
     def watch_points(self) -> Iterator[Command]:
         """Start to bring to the CPU what `points` and `boxes` need. Asking twice is the same as once."""

@@ -200,6 +200,7 @@ class BuiltModel:
                 self.following.begin(),
                 *(each.now for each in captured),
                 *(each.later for each in captured),
+                self.following.survey(),
                 started.commands,
             )
             for port in self.outputs:

@@ -46,7 +46,7 @@ class FollowedInput:
         if (source := self.connect()) is not None:
             self.running = source, (yield from source.mark())
             if self.placeholder.follow:
-                yield from self.running[1].watch_points()
+                self.running[1].keep_track()
         elif not self._has_warned:
             self._has_warned = True
             message = f"The input {name_of(self.placeholder)!r} has no texture to follow, so its results are held."

@@ -90,13 +90,18 @@ class Following:
                 self._coming[output] = Result(*followed.running, _overlap(output, port), self._time.frame), port
                 output.is_followed = followed.running[1].moves_pictures = True
 
+    def survey(self) -> Iterator[Command]:
+        """Find what lies under the places of the marked pictures. It comes before the model, at the budget's pace."""
+        for port, followed in self._inputs.items():
+            if port.placeholder.follow and followed.running:
+                yield from _paced(followed.running[1].watch_points())
+
     def receive(self) -> Iterator[Command]:
         """These commands come at the end of a run, at its budget's pace."""
         for output, (result, port) in self._coming.items():
             followed = self._inputs[port]
             result.overlap = _overlap(output, port)  # Only now is the size known of a result that can change it.
-            for command in self._warp(output, followed).receive(result, output.hidden, self._time.frame):
-                yield replace(command, urgent=False) if isinstance(command, Work) else command
+            yield from _paced(self._warp(output, followed).receive(result, output.hidden, self._time.frame))
 
     def publish(self) -> None:
         if self._has_run:
@@ -197,6 +202,10 @@ class Following:
                 f"The output {name!r} must name the input to follow, as follow='name'. The model's are {names}."
             )
         return ports[0]
+
+
+def _paced(commands: Iterator[Command]) -> Iterator[Command]:
+    return (replace(each, urgent=False) if isinstance(each, Work) else each for each in commands)
 
 
 def _rehearsal(

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pytest
 
-from following_rig import HEIGHT, WIDTH, Rig, square, view, write
+from following_rig import HEIGHT, SIZE, WIDTH, Rig, square, view, write
 from framefit.engine import (
     ArraySource,
     Budget,
@@ -191,3 +191,27 @@ def test_a_model_gets_its_turns_however_long_following_takes(
         rig.start(view(2))
     app.run(30)
     assert [rig.ml.output_frame >= start for rig in rigs[:running]] == [True] * running
+
+
+@pytest.mark.parametrize("backend", ["auto", "cpu"])
+def test_the_survey_for_boxes_keeps_to_the_budget(app, stage, clock, monkeypatch, backend):
+    def slow_work(passes, action, *rest):
+        def slowly():
+            action()
+            clock.seconds += 0.003
+            frames.append(app.time.frame)
+
+        return work(passes, slowly, *rest)
+
+    rig = Rig(app, stage.texture, {"follow": True}, backend=backend, follow=False, budget=Budget(ms=2))
+    frames, work = [], Passes.work
+    monkeypatch.setattr(Passes, "work", slow_work)
+    rig.ml.run_scheduled(False, FrameTiming.ON_RENDER, FrameTiming.NONE)
+    app.step()
+    square(app).transform.position.x = 2
+    app.run(10)
+    assert len(set(frames)) == len(frames) == 3  # The small picture, the survey, and reading that.
+    rig.ml.wait_on_running()
+    app.run(2)
+    box = np.array([36, 18, 60, 42]) / (2 * SIZE)
+    np.testing.assert_allclose(rig.seen.follow_boxes(box) * (2 * SIZE), [48, 18, 72, 42], atol=1)

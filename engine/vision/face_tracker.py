@@ -70,6 +70,7 @@ class FaceTracker(Tracker):
     _BUILT_FROM = (*Tracker._BUILT_FROM, "max_faces", "far")  # noqa: SLF001
     _faces: tuple[Face, ...] = ()
     _next_id = 0
+    _is_ready = False
 
     @property
     def faces(self) -> list[Face]:
@@ -78,6 +79,14 @@ class FaceTracker(Tracker):
         The list is renewed before the cameras draw, so in `update` it is one frame old.
         """
         return list(self._faces)
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it has found a face or searched the whole picture. Until then, an empty `faces` tells nothing.
+
+        It starts afresh when the tracker is disabled, and when the source changes its size.
+        """
+        return self._is_ready
 
     def prepare(self) -> None:
         faces = []
@@ -88,6 +97,7 @@ class FaceTracker(Tracker):
                     track.follow()
                     track.aim(slot.crop)
                     faces.append(face_from(track.id, index, track.smoothed(self.smoothing, self._delta), track.size))
+            self._is_ready |= bool(faces) or self._views_searched >= len(views_of(self._size))
         self._show(sorted(faces, key=lambda face: face.id))
 
     def _plan(self) -> None:
@@ -139,7 +149,7 @@ class FaceTracker(Tracker):
         self._search.cancel()
         self._lost: list[_Lost] = []
         self._refused: list[NDArray[np.float64]] = []
-        self._views_searched, self._search_at = 0, -math.inf
+        self._views_searched, self._search_at, self._is_ready = 0, -math.inf, False
 
     def _search_if_due(self, size: tuple[int, int]) -> None:
         tracks = self._tracks()

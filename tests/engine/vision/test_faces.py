@@ -73,6 +73,23 @@ def test_landmarks_are_mediapipes_however_the_picture_lies_and_no_face_gives_non
         assert tracker.faces == []
 
 
+def test_it_is_ready_once_it_has_a_face_or_has_searched_everywhere(app, show, track, astronaut):
+    tracker = track(show(on_a_wall((1300, 512), (astronaut, (750, 0)))))
+    assert not tracker.is_ready
+    for _ in range(7):
+        app.step()
+        assert tracker.is_ready == bool(tracker.faces)
+    assert tracker.is_ready
+    tracker.source = show(on_a_wall((1200, 512)))
+    app.run(2)
+    assert not tracker.is_ready
+    app.run(8)
+    assert tracker.is_ready and tracker.faces == []
+    tracker.enabled = False
+    app.step()
+    assert not tracker.is_ready
+
+
 def test_two_faces_keep_their_ids_as_they_move_and_after_a_moment_out_of_sight(app, show, track, astronaut):
     head = astronaut.crop((144, 10, 304, 200))
 

@@ -1,5 +1,6 @@
 """The components that give sound, from a file or a microphone, as mono floats."""
 
+import logging
 import os
 from collections import deque
 from pathlib import Path
@@ -13,6 +14,8 @@ from framefit.engine.sources.settings import check_setting
 from framefit.engine.sources.sound_files import decode
 from framefit.engine.sources.threaded import ThreadedSource
 from framefit.inference import InputError
+
+_log = logging.getLogger("framefit")
 
 
 class _Blocks:
@@ -111,6 +114,7 @@ class AudioSource(_SoundSource):
     _FIXED = ("sample_rate", "max_backlog", "path", "loop")
     _can_wait = True
     _owed = 0.0  # These are samples whose time has come.
+    _has_waited = False
 
     def awake(self) -> None:
         super().awake()
@@ -126,7 +130,15 @@ class AudioSource(_SoundSource):
             return self._blocks.take(room or 0)
         if self._blocks.put_count:  # Its time runs from when the first samples are there.
             self._owed += self.time.delta * self.sample_rate
-        self._owed = self._owed if room is None else min(self._owed, room)
+        if room is not None and room < self._owed:
+            self._owed = room
+            if not self._has_waited and len(self._blocks) > room:
+                self._has_waited = True
+                _log.warning(
+                    "A model is %g s behind %r, so the file waits for it. Give the model a larger budget or hop.",
+                    self.max_backlog,
+                    str(self.path),
+                )
         samples = self._blocks.take(int(self._owed + 1e-6))
         self._owed -= len(samples)
         return samples

@@ -107,16 +107,21 @@ def test_a_backlog_is_worked_off_within_the_budget_and_scripts_count(app, clock)
     assert len(spent) == 40 and max(map(spent.count, spent)) in (4, 5)
 
 
-def test_a_file_keeps_the_scenes_time_and_waits_for_a_model_that_is_behind(app, tmp_path):
+def test_a_file_keeps_the_scenes_time_and_waits_for_a_model_that_is_behind(app, tmp_path, caplog):
     source = add(app, AudioSource(path=write_wave(tmp_path / "a.wav", RAMP), sample_rate=1000, max_backlog=0.5))
-    app.fps = 50
+    app.fps, deadline = 50, time.monotonic() + 60
+    while source._blocks.put_count < len(RAMP):  # The fake clock would outrun the thread that decodes.
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
     ml, windows = listening(app, source, 100)
     step_until(app, lambda: source.seconds)
     before = source.seconds
     app.run(10)
     assert source.seconds - before == pytest.approx(0.2, abs=0.0011)
+    assert "waits" not in caplog.text
     app.run(60)
     assert (source.seconds, ml.get_input().backlog) == (0.5, 5)
+    assert caplog.text.count("so the file waits for it") == 1
     ml.auto_run = True
     step_until(app, lambda: ml.get_input().is_finished)
     assert_array_equal(np.concatenate(windows), RAMP)

@@ -97,7 +97,7 @@ class FaceTracker(Tracker):
                     track.follow()
                     track.aim(slot.crop)
                     faces.append(face_from(track.id, index, track.smoothed(self.smoothing, self._delta), track.size))
-            self._is_ready |= bool(faces) or self._views_searched >= len(views_of(self._size))
+            self._is_ready = self._is_ready or bool(faces) or self._views_searched >= len(views_of(self._size))
         self._show(sorted(faces, key=lambda face: face.id))
 
     def _plan(self) -> None:
